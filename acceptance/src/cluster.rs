@@ -1,0 +1,149 @@
+//! A throwaway control plane: the real etcd, kube-apiserver and kube-controller-manager, on loopback.
+
+use std::{
+    process::Command,
+    sync::{Arc, Mutex},
+};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    Api, eventually,
+    process::{Folder, Process, free_port, output},
+    stand_in::World,
+    tools::command,
+};
+
+const CONTROLLERS: &str = "namespace,garbagecollector,deployment,replicaset,serviceaccount,resourcequota,clusterrole-aggregation";
+
+pub struct Cluster {
+    pub api: Api,
+    pub world: Arc<World>,
+    pub kubeconfig: String,
+    /// In PEM.
+    pub ca: String,
+    pub admin_token: String,
+    /// Of the user `limited`, who has no rights until a test grants some.
+    pub limited_token: String,
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    api_server: Mutex<(Command, Option<Process>)>,
+    _others: [Process; 2],
+    pub folder: Folder,
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        let folder = Folder::temporary();
+        let [client_port, peer_port, port] = [(); 3].map(|()| free_port());
+        let (etcd_url, server) = (format!("http://127.0.0.1:{client_port}"), format!("https://127.0.0.1:{port}"));
+        let mut etcd = command("etcd");
+        etcd.current_dir(&*folder).args(["--unsafe-no-fsync", "--election-timeout=100", "--heartbeat-interval=10"]);
+        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
+        etcd.arg(format!("--listen-peer-urls=http://127.0.0.1:{peer_port}")).env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        let etcd = Process::start(&mut etcd, &folder.join("etcd.log"));
+
+        let issuer = authority();
+        let (ca, account_key) = (issuer.pem(), KeyPair::generate().unwrap());
+        let (certificate, key) = issue(&issuer, &["127.0.0.1", "kubernetes.test"]);
+        let [admin_token, limited_token] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
+        let tokens = format!("{admin_token},admin,1,system:masters\n{limited_token},limited,2\n");
+        let mut api_server = command("kube-apiserver");
+        api_server.args(["--etcd-servers", &etcd_url, "--secure-port", &port.to_string()]).args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            "--service-cluster-ip-range=192.0.2.0/24",
+            "--service-account-issuer=https://kubernetes.test",
+        ]);
+        for (flag, content) in [
+            ("tls-cert-file", certificate),
+            ("tls-private-key-file", key),
+            ("client-ca-file", ca.clone()),
+            ("token-auth-file", tokens),
+            ("service-account-key-file", account_key.public_key_pem()),
+            ("service-account-signing-key-file", account_key.serialize_pem()),
+        ] {
+            api_server.arg(format!("--{flag}={}", folder.write(flag, content)));
+        }
+        let api = Api::new(&server, &ca, &admin_token);
+        let running = start_api_server(&mut api_server, &api, &folder);
+
+        let kubeconfig = folder.write("kubeconfig", kubeconfig(&server, &folder, &admin_token));
+        let mut manager = command("kube-controller-manager");
+        manager.args(["--kubeconfig", &kubeconfig, "--controllers", CONTROLLERS]);
+        manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"]);
+        let manager = Process::start(&mut manager, &folder.join("manager.log"));
+        eventually("the controller manager works", || api.has("ServiceAccount/default/default"));
+
+        let (world, api_server) = (World::start(api.clone()), Mutex::new((api_server, Some(running))));
+        Self { api, world, kubeconfig, ca, admin_token, limited_token, issuer, api_server, _others: [manager, etcd], folder }
+    }
+
+    pub fn stop_api_server(&self) {
+        self.api_server.lock().unwrap().1 = None;
+    }
+
+    pub fn restart_api_server(&self) {
+        self.stop_api_server();
+        let (command, running) = &mut *self.api_server.lock().unwrap();
+        *running = Some(start_api_server(command, &self.api, &self.folder));
+    }
+
+    /// A certificate and its key in PEM. It serves `names`, and signs in as an administrator.
+    pub fn certificate(&self, names: &[&str]) -> (String, String) {
+        issue(&self.issuer, names)
+    }
+
+    pub fn kubeconfig_for(&self, token: &str) -> String {
+        kubeconfig(&self.api.server, &self.folder, token)
+    }
+
+    /// Runs `flux` or `kubectl` as an administrator.
+    #[track_caller]
+    pub fn run(&self, program: &str, arguments: &[&str]) -> String {
+        output(command(program).env("KUBECONFIG", &self.kubeconfig).env("HOME", &*self.folder).args(arguments))
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.world.end();
+    }
+}
+
+fn start_api_server(command: &mut Command, api: &Api, folder: &Folder) -> Process {
+    let mut process = Process::start(command, &folder.join("api-server.log"));
+    eventually("the API server is ready", || {
+        assert!(process.status().is_none(), "the API server ended:\n{}", folder.read("api-server.log"));
+        api.send(Method::GET, "/readyz", None).is_ok()
+    });
+    process
+}
+
+fn authority() -> CertifiedIssuer<'static, KeyPair> {
+    let mut parameters = CertificateParams::default();
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
+}
+
+fn issue(issuer: &CertifiedIssuer<KeyPair>, names: &[&str]) -> (String, String) {
+    let mut parameters = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+    parameters.distinguished_name.push(DnType::CommonName, "admin");
+    parameters.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    let key = KeyPair::generate().unwrap();
+    (parameters.signed_by(&key, issuer).unwrap().pem(), key.serialize_pem())
+}
+
+fn kubeconfig(server: &str, folder: &Folder, token: &str) -> String {
+    let cluster = json!({ "server": server, "certificate-authority": folder.join("client-ca-file") });
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{ "name": "test", "cluster": cluster }],
+        "users": [{ "name": "test", "user": { "token": token } }],
+        "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
+    })
+    .to_string()
+}

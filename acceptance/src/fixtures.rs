@@ -1,0 +1,103 @@
+//! Objects that tests put on a cluster, and what they check afterwards.
+
+use serde_json::{Value, json};
+
+use crate::{Cluster, eventually, key_of, text};
+
+pub const FLUX: &str = "app.kubernetes.io/part-of=flux";
+
+pub fn object(key: &str, mut body: Value) -> Value {
+    let parts: Vec<_> = key.split('/').collect();
+    (body["kind"], body["metadata"]["name"]) = (parts[0].into(), parts[parts.len() - 1].into());
+    if let [_, namespace, _] = parts[..] {
+        body["metadata"]["namespace"] = namespace.into();
+    }
+    body
+}
+
+pub fn namespace(name: &str) -> Value {
+    object(&format!("Namespace/{name}"), json!({ "apiVersion": "v1" }))
+}
+
+pub fn deployment(namespace: &str, name: &str) -> Value {
+    let labels = json!({ "app": name });
+    let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": name, "image": name }] } });
+    let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
+    object(&format!("Deployment/{namespace}/{name}"), json!({ "apiVersion": "apps/v1", "spec": spec }))
+}
+
+/// Valid in every release from 2.2 on.
+pub fn flux_object(kind: &str, namespace: &str, name: &str) -> Value {
+    let git = json!({ "kind": "GitRepository", "name": name });
+    let mut spec = match kind {
+        "GitRepository" | "HelmRepository" => json!({ "url": "https://git.example/repo" }),
+        "OCIRepository" => json!({ "url": "oci://registry.example/repo" }),
+        "Bucket" => json!({ "bucketName": "bucket", "endpoint": "store.example" }),
+        "HelmChart" => json!({ "chart": "chart", "sourceRef": git }),
+        "Kustomization" => json!({ "path": format!("./{namespace}/{name}"), "prune": true, "sourceRef": git }),
+        "HelmRelease" => json!({ "chart": { "spec": { "chart": format!("{namespace}-{name}"), "sourceRef": git } } }),
+        "Provider" => json!({ "type": "generic" }),
+        "Alert" => json!({ "providerRef": { "name": name }, "eventSources": [git] }),
+        "Receiver" => json!({ "type": "generic", "resources": [git], "secretRef": { "name": name } }),
+        "ImageRepository" => json!({ "image": "registry.example/app" }),
+        "ImagePolicy" => json!({ "imageRepositoryRef": { "name": name }, "policy": { "semver": { "range": "*" } } }),
+        "ImageUpdateAutomation" => json!({ "sourceRef": git }),
+        "ExternalArtifact" => json!({}),
+        "ArtifactGenerator" => json!({
+            "sources": [{ "alias": "a", "kind": "GitRepository", "name": name }],
+            "artifacts": [{ "name": "out", "copy": [{ "from": "@a/x", "to": "@artifact/x" }] }],
+        }),
+        other => panic!("there is no fixture for {other}"),
+    };
+    if !matches!(kind, "Provider" | "Alert" | "ImagePolicy" | "ExternalArtifact" | "ArtifactGenerator") {
+        spec["interval"] = "10m".into();
+    }
+    object(&format!("{kind}/{namespace}/{name}"), json!({ "spec": spec }))
+}
+
+impl Cluster {
+    /// Has a Kustomization in `home` deploy a workload to `shop`, and gives the workload's key.
+    pub fn deploy_workload(&self, home: &str) -> String {
+        let workload = deployment("shop", &format!("web-of-{home}"));
+        self.api.apply(&namespace("shop"));
+        self.world.commit(&format!("./{home}/app"), vec![workload.clone()]);
+        self.api.apply(&flux_object("GitRepository", home, "app"));
+        let parent = key_of(&self.api.apply(&flux_object("Kustomization", home, "app")));
+        eventually("the workload is deployed", || self.api.object(&parent)["status"]["inventory"].is_object());
+        key_of(&workload)
+    }
+
+    /// One object of every installed Flux kind in `home`, each with the finalizer that its controller gives it.
+    pub fn make_every_kind(&self, home: &str) -> Vec<String> {
+        let crds = self.api.list("CustomResourceDefinition", FLUX);
+        let make = |crd: &Value| key_of(&self.api.apply(&flux_object(text(&crd["spec"]["names"]["kind"]), home, "app")));
+        let keys: Vec<_> = crds.iter().map(make).collect();
+        for key in keys.iter().filter(|key| !key.starts_with("Alert/") && !key.starts_with("ExternalArtifact/")) {
+            eventually(&format!("{key} has a finalizer"), || self.api.object(key)["metadata"]["finalizers"].is_array());
+        }
+        keys
+    }
+
+    /// All that is there of Flux itself, pods aside.
+    pub fn flux_keys(&self) -> Vec<String> {
+        let kinds = "CustomResourceDefinition ClusterRole ClusterRoleBinding Deployment Service ServiceAccount NetworkPolicy ResourceQuota";
+        kinds.split(' ').flat_map(|kind| self.api.keys(kind, FLUX)).collect()
+    }
+
+    pub fn controller_pods(&self) -> Vec<String> {
+        let mut pods = self.api.keys("Pod", "");
+        pods.retain(|key| key.contains("-controller-") || key.contains("/source-watcher-"));
+        pods
+    }
+
+    #[track_caller]
+    pub fn assert_no_flux(&self) {
+        assert_eq!([self.flux_keys(), self.controller_pods()].concat(), Vec::<String>::new());
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_pruned(&self) {
+        let journal = self.world.journal();
+        assert!(!journal.iter().any(|line| line.starts_with("pruned")), "{journal:?}");
+    }
+}

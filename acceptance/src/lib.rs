@@ -1,0 +1,40 @@
+//! A real control plane on loopback, the real CLIs, and stand-ins for what cannot run here: a kubelet, and Flux's
+//! controllers. It shares no code with the provider, and reports a fault by panicking.
+
+mod api;
+mod cli;
+mod cluster;
+pub mod fixtures;
+pub mod process;
+pub mod proxy;
+pub mod stand_in;
+pub mod tools;
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+pub use api::{Api, key_of, text};
+pub use cli::{Outcome, Running, Workspace};
+pub use cluster::Cluster;
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while started.elapsed() < Duration::from_secs(seconds) {
+        assert!(holds(), "it did not stay true that {what}");
+        thread::sleep(Duration::from_millis(100));
+    }
+}

@@ -1,0 +1,165 @@
+//! A server on loopback that records each request, and passes it on to a real API server or answers with a fault.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
+use hyper::body::{Frame, Incoming};
+use tokio::{net::TcpListener, runtime::Runtime};
+
+use crate::{Cluster, Workspace};
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub method: String,
+    /// With its query.
+    pub path: String,
+    pub accept: String,
+    pub authorization: String,
+    pub body: String,
+}
+
+impl Seen {
+    pub fn is(&self, method: &str, part: &str) -> bool {
+        self.method == method && self.path.contains(part)
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.method != "GET" && !self.path.contains("accessreviews") && !self.path.contains("dryRun=")
+    }
+}
+
+pub enum Answer {
+    Pass,
+    /// Passed on with the administrator's token in place of the one that came.
+    PassAsAdmin,
+    Status(u16),
+    Body(Vec<u8>),
+    /// The connection is closed, and the request is not passed on.
+    Reset,
+    /// The request takes effect, and then the connection is closed.
+    LoseReply,
+    /// The request takes effect, and is never answered.
+    Hang,
+}
+
+type Rule = Arc<dyn Fn(&Seen) -> Answer + Send + Sync>;
+
+pub struct Proxy {
+    pub url: String,
+    shared: Arc<Shared>,
+    token: String,
+    _runtime: Runtime,
+}
+
+struct Shared {
+    rule: Mutex<Rule>,
+    seen: Mutex<Vec<Seen>>,
+    upstream: Option<(String, reqwest::Client, String)>,
+}
+
+impl Proxy {
+    pub fn before(cluster: &Cluster) -> Self {
+        let ca = reqwest::Certificate::from_pem(cluster.ca.as_bytes()).unwrap();
+        let client = reqwest::Client::builder().tls_certs_only([ca]).no_proxy().build().unwrap();
+        Self::start(Some((cluster.api.server.clone(), client, cluster.admin_token.clone())))
+    }
+
+    /// With no cluster behind it.
+    pub fn alone() -> Self {
+        Self::start(None)
+    }
+
+    pub fn serving_folder(folder: &str) -> Self {
+        let (server, folder) = (Self::alone(), folder.to_owned());
+        server.answer(move |seen| std::fs::read(format!("{folder}{}", seen.path)).map_or(Answer::Status(404), Answer::Body));
+        server
+    }
+
+    fn start(upstream: Option<(String, reqwest::Client, String)>) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let token = upstream.as_ref().map(|(_, _, token)| token.clone()).unwrap_or_default();
+        let shared = Arc::new(Shared { rule: Mutex::new(Arc::new(|_| Answer::Pass)), seen: Mutex::default(), upstream });
+        let state = shared.clone();
+        runtime.spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                stream.set_nodelay(true).unwrap();
+                let state = state.clone();
+                let service = hyper::service::service_fn(move |request| handle(state.clone(), request));
+                tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(hyper_util::rt::TokioIo::new(stream), service));
+            }
+        });
+        Self { url, shared, token, _runtime: runtime }
+    }
+
+    pub fn answer(&self, rule: impl Fn(&Seen) -> Answer + Send + Sync + 'static) {
+        *self.shared.rule.lock().unwrap() = Arc::new(rule);
+    }
+
+    /// The requests since the last call.
+    pub fn take(&self) -> Vec<Seen> {
+        std::mem::take(&mut self.shared.seen.lock().unwrap())
+    }
+
+    /// The writes since the last call, as `METHOD path`.
+    pub fn take_writes(&self) -> Vec<String> {
+        self.take().iter().filter(|seen| seen.is_write()).map(|seen| format!("{} {}", seen.method, seen.path)).collect()
+    }
+
+    pub fn workspace(&self) -> Workspace {
+        Workspace::with_provider("tofu", &format!("kubernetes = {{ host = {:?}, token = {:?} }}", self.url, self.token))
+    }
+}
+
+type Reply = Response<BoxBody<Bytes, io::Error>>;
+
+async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Reply> {
+    let (mut head, body) = request.into_parts();
+    let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+    let seen = Seen {
+        method: head.method.to_string(),
+        path: head.uri.to_string(),
+        accept: header("accept"),
+        authorization: header("authorization"),
+        body: String::from_utf8_lossy(&body).into_owned(),
+    };
+    shared.seen.lock().unwrap().push(seen.clone());
+    let rule = shared.rule.lock().unwrap().clone();
+    let answer = tokio::task::block_in_place(|| rule(&seen));
+    let (server, client, admin) = match (&answer, &shared.upstream) {
+        (Answer::Status(code), _) => return Ok(reply(*code, br#"{"kind":"Status","message":"injected fault"}"#.to_vec())),
+        (Answer::Body(bytes), _) => return Ok(reply(200, bytes.clone())),
+        (Answer::Hang, None) => return std::future::pending().await,
+        (Answer::Reset, _) | (_, None) => return Err(io::ErrorKind::ConnectionReset.into()),
+        (_, Some(upstream)) => upstream,
+    };
+    head.headers.remove("host");
+    if let Answer::PassAsAdmin = answer {
+        head.headers.insert("authorization", format!("Bearer {admin}").parse().unwrap());
+    }
+    let forwarded = client.request(head.method, format!("{server}{}", seen.path)).headers(head.headers).body(body);
+    let response = forwarded.send().await.map_err(io::Error::other)?;
+    match answer {
+        Answer::LoseReply => Err(io::ErrorKind::ConnectionReset.into()),
+        Answer::Hang => std::future::pending().await,
+        _ => {
+            let mut builder = Response::builder().status(response.status());
+            *builder.headers_mut().unwrap() = response.headers().clone();
+            let frames = response.bytes_stream().map_ok(Frame::data).map(|frame| frame.map_err(io::Error::other));
+            Ok(builder.body(BodyExt::boxed(StreamBody::new(frames))).unwrap())
+        }
+    }
+}
+
+fn reply(code: u16, bytes: Vec<u8>) -> Reply {
+    let body = Full::from(bytes).map_err(io::Error::other).boxed();
+    Response::builder().status(code).header("retry-after", "0").body(body).unwrap()
+}

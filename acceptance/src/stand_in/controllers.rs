@@ -1,0 +1,132 @@
+//! Stands in for one Flux controller, for as long as its pod runs and with its account's own token: it keeps its
+//! finalizer on, reports status, and acts on deletion.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{World, deployer};
+use crate::{Api, api::Refusal, key_of, text};
+
+/// The status fields of a success; or the reason and message of a failure.
+pub(super) type Outcome = Result<Value, (&'static str, String)>;
+
+fn kinds_of(controller: &str) -> &'static [&'static str] {
+    match controller {
+        "source-controller" => &["GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart"],
+        "kustomize-controller" => &["Kustomization"],
+        "helm-controller" => &["HelmRelease"],
+        "notification-controller" => &["Receiver", "Provider"],
+        "image-reflector-controller" => &["ImageRepository", "ImagePolicy"],
+        "image-automation-controller" => &["ImageUpdateAutomation"],
+        "source-watcher" => &["ArtifactGenerator"],
+        _ => &[],
+    }
+}
+
+pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc<AtomicBool>) {
+    let namespace = text(&pod["metadata"]["namespace"]);
+    let is_confined = pod["spec"]["containers"][0]["args"].to_string().contains("--watch-all-namespaces=false");
+    let kinds = kinds_of(text(&pod["metadata"]["labels"]["app"]));
+    let Some(token) = kinds.first().and_then(|_| token_of(admin, pod)) else { return };
+    for kind in kinds {
+        let (api, world, is_alive, home) = (admin.with_token(&token), world.clone(), is_alive.clone(), namespace.to_owned());
+        thread::spawn(move || {
+            let is_alive = || is_alive.load(Ordering::SeqCst);
+            world.keep_watching(&api, kind, &is_alive, |object, exists| {
+                if exists && is_alive() && (!is_confined || object["metadata"]["namespace"] == *home) {
+                    // A conflict or a refusal is met again on the next pass.
+                    drop(reconcile(&api, &world, &object));
+                }
+            });
+        });
+    }
+}
+
+pub(super) fn token_of(admin: &Api, pod: &Value) -> Option<String> {
+    let account = format!("ServiceAccount/{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["spec"]["serviceAccountName"]));
+    Some(text(&admin.post(&account, "/token", &json!({ "spec": {} })).ok()?["status"]["token"]).to_owned())
+}
+
+fn reconcile(api: &Api, world: &World, object: &Value) -> Result<(), Refusal> {
+    let (key, kind, metadata) = (key_of(object), text(&object["kind"]), &object["metadata"]);
+    let own = if kind == "ArtifactGenerator" { "source.extensions.fluxcd.io/finalizer" } else { "finalizers.fluxcd.io" };
+    let mut finalizers = metadata["finalizers"].as_array().cloned().unwrap_or_default();
+    let is_finalized = finalizers.contains(&own.into());
+    let is_suspended = object["spec"]["suspend"] == true;
+    let set_finalizers = |finalizers: Vec<Value>| {
+        let patch = json!({ "metadata": { "resourceVersion": metadata["resourceVersion"], "finalizers": finalizers } });
+        api.try_patch(&key, "", &patch).map(drop)
+    };
+    if metadata["deletionTimestamp"].is_string() {
+        if !is_finalized {
+            return Ok(());
+        }
+        if !is_suspended {
+            deployer::finalize(api, world, object)?;
+        }
+        finalizers.retain(|finalizer| finalizer != own);
+        return set_finalizers(finalizers);
+    }
+    if !is_finalized {
+        finalizers.push(own.into());
+        set_finalizers(finalizers)?;
+        world.note(format!("finalized {key}"));
+        return Ok(());
+    }
+    if is_suspended || kind == "Provider" {
+        return Ok(());
+    }
+    let outcome = match kind {
+        "Kustomization" | "HelmRelease" => deployer::deploy(api, world, object)?,
+        _ => fetch(api, object),
+    };
+    report(api, object, outcome)
+}
+
+/// A source fails only for a missing Secret, or for the password `wrong-password`.
+fn fetch(api: &Api, source: &Value) -> Outcome {
+    let Some(name) = source["spec"]["secretRef"]["name"].as_str().filter(|_| source["kind"] != "Receiver") else {
+        return Ok(json!({}));
+    };
+    match api.on(Method::GET, &format!("Secret/{}/{name}", text(&source["metadata"]["namespace"])), "", None) {
+        Err((_, message)) => Err(("AuthenticationFailed", format!("failed to get secret: {message}"))),
+        Ok(secret) if secret["data"]["password"] == STANDARD.encode("wrong-password") => {
+            Err(("GitOperationFailed", format!("unable to clone '{}': authentication required", text(&source["spec"]["url"]))))
+        }
+        Ok(_) => Ok(json!({})),
+    }
+}
+
+/// As Flux does, it dates each condition but moves `observedGeneration` only on success.
+fn report(api: &Api, object: &Value, outcome: Outcome) -> Result<(), Refusal> {
+    let generation = &object["metadata"]["generation"];
+    let condition = |name, status, reason, message: &str| {
+        json!({ "type": name, "status": status, "reason": reason, "message": message,
+                "observedGeneration": generation, "lastTransitionTime": "2026-01-01T00:00:00Z" })
+    };
+    let mut status = outcome.clone().unwrap_or(json!({}));
+    status["conditions"] = match outcome {
+        Ok(_) => {
+            status["observedGeneration"] = generation.clone();
+            json!([condition("Ready", "True", "Succeeded", "done")])
+        }
+        Err((reason, message)) => {
+            json!([condition("Reconciling", "True", "ProgressingWithRetry", "retrying"), condition("Ready", "False", reason, &message)])
+        }
+    };
+    status["lastHandledReconcileAt"] = object["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"].clone();
+    if status.as_object().unwrap().iter().all(|(field, value)| object["status"][field] == *value) {
+        return Ok(());
+    }
+    let patch = json!({ "metadata": { "resourceVersion": object["metadata"]["resourceVersion"] }, "status": status });
+    api.try_patch(&key_of(object), "/status", &patch).map(drop)
+}

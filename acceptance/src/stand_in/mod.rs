@@ -1,0 +1,75 @@
+//! Stand-ins for what needs container images: a kubelet, and Flux's controllers.
+
+mod controllers;
+mod deployer;
+mod kubelet;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use crate::Api;
+
+/// How the stand-ins behave, and what they have done.
+#[derive(Default)]
+pub struct World {
+    /// How long a deleted pod runs on. `Duration::MAX` is a dead node.
+    stop_delay: Mutex<Duration>,
+    /// What a Kustomization's path, or a HelmRelease's chart, holds.
+    repository: Mutex<HashMap<String, Vec<Value>>>,
+    journal: Mutex<Vec<String>>,
+    without_controllers: AtomicBool,
+    has_ended: AtomicBool,
+}
+
+impl World {
+    pub(crate) fn start(api: Api) -> Arc<Self> {
+        let world = Arc::new(Self::default());
+        let shared = world.clone();
+        thread::spawn(move || kubelet::run(&api, &shared));
+        world
+    }
+
+    pub(crate) fn end(&self) {
+        self.has_ended.store(true, Ordering::Relaxed);
+    }
+
+    pub fn pods_stop_after(&self, delay: Duration) {
+        *self.stop_delay.lock().unwrap() = delay;
+    }
+
+    /// From now on pods only report ready.
+    pub fn run_no_controllers(&self) {
+        self.without_controllers.store(true, Ordering::Relaxed);
+    }
+
+    pub fn commit(&self, path: &str, objects: Vec<Value>) {
+        self.repository.lock().unwrap().insert(path.to_owned(), objects);
+    }
+
+    /// Lines such as `pruned Deployment/shop/web`, oldest first.
+    pub fn journal(&self) -> Vec<String> {
+        self.journal.lock().unwrap().clone()
+    }
+
+    fn note(&self, line: String) {
+        self.journal.lock().unwrap().push(line);
+    }
+
+    /// A failed watch is tried again, as a real controller would, since the API server may be restarting.
+    fn keep_watching(&self, api: &Api, kind: &str, is_alive: &dyn Fn() -> bool, mut each: impl FnMut(Value, bool)) {
+        while is_alive() && !self.has_ended.load(Ordering::Relaxed) {
+            if api.watch(kind, &mut each).is_err() {
+                thread::sleep(Duration::from_millis(200));
+            }
+        }
+    }
+}

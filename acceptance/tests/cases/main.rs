@@ -1,0 +1,71 @@
+//! The acceptance tests. Each starts its own cluster, if it needs one.
+//!
+//! They have a runner of their own so that a test can be skipped at run time, with the reason.
+
+#![allow(unexpected_cfgs, reason = "inventory's macro names a platform that this compiler does not know")]
+
+/// `case! { fn name() { … } }`, with `#[needs(releases)]` before a test that cannot always run.
+macro_rules! case {
+    ($($(#[needs($($need:ident),+)])? fn $name:ident() $body:block)+) => {$(
+        fn $name() $body
+        inventory::submit!($crate::Case {
+            name: concat!(module_path!(), "::", stringify!($name)),
+            run: $name,
+            needs: &[$($($crate::needs::$need),+)?],
+        });
+    )+};
+}
+
+mod connection;
+mod destroy;
+mod input;
+mod install;
+mod plugin;
+mod render;
+
+use std::{env, process::ExitCode};
+
+use libtest_mimic::{Arguments, Trial};
+
+struct Case {
+    name: &'static str,
+    run: fn(),
+    needs: &'static [fn() -> Result<(), Skip>],
+}
+
+struct Skip {
+    reason: String,
+    /// Otherwise a skip fails the run under `FLUX_NO_SKIP`.
+    is_opt_in: bool,
+}
+
+inventory::collect!(Case);
+
+mod needs {
+    use super::Skip;
+
+    pub fn releases() -> Result<(), Skip> {
+        acceptance::tools::RELEASES.clone().map(drop).map_err(|reason| Skip { reason, is_opt_in: false })
+    }
+}
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    // Tests spend most of their time waiting, but each control plane takes some 400 MB.
+    arguments.test_threads.get_or_insert(4);
+    let mut trials = Vec::new();
+    for case in inventory::iter::<Case> {
+        let name = case.name.trim_start_matches("cases::");
+        let run = || {
+            (case.run)();
+            Ok(())
+        };
+        trials.push(match case.needs.iter().try_for_each(|need| need()) {
+            Ok(()) => Trial::test(name, run),
+            Err(skip) if !skip.is_opt_in && env::var_os("FLUX_NO_SKIP").is_some() => Trial::test(name, || Err(skip.reason.into())),
+            Err(skip) => Trial::ignorable_test(name, || Ok(libtest_mimic::Completion::ignored_with(skip.reason))),
+        });
+    }
+    trials.sort_by(|one, other| one.name().cmp(other.name()));
+    libtest_mimic::run(&arguments, trials).exit_code()
+}

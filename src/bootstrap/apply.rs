@@ -1,0 +1,143 @@
+//! Staged server-side apply. An object that is already as it should be is not written.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use tokio::time::Instant;
+
+use super::{
+    Desired, Record, marks,
+    preflight::Found,
+    record::{Entry, Seen},
+    survey,
+};
+use crate::{
+    cluster::{Address, FIELD_MANAGER, concurrently, resource::NAMESPACES},
+    flux::{self, Version, names},
+    manifest::{
+        Document, Object, digest,
+        kinds::{self, Stage},
+        owned,
+    },
+    operation::{Error, Operation, Pace},
+};
+
+/// With several API servers, one may learn of a new CRD a little after another calls it established.
+const CRD_SPREAD: Duration = Duration::from_secs(10);
+
+const STAGES: [(Stage, &str); 5] = [
+    (Stage::Definitions, "applying CRDs and roles"),
+    (Stage::Settings, "applying accounts and settings"),
+    (Stage::Workloads, "applying the controllers"),
+    (Stage::Custom, "applying custom objects"),
+    (Stage::Hooks, "applying webhooks"),
+];
+
+/// Gives every desired object as the cluster now has it.
+pub(super) async fn all(
+    op: &Operation,
+    desired: &Desired,
+    mut found: Found,
+    record: &mut Record,
+) -> Result<Vec<(Address, Object)>, Error> {
+    concurrently(found.missing_namespaces.iter().map(|name| create_namespace(op, name))).await?;
+    let mut applied = Vec::new();
+    for (stage, phase) in STAGES {
+        // Controllers crash without their CRDs, and objects cannot be made without theirs.
+        if stage == Stage::Workloads {
+            op.phase("waiting for the CRDs to be established");
+            let crds: Vec<_> = applied.iter().filter(|(_, live): &&(_, Object)| live.is(kinds::CRD)).cloned().collect();
+            op.wait_until_healthy(&crds).await?;
+            op.cluster.forget_discovery().await;
+        }
+        op.phase(phase);
+        let mut writes = FuturesUnordered::new();
+        for document in desired.objects.documents().filter(|it| kinds::stage(&it.object.id()) == stage) {
+            let Some((address, live)) = found.places.remove(&document.object.id()) else { continue };
+            match live {
+                Some(live) if is_current(document, &live, record) || is_kept_by_neighbour(document, &live, &found) => {
+                    record.put(entry(document, &live));
+                    applied.push((address, live));
+                }
+                live => {
+                    // Recorded first, so that a write whose reply never comes is still cleaned up.
+                    if record.entry(&document.object.id()).is_none() {
+                        record.put(Entry::unapplied(document.object.reference(), document.role, Seen::Missing));
+                    }
+                    let object = marks::marked(&document.object, record);
+                    writes.push(async move { (document, write(op, &address, object, live).await, address) });
+                }
+            }
+        }
+        // The rest of a stage runs on after an error, so that the record knows how each write ended.
+        let mut first_error = None;
+        while let Some((document, result, address)) = writes.next().await {
+            match result {
+                Ok(live) => {
+                    record.put(entry(document, &live));
+                    applied.push((address, live));
+                }
+                Err(error) => first_error = first_error.or(Some(with_origin(error, document))),
+            }
+        }
+        first_error.map_or(Ok(()), Err)?;
+    }
+    Ok(applied)
+}
+
+/// Bare, and never touched again.
+async fn create_namespace(op: &Operation, name: &str) -> Result<(), Error> {
+    match op.cluster.create(&NAMESPACES.named("", name), &Object::new("v1", "Namespace", "", name)).await {
+        Err(error) if !error.is_conflict() => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn is_current(document: &Document, live: &Object, record: &Record) -> bool {
+    let is_marked = names::is_flux_crd(&live.id()) || live.annotation(marks::OWNER) == Some(&record.owner);
+    record.entry(&document.object.id()).is_some_and(|entry| {
+        is_marked
+            && !live.is_terminating()
+            && entry.digest == digest(&document.object)
+            && entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER)
+    })
+}
+
+/// Of two installations, the newer one keeps the CRDs that they share.
+fn is_kept_by_neighbour(document: &Document, live: &Object, found: &Found) -> bool {
+    let version = |crd: &Object| crd.label(names::VERSION).and_then(|label| label.parse::<Version>().ok());
+    names::is_flux_crd(&live.id())
+        && live.label(names::INSTANCE).is_some_and(|instance| found.neighbours.contains(instance))
+        && version(live) >= version(&document.object)
+}
+
+fn entry(document: &Document, live: &Object) -> Entry {
+    let mut entry = Entry::unapplied(document.object.reference(), document.role, Seen::Applied);
+    entry.digest = digest(&document.object);
+    entry.fingerprint = owned::fingerprint(live, FIELD_MANAGER);
+    entry.image = survey::is_controller(&entry).then(|| flux::image(&document.object).to_owned());
+    entry
+}
+
+async fn write(op: &Operation, address: &Address, mut object: Object, live: Option<Object>) -> Result<Object, Error> {
+    object.set_namespace(&address.namespace);
+    if let Some(live) = live.filter(Object::is_terminating) {
+        op.wait_until_gone(address, &live).await?;
+    }
+    let (started, mut pace) = (Instant::now(), Pace::default());
+    loop {
+        match op.cluster.apply(address, &object, FIELD_MANAGER).await {
+            Err(error) if error.is_not_found() && started.elapsed() < CRD_SPREAD => pace.pause().await,
+            result => return Ok(result?),
+        }
+    }
+}
+
+fn with_origin(error: Error, document: &Document) -> Error {
+    match error {
+        Error::Cluster(error) if error.code().is_some() && !error.is_passing() => {
+            Error::refusal(format!("The cluster refused {}", document.object.id()), format!("{}: {error}", document.origin))
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,36 @@
+//! Installing, inspecting and removing Flux. Every resource that owns an installation is a front on this.
+
+mod apply;
+mod drift;
+mod install;
+mod marks;
+mod preflight;
+mod record;
+mod survey;
+mod teardown;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+pub use drift::refresh;
+pub use install::{Desired, Wait, install};
+pub use record::{Record, Standing};
+pub use teardown::{OnDestroy, uninstall};
+
+use crate::operation::{Error, Operation};
+
+/// Installations on one cluster share its CRDs, so within a run they take turns to change it.
+async fn take_turn(op: &Operation) -> Result<OwnedMutexGuard<()>, Error> {
+    static TURNS: LazyLock<Mutex<HashMap<String, Arc<Mutex<()>>>>> = LazyLock::new(Mutex::default);
+    let identity = op.cluster.identity().await?.to_owned();
+    let turn = TURNS.lock().await.entry(identity).or_default().clone();
+    if let Ok(guard) = turn.clone().try_lock_owned() {
+        return Ok(guard);
+    }
+    op.phase("waiting for another resource to finish with this cluster");
+    Ok(turn.lock_owned().await)
+}

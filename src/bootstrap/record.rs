@@ -1,0 +1,150 @@
+//! What a resource remembers of its installation, in private state. The form is a stored format: add to it only
+//! fields that have a default.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::manifest::{Id, Reference, Role};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    format: u32,
+    /// The cluster's identity. Empty until it is known.
+    pub cluster: String,
+    pub namespace: String,
+    /// The value of our mark on the objects.
+    pub owner: String,
+    pub standing: Standing,
+    /// The provider version whose rendering the digests are of.
+    pub rendered_by: String,
+    /// Set by a plan in which another resource installs Flux in the same place.
+    pub has_successor: bool,
+    pub(super) objects: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// Found on the cluster, and not applied since. Its objects may lack our mark.
+    #[default]
+    Found,
+    /// A create has begun, on a cluster that had no Flux.
+    Creating,
+    /// A create has begun over a Flux that was already there.
+    TakingOver,
+    /// An update has begun.
+    Changing,
+    Complete,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Entry {
+    #[serde(flatten)]
+    pub reference: Reference,
+    pub role: Role,
+    /// Of the object as we last sent it.
+    pub digest: String,
+    /// Of our fields as the server then stored them.
+    pub fingerprint: String,
+    pub seen: Seen,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Seen {
+    Applied,
+    Drifted,
+    Missing,
+}
+
+impl Record {
+    pub fn new(namespace: &str) -> Self {
+        let owner = format!("{namespace}/{:016x}", fastrand::u64(..));
+        Self { format: FORMAT, namespace: namespace.to_owned(), owner, ..Self::default() }
+    }
+
+    /// State that has lost its private part opens as an installation still to be found.
+    pub fn from_bytes(bytes: &[u8], namespace: &str) -> Result<Self, String> {
+        if bytes.is_empty() || bytes == b"null" {
+            return Ok(Self::new(namespace));
+        }
+        match serde_json::from_slice::<Self>(bytes) {
+            Ok(record) if record.format == FORMAT => Ok(record),
+            // Another provider's private state.
+            Ok(record) if record.format == 0 => Ok(Self::new(namespace)),
+            _ => Err("Its private state is damaged, or is from a newer provider. Upgrade the provider, or remove the \
+                      resource from state and import it."
+                .into()),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::json!(self).to_string().into_bytes()
+    }
+
+    /// What the cluster holds, in the form of the `objects` attribute.
+    pub fn digests(&self) -> BTreeMap<String, String> {
+        let told = |entry: &Entry| match entry.seen {
+            Seen::Applied => Some(entry.digest.clone()),
+            Seen::Drifted if entry.digest.is_empty() => Some("unmanaged".to_owned()),
+            Seen::Drifted => Some("drifted".to_owned()),
+            Seen::Missing => None,
+        };
+        let all = keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), told(entry))));
+        all.into_iter().filter_map(|(key, digest)| Some((key, digest?))).collect()
+    }
+
+    /// What the last complete apply left.
+    pub fn applied_digests(&self) -> BTreeMap<String, String> {
+        keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), entry.digest.clone())))
+    }
+
+    pub fn images(&self) -> BTreeMap<String, String> {
+        self.objects.iter().filter_map(|entry| Some((entry.reference.id.name.clone(), entry.image.clone()?))).collect()
+    }
+
+    pub(super) fn entry(&self, id: &Id) -> Option<&Entry> {
+        self.position(id).ok().map(|index| &self.objects[index])
+    }
+
+    pub(super) fn put(&mut self, entry: Entry) {
+        match self.position(&entry.reference.id) {
+            Ok(index) => self.objects[index] = entry,
+            Err(index) => self.objects.insert(index, entry),
+        }
+    }
+
+    /// Entries are kept sorted.
+    fn position(&self, id: &Id) -> Result<usize, usize> {
+        self.objects.binary_search_by(|entry| entry.reference.id.cmp(id))
+    }
+}
+
+impl Entry {
+    /// For an object that we have not written yet.
+    pub(super) fn unapplied(reference: Reference, role: Role, seen: Seen) -> Self {
+        Self { reference, role, digest: String::new(), fingerprint: String::new(), seen, image: None }
+    }
+
+    pub(super) fn id(&self) -> &Id {
+        &self.reference.id
+    }
+}
+
+/// Keys are `Kind/namespace/name`. Where two groups have that in common, the later one's kind gets its group.
+pub(super) fn keyed<T>(sorted: impl Iterator<Item = (Id, T)>) -> BTreeMap<String, T> {
+    let mut all = BTreeMap::new();
+    for (mut id, value) in sorted {
+        if all.contains_key(&id.to_string()) {
+            id.kind = format!("{}.{}", id.kind, id.group);
+        }
+        all.insert(id.to_string(), value);
+    }
+    all
+}

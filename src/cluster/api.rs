@@ -1,0 +1,231 @@
+//! The verbs of the Kubernetes API, on objects as JSON.
+
+use std::{collections::{BTreeMap, HashMap}, sync::Arc, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::{
+    StreamExt, TryStreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream, FuturesUnordered},
+};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, OnceCell};
+
+use super::{
+    Address, Error, Resource, Settings,
+    connection::{Connection, Request},
+    resource::{self, escape},
+};
+use crate::manifest::{Object, kinds, text};
+
+/// Part of what we store on clusters: never change it.
+pub const FIELD_MANAGER: &str = "terraform-provider-flux";
+/// Requests in flight to one cluster.
+pub const CONCURRENCY: usize = 32;
+const PAGE: usize = 500;
+/// A cluster that has not answered by now is unreachable.
+const FIRST_CONTACT: Duration = Duration::from_secs(25);
+
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+pub struct Cluster {
+    pub(super) connection: Connection,
+    pub(super) discovered: Mutex<HashMap<String, Arc<[Resource]>>>,
+    identity: OnceCell<Result<String, Error>>,
+}
+
+/// Which objects to list. By default: all namespaces, and metadata only.
+#[derive(Clone, Default)]
+pub struct Query {
+    namespace: String,
+    parameters: String,
+    whole: bool,
+}
+
+impl Query {
+    pub fn within(namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..Self::default() }
+    }
+
+    pub fn labelled(self, selector: &str) -> Self {
+        Self { parameters: format!("{}&labelSelector={}", self.parameters, escape(selector)), ..self }
+    }
+
+    pub fn with_fields(self, selector: &str) -> Self {
+        Self { parameters: format!("{}&fieldSelector={}", self.parameters, escape(selector)), ..self }
+    }
+
+    pub fn whole_objects(self) -> Self {
+        Self { whole: true, ..self }
+    }
+
+    pub(super) fn request(&self, verb: &str, resource: &Resource, parameters: &str) -> Request {
+        let scope = match self.namespace.as_str() {
+            "" => String::new(),
+            namespace => format!(" in namespace {namespace}"),
+        };
+        let path = format!("{}?{parameters}{}", resource.path(&self.namespace), self.parameters);
+        let request = Request::new(Method::GET, path, format!("{verb} {resource}{scope}"));
+        if self.whole { request } else { request.accepting(METADATA_LIST) }
+    }
+}
+
+impl Cluster {
+    /// Reads the files that the settings name, but makes no request and runs no plugin.
+    pub fn new(settings: &Settings) -> Result<Self, Error> {
+        Ok(Self { connection: Connection::new(settings)?, discovered: Mutex::default(), identity: OnceCell::new() })
+    }
+
+    /// The UID of `kube-system`, which lasts as long as the cluster. Ask for this before anything else.
+    pub async fn identity(&self) -> Result<&str, Error> {
+        let ask = || async {
+            let request = request(Method::GET, "get", &resource::NAMESPACES.named("", "kube-system"), "");
+            let namespace = Object(self.connection.send(request.accepting(METADATA).within(FIRST_CONTACT)).await?);
+            match namespace.meta("uid") {
+                "" => Err(Error::Garbled { action: "identify the cluster".into() }),
+                uid => Ok(uid.to_owned()),
+            }
+        };
+        self.identity.get_or_init(ask).await.as_deref().map_err(Clone::clone)
+    }
+
+    pub async fn get(&self, address: &Address) -> Result<Option<Object>, Error> {
+        if_found(self.object(address, request(Method::GET, "get", address, "")).await)
+    }
+
+    pub async fn get_metadata(&self, address: &Address) -> Result<Option<Object>, Error> {
+        if_found(self.object(address, request(Method::GET, "get", address, "").accepting(METADATA)).await)
+    }
+
+    /// Holds one page at a time. An object may come twice, if the listing outlasts the server's history.
+    pub fn stream<'a>(&'a self, resource: &'a Resource, query: Query) -> BoxStream<'a, Result<Object, Error>> {
+        let pages = stream::try_unfold((query, Some(String::new())), move |(query, token)| async move {
+            let Some(token) = token else { return Ok(None) };
+            let (objects, metadata) = match self.page(resource, &query, &token).await {
+                Err(error) if error.code() == Some(410) => self.page(resource, &query, "").await?,
+                page => page?,
+            };
+            let next = metadata["continue"].as_str().filter(|token| !token.is_empty()).map(String::from);
+            Ok::<_, Error>(Some((stream::iter(objects).map(Ok), (query, next))))
+        });
+        pages.try_flatten().boxed()
+    }
+
+    pub async fn list(&self, resource: &Resource, query: Query) -> Result<Vec<Object>, Error> {
+        self.stream(resource, query).try_collect().await
+    }
+
+    /// A page's objects, and the list's own metadata.
+    pub(super) async fn page(&self, resource: &Resource, query: &Query, token: &str) -> Result<(Vec<Object>, Value), Error> {
+        let request = query.request("list", resource, &format!("limit={PAGE}&continue={}", escape(token)));
+        let garbled = Error::Garbled { action: request.action.clone() };
+        let mut list = Object(self.connection.send(request).await?);
+        let items = match list.remove(&[], "items") {
+            Some(Value::Array(items)) => items,
+            Some(Value::Null) => Vec::new(),
+            _ => return Err(garbled),
+        };
+        Ok((items.into_iter().map(|item| typed(resource, item)).collect(), list["metadata"].take()))
+    }
+
+    /// Server-side apply, taking over whatever conflicts.
+    pub async fn apply(&self, address: &Address, object: &Object, manager: &str) -> Result<Object, Error> {
+        let query = format!("?fieldManager={}&force=true&fieldValidation=Strict", escape(manager));
+        let request = request(Method::PATCH, "apply", address, &query).sending("application/apply-patch+yaml", object);
+        self.object(address, request).await.map_err(|error| without_secret_data(error, object))
+    }
+
+    pub async fn create(&self, address: &Address, object: &Object) -> Result<Object, Error> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", address.resource.path(&address.namespace));
+        let request = Request::new(Method::POST, path, format!("create {address}")).sending("application/json", object);
+        self.object(address, request).await.map_err(|error| without_secret_data(error, object))
+    }
+
+    /// A JSON merge patch. Gives the new metadata, or nothing if there is no such object.
+    pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Option<Object>, Error> {
+        self.patch_part(address, "", patch).await
+    }
+
+    pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<Option<Object>, Error> {
+        self.patch_part(address, "/status", patch).await
+    }
+
+    async fn patch_part(&self, address: &Address, part: &str, patch: &Value) -> Result<Option<Object>, Error> {
+        let request = request(Method::PATCH, "patch", address, &format!("{part}?fieldManager={FIELD_MANAGER}"));
+        if_found(self.object(address, request.sending(MERGE_PATCH, patch).accepting(METADATA)).await)
+    }
+
+    /// Deletes the very object that was seen, and not one that has taken its name since.
+    pub async fn delete(&self, resource: &Resource, seen: &Object) -> Result<(), Error> {
+        let options = json!({ "propagationPolicy": "Background", "preconditions": { "uid": seen.meta("uid") } });
+        let request = request(Method::DELETE, "delete", &resource.of(seen), "").sending("application/json", &options);
+        log::info!("deleting {}", resource.of(seen));
+        match self.connection.send(request.accepting(METADATA)).await {
+            Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn delete_all(&self, resource: &Resource, seen: &[Object]) -> Result<(), Error> {
+        let standing = seen.iter().filter(|object| !object.is_terminating());
+        concurrently(standing.map(|object| self.delete(resource, object))).await.map(drop)
+    }
+
+    /// Whether our identity may use `verb` on the address. An empty namespace or name stands for all.
+    pub async fn may(&self, verb: &str, address: &Address) -> Result<bool, Error> {
+        let review = json!({ "spec": { "resourceAttributes": {
+            "verb": verb, "group": address.resource.group(), "resource": address.resource.plural,
+            "namespace": address.namespace, "name": address.name,
+        }}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned();
+        let request = Request::new(Method::POST, path, format!("check the right to {verb} {}", address.resource));
+        Ok(self.connection.send(request.sending("application/json", &review)).await?["status"]["allowed"] == true)
+    }
+
+    async fn object(&self, address: &Address, request: Request) -> Result<Object, Error> {
+        Ok(typed(&address.resource, self.connection.send(request).await?))
+    }
+}
+
+/// Results in the order given; the first error in time ends the rest. The connection bounds what is in flight.
+pub fn concurrently<'a, T: Send + 'a, E: Send + 'a>(
+    work: impl IntoIterator<Item = impl Future<Output = Result<T, E>> + Send + 'a>,
+) -> BoxFuture<'a, Result<Vec<T>, E>> {
+    let numbered = work.into_iter().enumerate().map(|(index, task)| async move { Ok((index, task.await?)) });
+    let all = numbered.collect::<FuturesUnordered<_>>().try_collect::<BTreeMap<_, _>>();
+    Box::pin(async { Ok(all.await?.into_values().collect()) })
+}
+
+fn request(method: Method, verb: &str, address: &Address, suffix: &str) -> Request {
+    Request::new(method, address.path() + suffix, format!("{verb} {address}"))
+}
+
+/// Items of a list, and replies that carry only metadata, do not say what they are.
+pub(super) fn typed(resource: &Resource, value: Value) -> Object {
+    let mut object = Object(value);
+    object.put(&["apiVersion"], &*resource.api_version);
+    object.put(&["kind"], &*resource.kind);
+    object
+}
+
+fn if_found(result: Result<Object, Error>) -> Result<Option<Object>, Error> {
+    result.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+}
+
+/// An admission webhook is free to quote what it refuses.
+fn without_secret_data(mut error: Error, sent: &Object) -> Error {
+    if let Error::Refused { message, .. } = &mut error
+        && sent.is(kinds::SECRET)
+    {
+        for encoded in sent["data"].as_object().into_iter().flatten().map(|(_, value)| text(value)) {
+            let plain = String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).into_owned();
+            for form in [encoded, plain.trim()].into_iter().filter(|form| form.len() > 3) {
+                *message = message.replace(form, "(hidden)");
+            }
+        }
+    }
+    error
+}

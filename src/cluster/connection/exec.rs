@@ -1,0 +1,104 @@
+//! Credential plugins, such as `aws eks get-token`.
+
+use std::{process::Stdio, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::config::ExecConfig;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::{
+    Error,
+    credentials::{Certificate, Credentials, bearer},
+    settings::Endpoint,
+};
+
+const LONGEST_RUN: Duration = Duration::from_secs(60);
+const LONGEST_STDERR: usize = 2000;
+
+pub(super) struct Plugin {
+    config: ExecConfig,
+    /// What the plugin finds in `KUBERNETES_EXEC_INFO`.
+    info: Value,
+    longest_run: Duration,
+}
+
+impl Plugin {
+    pub(super) fn new(config: &ExecConfig, endpoint: &Endpoint) -> Self {
+        let mut info = json!({ "apiVersion": config.api_version, "kind": "ExecCredential", "spec": { "interactive": false } });
+        if config.provide_cluster_info {
+            let cluster = &endpoint.cluster;
+            let own = cluster.extensions.iter().flatten().find(|it| it.name == "client.authentication.k8s.io/exec");
+            info["spec"]["cluster"] = json!({
+                "server": endpoint.server,
+                "tls-server-name": cluster.tls_server_name,
+                "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+                "certificate-authority-data": endpoint.authority.as_ref().map(|pem| STANDARD.encode(pem)),
+                "proxy-url": cluster.proxy_url,
+                "config": own.map(|it| &it.extension),
+            });
+        }
+        Self { config: config.clone(), info, longest_run: LONGEST_RUN }
+    }
+
+    /// Its standard output is never shown, since that is where the token is.
+    pub(super) async fn run(&self) -> Result<Credentials, Error> {
+        let program = self.config.command.as_deref().unwrap_or_default();
+        let failed = |problem: String| Error::SignIn(format!("The credential plugin {program:?} {problem}"));
+        log::info!("running the credential plugin {program}");
+        let variables = self.config.env.iter().flatten();
+        let mut command = Command::new(crate::home::expand(program));
+        command
+            .args(self.config.args.iter().flatten())
+            .envs(variables.filter_map(|it| Some((it.get("name")?, it.get("value").map_or("", String::as_str)))))
+            .env("KUBERNETES_EXEC_INFO", self.info.to_string())
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
+        let output = tokio::time::timeout(self.longest_run, command.output())
+            .await
+            .map_err(|_| failed(format!("did not finish in {:?}. It cannot ask for input here, so sign in first.", self.longest_run)))?
+            .map_err(|error| {
+                let hint = self.config.install_hint.as_deref().unwrap_or("Install it, or give its full path.");
+                failed(format!("could not be started: {error}. {hint}"))
+            })?;
+        if !output.status.success() {
+            let stderr = String::from_utf8_lossy(&output.stderr[output.stderr.len().saturating_sub(LONGEST_STDERR)..]);
+            return Err(failed(format!("failed ({}):\n{}", output.status, stderr.trim())));
+        }
+        let status = &serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["status"];
+        let field = |name: &str| status[name].as_str().filter(|text| !text.is_empty());
+        let credentials = Credentials {
+            authorization: field("token").map(bearer).transpose()?,
+            certificate: (field("clientCertificateData").zip(field("clientKeyData")))
+                .map(|(chain, key)| Certificate { chain: chain.into(), key: key.into() }),
+            expires: field("expirationTimestamp").and_then(|time| time.parse().ok()),
+        };
+        if credentials.authorization.is_none() && credentials.certificate.is_none() {
+            return Err(failed("printed no ExecCredential with a token or a certificate. Check its arguments.".into()));
+        }
+        Ok(credentials)
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    async fn problem(script: &str, longest_run: Duration) -> String {
+        let config = ExecConfig { command: Some("sh".into()), args: Some(vec!["-c".into(), script.into()]), ..Default::default() };
+        Plugin { config, info: Value::Null, longest_run }.run().await.err().expect("a failure").to_string()
+    }
+
+    #[tokio::test]
+    async fn a_failure_shows_stderr_and_never_stdout() {
+        let failure = problem("echo hunter2; echo 'session expired' >&2; exit 3", LONGEST_RUN).await;
+        assert!(failure.contains("session expired") && !failure.contains("hunter2"), "{failure}");
+        let garbled = problem("echo hunter2", LONGEST_RUN).await;
+        assert!(garbled.contains("printed no ExecCredential") && !garbled.contains("hunter2"), "{garbled}");
+    }
+
+    #[tokio::test]
+    async fn a_plugin_that_hangs_is_given_up_on() {
+        assert!(problem("exec sleep 600", Duration::from_millis(50)).await.contains("did not finish"));
+    }
+}

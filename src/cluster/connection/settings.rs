@@ -1,0 +1,151 @@
+//! From the provider's settings to one server and one user. Nothing ambient is used unasked.
+
+use std::{env, fs, path::PathBuf};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::config::{AuthInfo, Cluster, ExecConfig};
+
+use super::{Error, kubeconfig};
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/// What is set here overrides the kubeconfig.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub host: Option<String>,
+    pub insecure: bool,
+    pub cluster_ca_certificate: Option<String>,
+    pub tls_server_name: Option<String>,
+    pub proxy_url: Option<String>,
+    pub token: Option<String>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
+    pub exec: Option<Exec>,
+    pub config_paths: Vec<PathBuf>,
+    pub context: Option<String>,
+    pub context_user: Option<String>,
+    pub context_cluster: Option<String>,
+    /// With no host and no kubeconfig, use the service account of the pod that we run in.
+    pub may_use_pod: bool,
+}
+
+#[derive(Clone)]
+pub struct Exec {
+    pub api_version: String,
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+}
+
+pub(super) struct Endpoint {
+    /// With no slash at its end.
+    pub server: String,
+    pub uri: http::Uri,
+    pub authority: Option<Vec<u8>>,
+    pub cluster: Cluster,
+    pub user: AuthInfo,
+}
+
+impl Settings {
+    pub(super) fn resolve(&self) -> Result<Endpoint, Error> {
+        let (mut cluster, mut user) = match () {
+            () if !self.config_paths.is_empty() => kubeconfig::select(self)?,
+            () if self.context.is_some() || self.context_user.is_some() || self.context_cluster.is_some() => {
+                return Err(Error::Settings("config_context needs a kubeconfig. Set config_path.".into()));
+            }
+            () if self.host.is_none() && self.may_use_pod => in_pod().unwrap_or_default(),
+            () => Default::default(),
+        };
+        self.override_cluster(&mut cluster);
+        self.override_user(&mut user);
+        let server = cluster.server.as_deref().ok_or_else(|| {
+            Error::Settings(
+                "No cluster is set. Give the provider kubernetes = { config_path = \"~/.kube/config\" }, or a host \
+                 and credentials, or set KUBE_CONFIG_PATH. KUBECONFIG is not read."
+                    .into(),
+            )
+        })?;
+        let server = with_scheme(server.trim().trim_end_matches('/'));
+        let is_plain = |uri: &http::Uri| {
+            matches!(uri.scheme_str(), Some("http" | "https")) && uri.authority().is_some_and(|it| !it.as_str().contains('@'))
+        };
+        let uri = server.parse().ok().filter(is_plain).ok_or_else(|| {
+            Error::Settings("host must be an address such as https://example.com:6443, with no user or password.".into())
+        })?;
+        let data = cluster.certificate_authority_data.as_deref();
+        let authority = data_or_file(data, cluster.certificate_authority.as_deref(), "certificate-authority")?;
+        Ok(Endpoint { server, uri, authority, cluster, user })
+    }
+
+    fn override_cluster(&self, cluster: &mut Cluster) {
+        cluster.server = self.host.clone().or(cluster.server.take());
+        cluster.tls_server_name = self.tls_server_name.clone().or(cluster.tls_server_name.take());
+        cluster.proxy_url = self.proxy_url.clone().or(cluster.proxy_url.take());
+        if self.insecure || self.cluster_ca_certificate.is_some() {
+            cluster.insecure_skip_tls_verify = Some(self.insecure);
+            cluster.certificate_authority_data = self.cluster_ca_certificate.as_ref().map(|pem| STANDARD.encode(pem));
+            cluster.certificate_authority = None;
+        }
+    }
+
+    /// Whole, since the server would prefer a kubeconfig's certificate to the token that was set here.
+    fn override_user(&self, user: &mut AuthInfo) {
+        if self.token.is_none() && self.username.is_none() && self.client_certificate.is_none() && self.exec.is_none() {
+            return;
+        }
+        *user = AuthInfo {
+            token: self.token.clone().map(Into::into),
+            username: self.username.clone(),
+            password: self.password.clone().map(Into::into),
+            client_certificate_data: self.client_certificate.as_ref().map(|pem| STANDARD.encode(pem)),
+            client_key_data: self.client_key.as_ref().map(|pem| STANDARD.encode(pem).into()),
+            exec: self.exec.clone().map(Into::into),
+            ..Default::default()
+        };
+    }
+}
+
+impl From<Exec> for ExecConfig {
+    fn from(exec: Exec) -> Self {
+        let variable = |(name, value)| [("name".to_owned(), name), ("value".to_owned(), value)].into();
+        Self {
+            api_version: Some(exec.api_version),
+            command: Some(exec.command),
+            args: Some(exec.args),
+            env: Some(exec.env.into_iter().map(variable).collect()),
+            ..Default::default()
+        }
+    }
+}
+
+/// GKE gives its endpoint as a bare address.
+fn with_scheme(server: &str) -> String {
+    if server.contains("://") { server.to_owned() } else { format!("https://{server}") }
+}
+
+fn in_pod() -> Option<(Cluster, AuthInfo)> {
+    let (host, port) = (env::var("KUBERNETES_SERVICE_HOST").ok()?, env::var("KUBERNETES_SERVICE_PORT").ok()?);
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let cluster = Cluster {
+        server: Some(format!("https://{host}:{port}")),
+        certificate_authority: Some(format!("{SERVICE_ACCOUNT}/ca.crt")),
+        ..Default::default()
+    };
+    Some((cluster, AuthInfo { token_file: Some(format!("{SERVICE_ACCOUNT}/token")), ..Default::default() }))
+}
+
+/// A kubeconfig gives each certificate and key either in base64 or as a path.
+pub(super) fn data_or_file(data: Option<&str>, path: Option<&str>, field: &str) -> Result<Option<Vec<u8>>, Error> {
+    match (data, path) {
+        (Some(data), _) => STANDARD
+            .decode(data.split_whitespace().collect::<String>())
+            .map(Some)
+            .map_err(|_| Error::Settings(format!("{field}-data in the kubeconfig is not base64. Get the file again."))),
+        (None, Some(path)) => fs::read(path)
+            .map(Some)
+            .map_err(|error| Error::Settings(format!("Cannot read the {field} {path}: {error}. Check the path."))),
+        (None, None) => Ok(None),
+    }
+}

@@ -1,0 +1,62 @@
+//! How a request can fail.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The provider's settings, or a file that they name.
+    #[error("{0}")]
+    Settings(String),
+    #[error("{0}")]
+    SignIn(String),
+    #[error("Cannot reach {server}: {cause}. Check the address, the network and any proxy.")]
+    Unreachable { server: String, cause: String },
+    #[error(
+        "TLS with {server} failed: {cause}. Check cluster_ca_certificate, tls_server_name and the client \
+         certificate, or their like in the kubeconfig."
+    )]
+    Tls { server: String, cause: String },
+    #[error("Cannot {action}: {message}{}", remedy(*.code))]
+    Refused { action: String, code: u16, message: String, retry_after: Option<Duration> },
+    #[error("Cannot {action}: the reply is not from a Kubernetes API server. Check the host and any proxy.")]
+    Garbled { action: String },
+    #[error(
+        "The cluster does not serve {kind} in {api_version}. Check the apiVersion and kind, and install the kind's \
+         CustomResourceDefinition first."
+    )]
+    NotServed { api_version: String, kind: String },
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } => true,
+            // The API server answers 500 to an apply that does not fit the kind's schema.
+            Self::Refused { code: 500, message, .. } => !message.contains("failed to create typed"),
+            Self::Refused { code, .. } => matches!(code, 429 | 502..=504),
+            _ => false,
+        }
+    }
+}
+
+fn remedy(code: u16) -> &'static str {
+    match code {
+        401 => "\nThe cluster does not accept the provider's credentials. Renew them.",
+        403 => "\nGrant that right to the provider's identity, or lift the policy, and run again.",
+        400 | 422 => "\nCorrect the object and run again.",
+        _ => "",
+    }
+}

@@ -1,0 +1,49 @@
+//! Flux's own labels, finalizers and kinds.
+
+use crate::manifest::{Id, Object, kinds, kinds::Kind};
+
+pub const DEFAULT_NAMESPACE: &str = "flux-system";
+
+pub const SOURCE: &str = "source-controller";
+pub const KUSTOMIZE: &str = "kustomize-controller";
+pub const HELM: &str = "helm-controller";
+pub const NOTIFICATION: &str = "notification-controller";
+pub const SOURCE_WATCHER: &str = "source-watcher";
+pub const COMPONENTS: [&str; 7] =
+    [SOURCE, KUSTOMIZE, HELM, NOTIFICATION, "image-reflector-controller", "image-automation-controller", SOURCE_WATCHER];
+pub const DEFAULT_COMPONENTS: [&str; 4] = [SOURCE, KUSTOMIZE, HELM, NOTIFICATION];
+
+pub const PART_OF: &str = "app.kubernetes.io/part-of";
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+pub const VERSION: &str = "app.kubernetes.io/version";
+pub const COMPONENT: &str = "app.kubernetes.io/component";
+pub const PART_OF_FLUX: &str = "app.kubernetes.io/part-of=flux";
+
+/// With these annotations a Kustomization neither deletes nor reverts an object.
+pub const NEVER_PRUNE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
+pub const NEVER_APPLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "Ignore");
+
+pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
+pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");
+
+pub fn is_flux_group(group: &str) -> bool {
+    group.ends_with(".toolkit.fluxcd.io") || group == "source.extensions.fluxcd.io"
+}
+
+pub fn is_flux_crd(id: &Id) -> bool {
+    id.is(kinds::CRD) && id.name.split_once('.').is_some_and(|(_, group)| is_flux_group(group))
+}
+
+pub fn is_flux_finalizer(finalizer: &str) -> bool {
+    matches!(finalizer, "finalizers.fluxcd.io" | "source.extensions.fluxcd.io/finalizer")
+}
+
+/// Deleting one of these under a live controller deletes what it deployed.
+pub fn deploys_workloads(id: &Id) -> bool {
+    id.is(KUSTOMIZATION) || id.is(HELM_RELEASE)
+}
+
+/// The component that a controller's Deployment runs. A shard's name has a suffix.
+pub fn component_of(deployment: &Object) -> Option<&'static str> {
+    COMPONENTS.into_iter().find(|name| deployment.label(COMPONENT) == Some(name) || deployment.name().starts_with(name))
+}

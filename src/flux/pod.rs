@@ -1,0 +1,69 @@
+//! The pod template of a controller's Deployment. Arguments are found by flag name, never by position.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::manifest::{Object, array, kinds, text};
+
+pub(super) const TEMPLATE_SPEC: [&str; 3] = ["spec", "template", "spec"];
+
+pub(super) fn spec(deployment: &Object) -> &Value {
+    &deployment["spec"]["template"]["spec"]
+}
+
+pub(super) fn put(deployment: &mut Object, field: &str, value: impl Into<Value>) {
+    deployment.put(&[&TEMPLATE_SPEC[..], &[field]].concat(), value);
+}
+
+/// The controller's own container, among any sidecars.
+pub(super) fn manager(deployment: &Object) -> &Value {
+    &spec(deployment)["containers"][manager_index(deployment)]
+}
+
+pub(super) fn edit_manager(deployment: &mut Object, edit: impl FnOnce(&mut Object)) {
+    let pointer = format!("/spec/template/spec/containers/{}", manager_index(deployment));
+    if let Some(slot) = deployment.pointer_mut(&pointer) {
+        let mut container = Object(slot.take());
+        edit(&mut container);
+        *slot = container.0;
+    }
+}
+
+fn manager_index(deployment: &Object) -> usize {
+    array(&spec(deployment)["containers"]).iter().position(|container| container["name"] == "manager").unwrap_or(0)
+}
+
+/// The last value of a flag; "true" for a bare one.
+pub(super) fn flag<'a>(deployment: &'a Object, name: &str) -> Option<&'a str> {
+    array(&manager(deployment)["args"]).iter().rev().find_map(|argument| flag_value(text(argument), name))
+}
+
+fn flag_value<'a>(argument: &'a str, name: &str) -> Option<&'a str> {
+    let rest = argument.strip_prefix("--")?.strip_prefix(name)?;
+    if rest.is_empty() { Some("true") } else { rest.strip_prefix('=') }
+}
+
+/// Replaces the flag where it stands, or appends it.
+pub(super) fn set_flag(deployment: &mut Object, name: &str, value: &str) {
+    edit_manager(deployment, |container| {
+        let mut arguments = array(&container["args"]).to_vec();
+        let argument = format!("--{name}={value}").into();
+        match arguments.iter_mut().rfind(|it| flag_value(text(it), name).is_some()) {
+            Some(slot) => *slot = argument,
+            None => arguments.push(argument),
+        }
+        container.put(&["args"], arguments);
+    });
+}
+
+pub fn image(deployment: &Object) -> &str {
+    text(&manager(deployment)["image"])
+}
+
+/// From each Deployment's name to its controller's image.
+pub fn images<'a>(objects: impl IntoIterator<Item = &'a Object>) -> BTreeMap<String, String> {
+    (objects.into_iter().filter(|object| object.is(kinds::DEPLOYMENT)))
+        .map(|deployment| (deployment.name().to_owned(), image(deployment).to_owned()))
+        .collect()
+}

@@ -1,0 +1,48 @@
+//! Flux's versions, and the only table of how releases differ.
+
+use std::{fmt, str::FromStr};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(semver::Version);
+
+impl Version {
+    pub const DEFAULT: Self = Self::new(2, 8, 8);
+
+    const fn new(major: u64, minor: u64, patch: u64) -> Self {
+        Self(semver::Version::new(major, minor, patch))
+    }
+
+    pub fn minor(&self) -> u64 {
+        self.0.minor
+    }
+
+    /// The minor release of Flux that a source-controller image belongs to: v1.N ships in Flux 2.N.
+    pub fn minor_of_source_controller(image: &str) -> Option<u64> {
+        image.rsplit_once(":v1.")?.1.split('.').next()?.parse().ok()
+    }
+
+    pub(super) fn labels_pod_templates(&self) -> bool {
+        self.minor() >= 7
+    }
+
+    pub(super) fn finds_events_by_runtime_namespace(&self) -> bool {
+        *self >= Self::new(2, 7, 2)
+    }
+}
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match semver::Version::parse(text.strip_prefix('v').unwrap_or(text)) {
+            Ok(version) if version.major == 2 => Ok(Self(version)),
+            _ => Err(format!("{text:?} is not a release of Flux 2. Name one in full, such as {}.", Self::DEFAULT)),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{}", self.0)
+    }
+}

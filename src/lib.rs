@@ -1,0 +1,19 @@
+//! A Terraform and OpenTofu provider that installs Flux and removes it cleanly.
+//!
+//! Dependencies point one way:
+//! `provider` > `bootstrap` > `operation` > {`cluster`, `flux`, `release`} > `manifest`.
+//! Only `provider` uses `terraform`, and only the binary uses `plugin`; those two know nothing of Flux.
+//! The modules in braces never use each other. `flux` and `manifest` do no I/O.
+
+mod bootstrap;
+mod cluster;
+mod flux;
+mod home;
+mod manifest;
+mod operation;
+pub mod plugin;
+pub mod provider;
+mod release;
+mod signatures;
+pub mod terraform;
+mod words;

@@ -1,0 +1,96 @@
+//! Whether an object is ready, judged from that object alone, by the rules of kstatus and Flux's conventions.
+
+mod built_in;
+
+use serde_json::Value;
+
+use super::{Object, text};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Ready,
+    /// Not ready yet, and why.
+    Waiting(String),
+    /// Waiting longer is pointless.
+    Failed(String),
+}
+
+use Health::{Failed, Ready, Waiting};
+
+pub fn of(object: &Object) -> Health {
+    if is_static(object) && !object.is_terminating() {
+        return Ready;
+    }
+    unsettled(object).or_else(|| in_progress(object)).or_else(|| built_in::of(object)).unwrap_or_else(|| {
+        match object.condition("Ready") {
+            Some(ready) => awaited(object, ready, "True"),
+            None => Ready,
+        }
+    })
+}
+
+/// A status that cannot be trusted at all.
+fn unsettled(object: &Object) -> Option<Health> {
+    if object.is_terminating() {
+        return Some(Waiting("it is being deleted".into()));
+    }
+    let generation = object["metadata"]["generation"].as_i64()?;
+    match object["status"]["observedGeneration"].as_i64()? {
+        observed if observed == generation => None,
+        // Flux's controllers move this only on success, and date each condition instead.
+        _ if let Some(stalled) = current(object, "Stalled", "True").filter(|it| it["observedGeneration"] == generation) => {
+            Some(Failed(describe(stalled)))
+        }
+        _ if let Some(ready) = object.condition("Ready").filter(|it| it["observedGeneration"] == generation) => {
+            Some(Waiting(describe(ready)))
+        }
+        ..=0 => Some(Waiting("no controller has looked at it yet".into())),
+        observed => Some(Waiting(format!("its status is for generation {observed}, not yet for {generation}"))),
+    }
+}
+
+fn in_progress(object: &Object) -> Option<Health> {
+    if let Some(stalled) = current(object, "Stalled", "True") {
+        return Some(Failed(describe(stalled)));
+    }
+    let reconciling = current(object, "Reconciling", "True")?;
+    // During retries it is `Ready` that holds the error.
+    Some(Waiting(describe(current(object, "Ready", "False").unwrap_or(reconciling))))
+}
+
+/// Flux's kinds that no controller reports on.
+fn is_static(object: &Object) -> bool {
+    let is_notification = object.api_version().starts_with("notification.toolkit.fluxcd.io/")
+        && matches!(object.kind(), "Alert" | "Provider")
+        && !matches!(object.reference().version.as_str(), "v1beta1" | "v1beta2");
+    is_notification || (object.is(("source.toolkit.fluxcd.io", "HelmRepository")) && object["spec"]["type"] == "oci")
+}
+
+fn awaited(object: &Object, condition: &Value, status: &str) -> Health {
+    match () {
+        () if is_stale(object, condition) => Waiting(format!("{} is from an older generation", text(&condition["type"]))),
+        () if text(&condition["status"]).eq_ignore_ascii_case(status) => Ready,
+        () => Waiting(describe(condition)),
+    }
+}
+
+fn current<'a>(object: &'a Object, name: &str, status: &str) -> Option<&'a Value> {
+    object.condition(name).filter(|condition| condition["status"] == status && !is_stale(object, condition))
+}
+
+fn is_stale(object: &Object, condition: &Value) -> bool {
+    let generations = condition["observedGeneration"].as_i64().zip(object["metadata"]["generation"].as_i64());
+    generations.is_some_and(|(observed, generation)| observed > 0 && observed < generation)
+}
+
+/// As in `Ready=False (Reason): message`.
+pub fn describe(condition: &Value) -> String {
+    let mut line = format!("{}={}", text(&condition["type"]), text(&condition["status"]));
+    if let Some(reason) = condition["reason"].as_str().filter(|reason| !reason.is_empty()) {
+        line += &format!(" ({reason})");
+    }
+    if let Some(message) = condition["message"].as_str().filter(|message| !message.is_empty()) {
+        line += &format!(": {message}");
+    }
+    line
+}

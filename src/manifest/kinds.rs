@@ -1,0 +1,131 @@
+//! What we know of kinds without asking a cluster.
+
+use super::{Id, Object, array, text};
+
+/// A group and a kind.
+pub type Kind = (&'static str, &'static str);
+
+pub const NAMESPACE: Kind = ("", "Namespace");
+pub const SECRET: Kind = ("", "Secret");
+pub const SERVICE_ACCOUNT: Kind = ("", "ServiceAccount");
+pub const DEPLOYMENT: Kind = ("apps", "Deployment");
+pub const CRD: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition");
+
+const BUILT_IN_GROUPS: [&str; 18] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+];
+
+pub fn is_built_in(id: &Id) -> bool {
+    BUILT_IN_GROUPS.contains(&id.group.as_str())
+}
+
+/// Nothing for a kind that only its cluster knows.
+pub fn is_namespaced(id: &Id) -> Option<bool> {
+    let kind = id.kind.as_str();
+    let cluster_scoped = kind.starts_with("Cluster")
+        || kind.ends_with("Class")
+        || is_api_hook(id)
+        || matches!(
+            kind,
+            "Namespace" | "Node" | "PersistentVolume" | "CustomResourceDefinition" | "CertificateSigningRequest"
+                | "CSIDriver" | "CSINode" | "VolumeAttachment" | "FlowSchema" | "PriorityLevelConfiguration"
+                | "IPAddress" | "ServiceCIDR"
+        );
+    is_built_in(id).then_some(!cluster_scoped)
+}
+
+/// Each stage is applied once the one before it is in place, and deleted in reverse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Definitions,
+    /// Accounts, rights, quotas and configuration, which pods need when they start.
+    Settings,
+    Workloads,
+    Custom,
+    /// Last, since a webhook whose server is not up yet would refuse the rest.
+    Hooks,
+}
+
+pub fn stage(id: &Id) -> Stage {
+    let kind = id.kind.as_str();
+    match () {
+        () if !is_built_in(id) => Stage::Custom,
+        () if is_api_hook(id) => Stage::Hooks,
+        // The API server refuses a binding whose role it cannot find, unless its maker may bind anything.
+        () if id.is(CRD) || kind.ends_with("Role") || kind.ends_with("Class") => Stage::Definitions,
+        () if is_workload(id) => Stage::Workloads,
+        () => Stage::Settings,
+    }
+}
+
+pub fn is_workload(id: &Id) -> bool {
+    matches!(id.group.as_str(), "apps" | "batch") || id.is(("", "Pod")) || id.is(("", "ReplicationController"))
+}
+
+fn is_api_hook(id: &Id) -> bool {
+    matches!(id.group.as_str(), "admissionregistration.k8s.io" | "apiregistration.k8s.io")
+}
+
+/// A CustomResourceDefinition, read for what it defines.
+#[derive(Clone, Copy)]
+pub struct Crd<'a>(pub &'a Object);
+
+impl<'a> Crd<'a> {
+    pub fn group(self) -> &'a str {
+        text(&self.0["spec"]["group"])
+    }
+
+    pub fn kind(self) -> &'a str {
+        text(&self.0["spec"]["names"]["kind"])
+    }
+
+    pub fn plural(self) -> &'a str {
+        text(&self.0["spec"]["names"]["plural"])
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        self.0["spec"]["scope"] != "Cluster"
+    }
+
+    pub fn defines(self, id: &Id) -> bool {
+        self.0.is(CRD) && id.is((self.group(), self.kind()))
+    }
+
+    pub fn versions(self) -> impl Iterator<Item = &'a str> {
+        array(&self.0["spec"]["versions"]).iter().map(|version| text(&version["name"]))
+    }
+
+    pub fn version(self, name: &str) -> Option<&'a serde_json::Value> {
+        array(&self.0["spec"]["versions"]).iter().find(|version| version["name"] == name)
+    }
+
+    pub fn serves(self, name: &str) -> bool {
+        self.version(name).is_some_and(|version| version["served"] == true)
+    }
+
+    pub fn storage_version(self) -> &'a str {
+        self.versions().find(|name| self.version(name).is_some_and(|it| it["storage"] == true)).unwrap_or_default()
+    }
+
+    /// The storage version, unless that is not served.
+    pub fn preferred_version(self) -> &'a str {
+        [self.storage_version()].into_iter().chain(self.versions()).find(|name| self.serves(name)).unwrap_or_default()
+    }
+}

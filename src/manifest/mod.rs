@@ -1,0 +1,14 @@
+//! Kubernetes objects as data: no I/O and no clock.
+
+mod documents;
+pub mod health;
+pub mod kinds;
+mod object;
+pub mod owned;
+mod scalar;
+mod set;
+pub mod yaml;
+
+pub use documents::{Document, Error,  Role, read_documents, read_file};
+pub use object::{Id, Object, Reference, array, digest, text};
+pub use set::ObjectSet;

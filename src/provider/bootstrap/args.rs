@@ -1,0 +1,66 @@
+//! The schema of `flux_bootstrap`.
+
+use crate::{
+    flux::names,
+    provider::{checks, timeouts::Timeouts},
+    release,
+    terraform::{List, Map, Set, attributes, computed, optional},
+};
+
+attributes! {
+    pub(super) struct Args {
+        /// A key of the provider's `clusters`. Default: the provider's `kubernetes`.
+        cluster: String = optional().replaces(),
+        /// Where the controllers run. The Namespace itself is never tracked or deleted.
+        namespace: String = optional().default_to(names::DEFAULT_NAMESPACE).replaces().check(checks::dns_label),
+        /// Create, bare, any missing namespace that an object needs. With `false`, a missing one is an error.
+        create_namespace: bool = optional().default_to(true),
+        /// The release of Flux, as `v2.8.8` or `2.8.8`. Default: the provider's own at creation, which a newer
+        /// provider never moves.
+        version: String = optional().or_computed().check(checks::version),
+        /// Where Flux's manifests come from: a URL or folder laid out like Flux's release page, a `.tar.gz`, or a
+        /// rendered YAML file. Default: Flux's release page.
+        manifests_source: String = optional().check(release::check_source),
+        /// The controllers to install. Default: source-, kustomize-, helm- and notification-controller.
+        components: Set<String> = optional().one_of(&names::COMPONENTS),
+        /// Controllers to install beside `components`.
+        components_extra: Set<String> = optional().one_of(&names::COMPONENTS),
+        /// Where the images are. Default: `ghcr.io/fluxcd`.
+        registry: String = optional().check(checks::registry),
+        /// The name of a Secret with which to pull the images.
+        image_pull_secret: String = optional().check(checks::dns_name),
+        /// The cluster's DNS domain. Default: `cluster.local`.
+        cluster_domain: String = optional().check(checks::dns_name),
+        /// Of the controllers. Default: `info`.
+        log_level: String = optional().one_of(&["debug", "info", "error"]),
+        /// Deny traffic into the namespace, but for metrics and webhooks. Default: `true`.
+        network_policy: bool = optional(),
+        /// Taints that the controllers tolerate, by key.
+        toleration_keys: List<String> = optional(),
+        /// With `false`, Flux reconciles only the objects in its own namespace. Default: `true`.
+        watch_all_namespaces: bool = optional(),
+        /// YAML texts, each of any number of documents, that are applied and removed with Flux. Namespace documents
+        /// are dropped, and an object that names no namespace goes in `namespace`. They are stored in state.
+        manifests: List<String> = optional(),
+        /// What an apply waits for. `controllers` covers `manifests` too. Default: `controllers`.
+        wait: String = optional().one_of(&["controllers", "none"]),
+        /// Take over a Flux, or objects of `manifests`, that another tool made.
+        adopt: bool = optional().default_to(false),
+        /// What a destroy does. It is read from state, so apply a change before you destroy.
+        on_destroy: String = optional().default_to("uninstall").one_of(&["uninstall", "keep_crds", "forget"]),
+        /// Limits on each action, as Go durations.
+        timeouts: Timeouts = optional(),
+        /// The namespace, or `cluster/namespace`.
+        id: String = computed(),
+        /// From `Kind/namespace/name`, or `Kind/name`, to a short digest of the object.
+        objects: Map<String> = computed(),
+        /// From each controller's name to its image.
+        images: Map<String> = computed(),
+        /// The SHA-256 of what `manifests_source` gave. A saved plan does not apply once this has changed.
+        source_sha256: String = computed(),
+    }
+}
+
+/// The arguments that have no bearing on which objects there are.
+pub(super) const BEHAVIOUR: [&str; 5] = ["create_namespace", "wait", "adopt", "on_destroy", "timeouts"];
+pub(super) const COMPUTED: [&str; 4] = ["id", "objects", "images", "source_sha256"];

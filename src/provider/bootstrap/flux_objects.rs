@@ -1,0 +1,121 @@
+//! From the install options and `manifests_source` to the objects of Flux itself.
+
+use super::args::Args;
+use crate::{
+    flux::{self, Options, Version, names},
+    manifest::{self, Document, Role, read_file},
+    release::{self, Manifests},
+    terraform::{Diagnostic, Field},
+};
+
+pub(super) struct FluxObjects {
+    pub documents: Vec<Document>,
+    /// Nothing for a rendered file that does not say.
+    pub version: Option<Version>,
+    pub sha256: String,
+}
+
+pub(super) fn source(args: &Args) -> &str {
+    args.manifests_source.text().unwrap_or(release::RELEASE_PAGE)
+}
+
+/// `installed` is the version to stay on if the configuration names none.
+pub(super) async fn load(args: &Args, installed: Option<&str>) -> Result<FluxObjects, Diagnostic> {
+    let candidates = [args.version.text(), release::version_in_path(source(args)), installed];
+    let version = candidates.into_iter().flatten().find_map(|text| text.parse().ok()).unwrap_or(Version::DEFAULT);
+    let release = release::load(source(args), &version.to_string()).await.map_err(|error| match error {
+        release::Error::NoSuchVersion { .. } => args.version.error("No such version of Flux", error),
+        _ => args.manifests_source.error("Cannot get Flux's manifests", error),
+    })?;
+    let options = options(args, version);
+    let (documents, version) = match &release.manifests {
+        Manifests::Bundle(bundle) => (render(args, bundle, &options)?, Some(options.version)),
+        Manifests::Rendered(bytes) => take_rendered(args, bytes, &options)?,
+    };
+    Ok(FluxObjects { documents, version, sha256: release.sha256 })
+}
+
+fn options(args: &Args, version: Version) -> Options {
+    let defaults = Options::default();
+    let mut components = if args.components.is_set() { args.components.strings().into_iter().collect() } else { defaults.components };
+    components.extend(args.components_extra.strings());
+    Options {
+        namespace: args.namespace.value(),
+        version,
+        components,
+        registry: args.registry.text().map_or(defaults.registry, |it| it.trim_end_matches('/').to_owned()),
+        image_pull_secret: args.image_pull_secret.owned(),
+        cluster_domain: args.cluster_domain.owned().unwrap_or(defaults.cluster_domain),
+        log_level: args.log_level.owned().unwrap_or(defaults.log_level),
+        network_policy: args.network_policy.get().copied().unwrap_or(defaults.network_policy),
+        toleration_keys: args.toleration_keys.strings(),
+        watch_all_namespaces: args.watch_all_namespaces.get().copied().unwrap_or(defaults.watch_all_namespaces),
+    }
+}
+
+fn render(args: &Args, bundle: &flux::Bundle, options: &Options) -> Result<Vec<Document>, Diagnostic> {
+    if options.components.is_empty() {
+        return Err(args.components.error("Nothing to install", "it is empty. Name a controller, or leave it unset."));
+    }
+    flux::render(bundle, options).map_err(|error| match &error {
+        flux::Error::MissingComponent { component, .. } => {
+            let field = if args.components.strings().contains(component) { &args.components } else { &args.components_extra };
+            field.error("This release lacks a component", error)
+        }
+        flux::Error::Manifest(inner) => invalid(args, inner),
+        _ => args.manifests_source.error("Cannot use the archive", error),
+    })
+}
+
+/// A rendered file cannot be rendered again, so each option that is set must be one that it already has.
+fn take_rendered(args: &Args, bytes: &[u8], wanted: &Options) -> Result<(Vec<Document>, Option<Version>), Diagnostic> {
+    let documents = read_file("manifests_source", bytes, Role::Flux).map_err(|error| invalid(args, &error))?;
+    let objects = documents.iter().map(|document| &document.object);
+    let Some((found, version)) = Options::infer(objects.clone()) else {
+        let detail = "the file has none of Flux's controllers. Give the output of `flux install --export`.";
+        return Err(args.manifests_source.error("This is not Flux", detail));
+    };
+    if found.namespace != wanted.namespace {
+        let detail = format!("manifests_source is rendered for {:?}. Set that here, or render it again.", found.namespace);
+        return Err(args.namespace.error("A rendered file cannot honour this argument", detail));
+    }
+    let minor = flux::images(objects).get(names::SOURCE).and_then(|image| Version::minor_of_source_controller(image));
+    let is_that_version = version.as_ref().map_or(minor == Some(wanted.version.minor()), |it| *it == wanted.version);
+    if args.version.is_set() && !is_that_version {
+        return Err(unhonoured(&args.version, version.map_or("another".into(), |it| it.to_string())));
+    }
+    honour(&args.components, &found.components, &wanted.components)?;
+    if !args.components_extra.strings().iter().all(|component| found.has(component)) {
+        return Err(unhonoured(&args.components_extra, format!("{:?}", found.components)));
+    }
+    honour(&args.registry, &found.registry, &wanted.registry)?;
+    honour(&args.image_pull_secret, &found.image_pull_secret.unwrap_or_default(), &args.image_pull_secret.value())?;
+    honour(&args.cluster_domain, &found.cluster_domain, &wanted.cluster_domain)?;
+    honour(&args.log_level, &found.log_level, &wanted.log_level)?;
+    honour(&args.network_policy, &found.network_policy, &wanted.network_policy)?;
+    honour(&args.toleration_keys, &found.toleration_keys, &wanted.toleration_keys)?;
+    honour(&args.watch_all_namespaces, &found.watch_all_namespaces, &wanted.watch_all_namespaces)?;
+    Ok((documents, version))
+}
+
+fn honour<F, T: PartialEq + std::fmt::Debug>(field: &Field<F>, found: &T, wanted: &T) -> Result<(), Diagnostic> {
+    if field.is_set() && found != wanted { Err(unhonoured(field, format!("{found:?}"))) } else { Ok(()) }
+}
+
+fn unhonoured<F>(field: &Field<F>, found: String) -> Diagnostic {
+    let detail = format!(
+        "manifests_source is already rendered, with {found}. Remove this argument, render the file with it, or \
+         point manifests_source at a release."
+    );
+    field.error("A rendered file cannot honour this argument", detail)
+}
+
+/// Points at the attribute that the faulty document came from.
+pub(super) fn invalid(args: &Args, error: &manifest::Error) -> Diagnostic {
+    let mut paths = args.manifests.items().map(Field::path);
+    let path = paths.find(|path| path.to_string() == error.origin.source).unwrap_or(args.manifests_source.path());
+    let diagnostic = Diagnostic::error("Invalid manifest", error);
+    // The CLI would print the lines that it is pointed at.
+    let may_hold_secret = args.manifests.strings().iter().any(|text| text.contains("Secret"));
+    if may_hold_secret { diagnostic } else { diagnostic.at(path) }
+}

@@ -1,0 +1,107 @@
+//! The resource `flux_bootstrap`.
+
+mod args;
+mod desired;
+mod flux_objects;
+mod plan;
+
+use async_trait::async_trait;
+
+use super::{Flux, installation, run, timeouts::Action};
+use crate::{
+    bootstrap::{self, OnDestroy, Record, Standing},
+    terraform::{Call, Change, Diagnostic, Failure, Record as _, Report, Resource, Schema, Stored, Value},
+};
+use args::Args;
+
+pub(super) struct Bootstrap;
+
+#[async_trait]
+impl Resource<Flux> for Bootstrap {
+    fn schema(&self) -> Schema {
+        Schema::of::<Args>(1, "Installs Flux, keeps it as declared, and on destroy removes it without deleting a workload.")
+    }
+
+    fn validate(&self, config: &Value, report: &Report) {
+        let args = Args::read(config);
+        report.check(desired::extras(&args).and_then(|documents| desired::object_set(&args, documents)));
+    }
+
+    async fn read(&self, call: &Call<Flux>, stored: Stored) -> Result<Option<Stored>, Diagnostic> {
+        let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
+        let mut record = installation::record(&stored)?;
+        let exists = run::unless_forgotten(call, op.run(bootstrap::refresh(&op, &mut record)).await)?;
+        Ok((exists == Some(true)).then(|| store(stored.state, &record)))
+    }
+
+    async fn plan(&self, call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
+        plan::plan(call, change).await
+    }
+
+    async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
+        let mut record = installation::record(stored)?;
+        record.has_successor = installation::has_successor(call, stored);
+        if record.has_successor {
+            installation::warn_of_successor(call, &record);
+            stored.private = record.to_bytes();
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
+        let Change { prior, config, planned } = change;
+        let args = Args::read(&config);
+        let mut record = prior.as_ref().map_or(Ok(Record::new(&args.namespace.value())), installation::record)?;
+        let is_same = |prior: &Stored, name| prior.state.get(name) == planned.get(name);
+        // A change to how we destroy, say, needs neither the release nor the cluster.
+        if let Some(prior) = &prior
+            && plan::is_unchanged(prior, &record, &planned)
+            && ["objects", "images", "wait", "adopt"].into_iter().all(|name| is_same(prior, name))
+        {
+            return Ok(store(planned, &record));
+        }
+        let flux = flux_objects::load(&args, planned.get("version").as_str()).await?;
+        if planned.get("source_sha256").as_str() != Some(&flux.sha256) {
+            return Err(args.manifests_source.error("The source has changed since the plan", "plan again.").into());
+        }
+        let desired = desired::build(&args, &flux)?;
+        let op = run::required_operation(call, &planned, if prior.is_some() { Action::Update } else { Action::Create })?;
+        let Err(error) = op.run(bootstrap::install(&op, &desired, &mut record, prior.is_none())).await else {
+            return Ok(store(planned, &record));
+        };
+        let left = match prior {
+            // The old arguments stay, so that the next plan still has the change to finish.
+            Some(Stored { mut state, .. }) => {
+                ["on_destroy", "timeouts"].into_iter().for_each(|name| state.set(name, planned.get(name).clone()));
+                Some(state)
+            }
+            // What a failed create returns is destroyed by the next apply, which must not befall an older Flux.
+            None => (record.standing == Standing::Creating).then_some(planned),
+        };
+        Err(Failure { error: error.into(), left: left.map(|state| store(state, &record).into()) })
+    }
+
+    async fn delete(&self, call: &Call<Flux>, stored: Stored) -> Result<(), Diagnostic> {
+        let record = installation::record(&stored)?;
+        let mode = match Args::read(&stored.state).on_destroy.text() {
+            Some("forget") => return Ok(()),
+            Some("keep_crds") => OnDestroy::KeepCrds,
+            _ => OnDestroy::Uninstall,
+        };
+        let op = run::required_operation(call, &stored.state, Action::Delete)?;
+        let uninstall = async {
+            if record.has_successor || installation::has_successor(call, &stored) {
+                installation::warn_of_successor(call, &record);
+                return Ok(());
+            }
+            bootstrap::uninstall(&op, &record, mode).await
+        };
+        run::unless_forgotten(call, op.run(uninstall).await).map(drop)
+    }
+}
+
+fn store(mut state: Value, record: &Record) -> Stored {
+    state.set("objects", Value::map(record.digests()));
+    state.set("images", Value::map(record.images()));
+    Stored { state, private: record.to_bytes() }
+}

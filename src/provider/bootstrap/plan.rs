@@ -1,0 +1,72 @@
+//! The plan of `flux_bootstrap`: one digest for each object, so that it names what changes and no more.
+
+use super::{
+    args::{Args, BEHAVIOUR, COMPUTED},
+    desired, flux_objects,
+};
+use crate::{
+    bootstrap::{Record, Standing},
+    provider::{Flux, installation, run},
+    release,
+    terraform::{Call, Change, Diagnostic, Record as _, Stored, Value},
+};
+
+pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
+    let Change { prior, config, mut planned } = change;
+    let args = Args::read(&config);
+    call.provider.target(&args.cluster)?;
+    planned.set("id", run::id(&args.cluster, &[&args.namespace]));
+    if let (None, Some(id)) = (&prior, planned.get("id").as_str()) {
+        installation::note_planned_install(call, id);
+    }
+    if !shaping(&config).all(|(_, value)| value.is_wholly_known()) {
+        ["objects", "images", "source_sha256"].into_iter().for_each(|name| planned.set(name, Value::Unknown));
+        if config.get("version").is_null() && (prior.is_none() || args.manifests_source.was_written()) {
+            planned.set("version", Value::Unknown);
+        }
+        return Ok(planned);
+    }
+    let record = prior.as_ref().map(installation::record).transpose()?;
+    let unchanged = prior.as_ref().zip(record.as_ref()).filter(|(prior, record)| is_unchanged(prior, record, &planned));
+    if let Some((_, record)) = unchanged
+        && release::is_immutable(flux_objects::source(&args))
+        && record.rendered_by == env!("CARGO_PKG_VERSION")
+        && record.digests() == record.applied_digests()
+    {
+        return Ok(planned);
+    }
+    let flux = match flux_objects::load(&args, installed_version(prior.as_ref())).await {
+        Ok(flux) => flux,
+        // A destroy begins with an ordinary plan, and must not depend on the release.
+        Err(error) if let Some((_, record)) = unchanged => {
+            let detail = format!("{}\n\nThe plan compares the cluster with the last apply instead.", error.detail);
+            call.report.add(Diagnostic { is_error: false, detail, ..error });
+            planned.set("objects", Value::map(record.applied_digests()));
+            return Ok(planned);
+        }
+        Err(error) => return Err(error),
+    };
+    let desired = desired::build(&args, &flux)?;
+    if config.get("version").is_null() {
+        planned.set("version", flux.version.map(|version| version.to_string()));
+    }
+    planned.set("objects", Value::map(desired.digests()));
+    planned.set("images", Value::map(desired.images()));
+    planned.set("source_sha256", flux.sha256);
+    Ok(planned)
+}
+
+pub(super) fn installed_version(prior: Option<&Stored>) -> Option<&str> {
+    prior?.state.get("version").as_str()
+}
+
+/// Whether the same objects are asked for as in the last apply, and that apply finished.
+pub(super) fn is_unchanged(prior: &Stored, record: &Record, planned: &Value) -> bool {
+    record.standing == Standing::Complete && shaping(&prior.state).eq(shaping(planned))
+}
+
+/// The arguments that decide which objects there are.
+fn shaping(resource: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let entries = if let Value::Map(entries) = resource { Some(entries) } else { None };
+    entries.into_iter().flatten().filter(|(name, _)| !BEHAVIOUR.iter().chain(&COMPUTED).any(|other| other == name))
+}

@@ -1,0 +1,94 @@
+//! Checks that several schemas share. Each postpones itself while a value is unknown.
+
+use std::{sync::LazyLock, time::Duration};
+
+use regex::Regex;
+
+use crate::{
+    flux::Version,
+    terraform::{Diagnostic, Field, Report},
+};
+
+/// Looks up an environment variable; an empty one is unset.
+pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(super) fn conflict<A, B>(one: &Field<A>, other: &Field<B>, report: &Report) {
+    if one.is_set() && other.is_set() {
+        report.add(one.error("Conflicting arguments", format!("it cannot be set together with {}. Keep one.", other.path())));
+    }
+}
+
+pub(super) fn needs<A, B>(one: &Field<A>, other: &Field<B>, report: &Report) {
+    if one.is_set() && other.is_unset() {
+        report.add(one.error("Missing argument", format!("it needs {}. Set both, or neither.", other.path())));
+    }
+}
+
+pub(super) fn flag(field: &Field<bool>, variable: &str, variables: Variables) -> Result<bool, Diagnostic> {
+    match (field.get(), variables(variable).map(|value| value.to_lowercase()).as_deref()) {
+        (Some(given), _) => Ok(*given),
+        (None, Some("1" | "t" | "true")) => Ok(true),
+        (None, Some("0" | "f" | "false") | None) => Ok(false),
+        (None, Some(_)) => Err(Diagnostic::error(format!("Invalid {variable}"), "Set it to true or false.")),
+    }
+}
+
+pub(super) fn dns_label(name: &str) -> Result<(), String> {
+    (is_label(name) && name.len() <= 63).then_some(()).ok_or_else(|| {
+        format!("{name:?} is not a valid name. Use up to 63 lower-case letters, digits and inner dashes.")
+    })
+}
+
+pub(super) fn dns_name(name: &str) -> Result<(), String> {
+    (name.split('.').all(is_label) && name.len() <= 253).then_some(()).ok_or_else(|| {
+        // Not quoted: people put the secret itself where its name belongs.
+        "this is not a valid name. Use lower-case letters, digits, and inner dashes and dots.".into()
+    })
+}
+
+fn is_label(part: &str) -> bool {
+    let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
+    !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part
+}
+
+pub(super) fn version(text: &str) -> Result<(), String> {
+    text.parse::<Version>().map(drop)
+}
+
+pub(super) fn registry(text: &str) -> Result<(), String> {
+    (!text.contains("://") && !text.contains(['@', ' ']))
+        .then_some(())
+        .ok_or_else(|| "give a host and path such as ghcr.io/fluxcd, with no scheme or credentials.".into())
+}
+
+pub(super) fn duration(text: &str) -> Result<(), String> {
+    parse_duration(text).map(drop).ok_or_else(|| format!("{text:?} is not a positive duration. Write one as 90s, 10m or 1h30m."))
+}
+
+/// As Go writes them, in the units that Flux accepts.
+pub(super) fn parse_duration(text: &str) -> Option<Duration> {
+    static PART: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)").expect("it is valid"));
+    let (mut seconds, mut matched) = (0.0, 0);
+    for (part, [number, unit]) in PART.captures_iter(text).map(|captures| captures.extract()) {
+        let unit = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)].into_iter().find(|it| it.0 == unit)?.1;
+        seconds += number.parse::<f64>().ok()? * unit;
+        matched += part.len();
+    }
+    // Go's own limit, which also keeps deadlines from overflowing.
+    (matched == text.len() && seconds > 0.0 && seconds < 9e9).then(|| Duration::from_secs_f64(seconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_go_reads_them() {
+        for (text, milliseconds) in [("1h30m", 5_400_000), ("1.5m", 90_000), ("10m0s", 600_000), ("250ms", 250)] {
+            assert_eq!(parse_duration(text), Some(Duration::from_millis(milliseconds)), "{text}");
+        }
+        for text in ["", "10", "5 m", "-1m", "0s", "1d", "99999999999999999999h"] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! How to reach one cluster: the arguments, their variables, and their conflicts.
+
+use super::checks::{self, Variables, conflict, needs};
+use crate::{
+    cluster::{Exec, Settings},
+    home,
+    terraform::{Diagnostic, Field, List, Map, Record, Report, Value, attributes, optional, required},
+};
+
+attributes! {
+    pub(super) struct KubernetesArgs {
+        /// The API server's address; `https://` is assumed. Variable: `KUBE_HOST`.
+        host: String = optional(),
+        /// A bearer token. Variable: `KUBE_TOKEN`.
+        token: String = optional().sensitive(),
+        /// For basic authentication. Variable: `KUBE_USER`.
+        username: String = optional(),
+        /// For basic authentication. Variable: `KUBE_PASSWORD`.
+        password: String = optional().sensitive(),
+        /// Do not verify the server's certificate. Variable: `KUBE_INSECURE`.
+        insecure: bool = optional(),
+        /// In PEM. Variable: `KUBE_CLIENT_CERT_DATA`.
+        client_certificate: String = optional(),
+        /// In PEM. Variable: `KUBE_CLIENT_KEY_DATA`.
+        client_key: String = optional().sensitive(),
+        /// The certificates to trust, in PEM. Variable: `KUBE_CLUSTER_CA_CERT_DATA`.
+        cluster_ca_certificate: String = optional(),
+        /// The name that the server's certificate must have, if not the host's. Variable: `KUBE_TLS_SERVER_NAME`.
+        tls_server_name: String = optional(),
+        /// A kubeconfig file. Variable: `KUBE_CONFIG_PATH`.
+        config_path: String = optional(),
+        /// Kubeconfig files to merge; the first to define something wins. Variable: `KUBE_CONFIG_PATHS`.
+        config_paths: List<String> = optional(),
+        /// The kubeconfig's context, if not its current one. Variable: `KUBE_CTX`.
+        config_context: String = optional(),
+        /// The kubeconfig's user, if not the context's. Variable: `KUBE_CTX_AUTH_INFO`.
+        config_context_auth_info: String = optional(),
+        /// The kubeconfig's cluster, if not the context's. Variable: `KUBE_CTX_CLUSTER`.
+        config_context_cluster: String = optional(),
+        /// An `http://`, `https://` or `socks5://` proxy. Without it, `HTTPS_PROXY` and `NO_PROXY` apply. Variable:
+        /// `KUBE_PROXY_URL`.
+        proxy_url: String = optional().sensitive(),
+        /// A credential plugin. It is run when first needed, and again when its token expires or is refused.
+        exec: ExecArgs = optional(),
+    }
+}
+
+attributes! {
+    pub(super) struct ExecArgs {
+        /// Such as `client.authentication.k8s.io/v1beta1`.
+        api_version: String = required(),
+        /// The program.
+        command: String = required(),
+        /// Its arguments.
+        args: List<String> = optional(),
+        /// Variables to add to its environment.
+        env: Map<String> = optional().sensitive(),
+    }
+}
+
+/// Nothing while any part is unknown: the rest might lead to some other cluster.
+pub(super) fn default_settings(args: &Field<KubernetesArgs>, variables: Variables) -> Result<Option<Settings>, Diagnostic> {
+    if !args.is_wholly_known() {
+        return Ok(None);
+    }
+    let unset = KubernetesArgs::read(&Value::Null);
+    let given = args.get().unwrap_or(&unset);
+    // `host = ""` is what a module passes for a cluster that is not there. It must not mean the runner's own.
+    let may_use_pod = !given.host.was_written() && !given.config_path.was_written();
+    let insecure = checks::flag(&given.insecure, "KUBE_INSECURE", variables)?;
+    Ok(Some(Settings { may_use_pod, insecure, ..given.settings(variables) }))
+}
+
+pub(super) fn named_settings(args: &Field<KubernetesArgs>) -> Option<Settings> {
+    args.is_wholly_known().then(|| args.get().map(|args| args.settings(&|_| None)).unwrap_or_default())
+}
+
+impl KubernetesArgs {
+    pub(super) fn validate(&self, report: &Report) {
+        conflict(&self.config_path, &self.config_paths, report);
+        conflict(&self.token, &self.exec, report);
+        conflict(&self.token, &self.username, report);
+        conflict(&self.username, &self.exec, report);
+        if self.insecure.is_true() {
+            conflict(&self.insecure, &self.cluster_ca_certificate, report);
+        }
+        needs(&self.password, &self.username, report);
+    }
+
+    /// Variables fill gaps, but never redirect what the configuration chose: a kubeconfig in the environment does
+    /// not lend its credentials to a `host`, and `KUBE_HOST` does not get those of a `config_path`.
+    fn settings(&self, variables: Variables) -> Settings {
+        let mut paths: Vec<_> = self.config_path.owned().into_iter().chain(self.config_paths.strings()).collect();
+        let has_kubeconfig = !paths.is_empty();
+        let has_user = self.token.is_set() || self.username.is_set() || self.exec.is_set();
+        let direct = |field: &Field<String>, name| field.owned().or(variables(name).filter(|_| !has_kubeconfig));
+        let user = |field: &Field<String>, name| field.owned().or(direct(field, name).filter(|_| !has_user));
+        let context = |field: &Field<String>, name| field.owned().or(variables(name).filter(|_| !self.host.is_set()));
+        if !has_kubeconfig && !self.host.is_set() {
+            let list = variables("KUBE_CONFIG_PATHS").unwrap_or_default();
+            let listed = std::env::split_paths(&list).map(|path| path.display().to_string());
+            paths = variables("KUBE_CONFIG_PATH").map_or_else(|| listed.filter(|it| !it.is_empty()).collect(), |it| vec![it]);
+        }
+        Settings {
+            host: direct(&self.host, "KUBE_HOST"),
+            insecure: self.insecure.is_true(),
+            cluster_ca_certificate: direct(&self.cluster_ca_certificate, "KUBE_CLUSTER_CA_CERT_DATA"),
+            tls_server_name: direct(&self.tls_server_name, "KUBE_TLS_SERVER_NAME"),
+            proxy_url: self.proxy_url.owned().or(variables("KUBE_PROXY_URL")),
+            token: user(&self.token, "KUBE_TOKEN"),
+            username: user(&self.username, "KUBE_USER"),
+            password: direct(&self.password, "KUBE_PASSWORD"),
+            client_certificate: direct(&self.client_certificate, "KUBE_CLIENT_CERT_DATA"),
+            client_key: direct(&self.client_key, "KUBE_CLIENT_KEY_DATA"),
+            exec: self.exec.get().map(|exec| Exec {
+                api_version: exec.api_version.value(),
+                command: exec.command.value(),
+                args: exec.args.items().filter_map(Field::owned).collect(),
+                env: exec.env.to_map().into_iter().collect(),
+            }),
+            config_paths: paths.iter().map(|path| home::expand(path)).collect(),
+            context: context(&self.config_context, "KUBE_CTX"),
+            context_user: context(&self.config_context_auth_info, "KUBE_CTX_AUTH_INFO"),
+            context_cluster: context(&self.config_context_cluster, "KUBE_CTX_CLUSTER"),
+            may_use_pod: false,
+        }
+    }
+}

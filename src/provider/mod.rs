@@ -1,0 +1,111 @@
+//! The provider and its resources: schemas, arguments into typed values, state, and errors into diagnostics.
+
+mod bootstrap;
+mod checks;
+mod installation;
+mod kubernetes;
+mod run;
+mod timeouts;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    env,
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use crate::{
+    cluster::{self, Cluster, Settings},
+    terraform::{Diagnostic, Field, Map, Provider, Record, Report, Resource, Schema, Value, attributes, optional},
+};
+use kubernetes::KubernetesArgs;
+
+attributes! {
+    struct Args {
+        /// The default cluster. What is unset here is read from the `KUBE_*` variables.
+        kubernetes: KubernetesArgs = optional(),
+        /// More clusters, by the name that a resource's `cluster` gives. Each is shaped like `kubernetes`, reads no
+        /// variables, and is connected to only when a resource uses it.
+        clusters: Map<KubernetesArgs> = optional(),
+        /// Treat a cluster that cannot be reached as gone, and drop its resources from state. Also set by
+        /// `FLUX_FORGET_UNREACHABLE=true`.
+        forget_unreachable: bool = optional(),
+    }
+}
+
+pub struct Flux {
+    default_cluster: Target,
+    /// Nothing while the whole map is unknown.
+    clusters: Option<BTreeMap<String, Target>>,
+    forget_unreachable: bool,
+    /// The places, by resource ID, in which this run plans a new installation.
+    planned_installs: Mutex<HashSet<String>>,
+}
+
+/// A cluster that is connected to when first used.
+struct Target {
+    /// Nothing while any of them is unknown.
+    settings: Option<Settings>,
+    cluster: OnceLock<Result<Arc<Cluster>, cluster::Error>>,
+}
+
+impl Provider for Flux {
+    fn schema() -> Schema {
+        Schema::of::<Args>(0, "Installs Flux on Kubernetes, and removes it without losing a workload or hanging a namespace.")
+    }
+
+    fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)> {
+        vec![("flux_bootstrap", Box::new(bootstrap::Bootstrap))]
+    }
+
+    fn validate(config: &Value, report: &Report) {
+        let args = Args::read(config);
+        let named = args.clusters.entries().map(|(_, cluster)| cluster);
+        args.kubernetes.get().into_iter().chain(named).for_each(|cluster| cluster.validate(report));
+    }
+
+    fn configure(config: &Value) -> Result<Self, Diagnostic> {
+        let args = Args::read(config);
+        let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
+        let named = args.clusters.get().into_iter().flatten();
+        let named = named.map(|(name, cluster)| (name.clone(), Target::new(kubernetes::named_settings(cluster))));
+        Ok(Self {
+            default_cluster: Target::new(kubernetes::default_settings(&args.kubernetes, &variable)?),
+            clusters: (args.clusters.is_set() || args.clusters.is_unset()).then(|| named.collect()),
+            forget_unreachable: checks::flag(&args.forget_unreachable, "FLUX_FORGET_UNREACHABLE", &variable)?,
+            planned_installs: Mutex::default(),
+        })
+    }
+}
+
+impl Flux {
+    /// Nothing while its settings are unknown, as when the same apply makes the cluster.
+    fn cluster(&self, name: &Field<String>) -> Result<Option<Arc<Cluster>>, Diagnostic> {
+        self.target(name)?.map_or(Ok(None), Target::connect)
+    }
+
+    fn target(&self, name: &Field<String>) -> Result<Option<&Target>, Diagnostic> {
+        if name.is_unset() {
+            return Ok(Some(&self.default_cluster));
+        }
+        let Some((key, clusters)) = name.text().zip(self.clusters.as_ref()) else { return Ok(None) };
+        clusters.get(key).map(Some).ok_or_else(|| {
+            let detail = format!(
+                "the provider's clusters has no {key:?}, only {:?}. A cluster's entry must stay until its resources \
+                 are destroyed, so to retire one, remove its resources in one apply and its entry in the next.",
+                clusters.keys()
+            );
+            name.error("Unknown cluster", detail)
+        })
+    }
+}
+
+impl Target {
+    fn new(settings: Option<Settings>) -> Self {
+        Self { settings, cluster: OnceLock::new() }
+    }
+
+    fn connect(&self) -> Result<Option<Arc<Cluster>>, Diagnostic> {
+        let Some(settings) = &self.settings else { return Ok(None) };
+        Ok(Some(self.cluster.get_or_init(|| Cluster::new(settings).map(Arc::new)).clone()?))
+    }
+}

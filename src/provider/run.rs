@@ -1,0 +1,85 @@
+//! From a call to an operation on its cluster, and from that operation's errors to diagnostics.
+
+use super::{
+    Flux,
+    timeouts::{Action, Timeouts, timeout},
+};
+use crate::{
+    cluster,
+    operation::{self, Notice, Operation},
+    terraform::{Call, Diagnostic, Field, Record, Value, attributes, optional},
+};
+
+attributes! {
+    /// What every resource has.
+    pub(super) struct Common {
+        cluster: String = optional(),
+        timeouts: Timeouts = optional(),
+    }
+}
+
+/// Nothing while the cluster's settings are unknown, and then no connection is made.
+pub(super) fn operation(call: &Call<Flux>, resource: &Value, action: Action) -> Result<Option<Operation>, Diagnostic> {
+    let Common { cluster, timeouts } = Common::read(resource);
+    let report = call.report.clone();
+    let warn = move |Notice { summary, detail }| report.add(Diagnostic::warning(summary, detail));
+    let timeout = timeout(&timeouts, action);
+    Ok(call.provider.cluster(&cluster)?.map(|cluster| Operation::new(cluster, timeout, call.stop.clone(), warn)))
+}
+
+/// For an apply or an import.
+pub(super) fn required_operation(call: &Call<Flux>, resource: &Value, action: Action) -> Result<Operation, Diagnostic> {
+    operation(call, resource, action)?.ok_or_else(|| {
+        let detail = "The provider's settings depend on something that does not exist yet. Apply that first.";
+        Diagnostic::error("The cluster is not known", detail)
+    })
+}
+
+/// For a refresh or a delete: nothing if the cluster is unreachable and the user has said that this means gone.
+pub(super) fn unless_forgotten<T>(call: &Call<Flux>, result: Result<T, operation::Error>) -> Result<Option<T>, Diagnostic> {
+    match result {
+        Err(error) if error.is_unreachable() && call.provider.forget_unreachable => {
+            let detail = format!("{error}\n\nforget_unreachable is set, so the resource is dropped from state.");
+            call.report.add(Diagnostic::warning("Forgetting an unreachable cluster", detail));
+            Ok(None)
+        }
+        Err(error) if error.is_unreachable() => {
+            let detail = format!("{error}\n\nIf the cluster is gone for good, run again with FLUX_FORGET_UNREACHABLE=true.");
+            Err(Diagnostic { detail, ..error.into() })
+        }
+        result => Ok(Some(result?)),
+    }
+}
+
+/// `cluster/rest` on a named cluster. Import IDs have the same form.
+pub(super) fn id(cluster: &Field<String>, rest: &[&Field<String>]) -> Value {
+    if !cluster.is_wholly_known() || !rest.iter().all(|part| part.is_wholly_known()) {
+        return Value::Unknown;
+    }
+    [cluster].iter().chain(rest).filter_map(|part| part.text()).collect::<Vec<_>>().join("/").into()
+}
+
+impl From<operation::Error> for Diagnostic {
+    fn from(error: operation::Error) -> Self {
+        match error {
+            operation::Error::Cluster(error) => error.into(),
+            operation::Error::Stopped(Notice { summary, detail }) => Self::error(summary, detail),
+        }
+    }
+}
+
+impl From<cluster::Error> for Diagnostic {
+    fn from(error: cluster::Error) -> Self {
+        use cluster::Error::*;
+        let summary = match &error {
+            Settings(_) => "The cluster's settings cannot be used",
+            SignIn(_) | Refused { code: 401, .. } => "Cannot sign in to the cluster",
+            Unreachable { .. } => "The cluster is unreachable",
+            Tls { .. } => "Cannot make a secure connection to the cluster",
+            Refused { code: 403, .. } => "Permission denied",
+            Refused { .. } | Garbled { .. } => "A request to the cluster failed",
+            NotServed { .. } => "Unknown kind",
+        };
+        Self::error(summary, error)
+    }
+}

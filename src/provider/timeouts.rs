@@ -1,0 +1,42 @@
+//! The `timeouts` argument of every resource.
+
+use std::time::Duration;
+
+use super::checks;
+use crate::{
+    operation::Timeout,
+    terraform::{Field, attributes, optional},
+};
+
+attributes! {
+    pub(super) struct Timeouts {
+        /// Default: `15m`.
+        create: String = optional().check(checks::duration),
+        /// Default: `5m`.
+        read: String = optional().check(checks::duration),
+        /// Default: `15m`.
+        update: String = optional().check(checks::duration),
+        /// Default: `15m`.
+        delete: String = optional().check(checks::duration),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Action {
+    Create,
+    Read,
+    Update,
+    Delete,
+}
+
+pub(super) fn timeout(timeouts: &Field<Timeouts>, action: Action) -> Timeout {
+    let given = timeouts.get();
+    let (field, minutes, setting) = match action {
+        Action::Create => (given.map(|it| &it.create), 15, "timeouts.create"),
+        Action::Read => (given.map(|it| &it.read), 5, "timeouts.read"),
+        Action::Update => (given.map(|it| &it.update), 15, "timeouts.update"),
+        Action::Delete => (given.map(|it| &it.delete), 15, "timeouts.delete"),
+    };
+    let limit = field.and_then(Field::text).and_then(checks::parse_duration).unwrap_or(Duration::from_mins(minutes));
+    Timeout { limit, setting }
+}

@@ -1,0 +1,41 @@
+//! Verified downloads on disk. An entry is its own checksum and then its bytes, and is put in place by one rename,
+//! so parallel runs need no lock and a damaged entry reads as a missing one.
+
+use std::{env, fs, io, io::Write, path::PathBuf};
+
+use super::sha256;
+
+pub(super) struct Entry {
+    folder: PathBuf,
+    name: String,
+}
+
+impl Entry {
+    /// Nothing where there is no folder to cache in.
+    pub(super) fn for_address(address: &str) -> Option<Self> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let shared = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let folder = variable("FLUX_CACHE_DIR").or_else(|| Some(shared()?.join(env!("CARGO_PKG_NAME"))))?;
+        Some(Self { folder: folder.join("releases"), name: sha256(address.as_bytes()) })
+    }
+
+    pub(super) fn read(&self) -> Option<Vec<u8>> {
+        let stored = fs::read(self.folder.join(&self.name)).ok()?;
+        let (checksum, bytes) = stored.split_at_checked(64)?;
+        (sha256(bytes).as_bytes() == checksum).then(|| bytes.to_vec())
+    }
+
+    /// A read-only home folder costs only speed.
+    pub(super) fn write(&self, bytes: &[u8]) {
+        let write = || -> io::Result<()> {
+            fs::create_dir_all(&self.folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+            file.write_all(&[sha256(bytes).as_bytes(), bytes].concat())?;
+            file.persist(self.folder.join(&self.name))?;
+            Ok(())
+        };
+        if let Err(error) = write() {
+            log::warn!("cannot cache the release in {}: {error}", self.folder.display());
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A file or folder, on disk or on the web.
+
+use std::{
+    fmt, fs,
+    io::{self, Read},
+    path::PathBuf,
+    time::Duration,
+};
+
+use url::Url;
+
+use super::Error;
+use crate::{home, words::causes};
+
+pub(super) const LARGEST_DOWNLOAD: u64 = 32 << 20;
+const ATTEMPTS: u32 = 3;
+
+pub(super) enum Location {
+    Disk(PathBuf),
+    Web(Url),
+}
+
+impl Location {
+    pub(super) fn parse(source: &str) -> Result<Self, Error> {
+        let invalid = |problem: &str| Err(Error::Source(problem.to_owned()));
+        if source.contains('\n') {
+            return invalid("this is text, not a place. Give a path or a URL, or put the YAML in manifests.");
+        }
+        if !source.contains("://") {
+            return Ok(Self::Disk(home::expand(source)));
+        }
+        match Url::parse(source) {
+            Ok(url) if url.password().is_some() || !url.username().is_empty() => {
+                invalid("credentials in the URL would be stored in state. Download the release, and give its path.")
+            }
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self::Web(url)),
+            Ok(url) if url.scheme() == "file" && let Ok(path) = url.to_file_path() => Ok(Self::Disk(path)),
+            _ => invalid("this URL cannot be used. Give an https:// URL or a path."),
+        }
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        matches!(self, Self::Web(_))
+    }
+
+    pub(super) fn is_release_page(&self) -> bool {
+        match self {
+            Self::Disk(path) => path.is_dir(),
+            Self::Web(_) => !self.ends_in(&[".tar.gz", ".tgz", ".yaml", ".yml", ".json"]),
+        }
+    }
+
+    pub(super) fn is_named_as_archive(&self) -> bool {
+        self.ends_in(&[".tar.gz", ".tgz"])
+    }
+
+    fn ends_in(&self, endings: &[&str]) -> bool {
+        let name = self.to_string().to_lowercase();
+        endings.iter().any(|ending| name.ends_with(ending))
+    }
+
+    pub(super) fn join(&self, parts: &[&str]) -> Self {
+        match self {
+            Self::Disk(path) => Self::Disk(parts.iter().fold(path.clone(), |path, part| path.join(part))),
+            Self::Web(base) => {
+                let mut url = base.clone();
+                url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), parts.join("/")));
+                Self::Web(url)
+            }
+        }
+    }
+
+    pub(super) async fn read(&self) -> Result<Vec<u8>, Error> {
+        let bytes = match self {
+            Self::Disk(path) => {
+                let mut bytes = Vec::new();
+                match fs::File::open(path).and_then(|file| file.take(LARGEST_DOWNLOAD + 1).read_to_end(&mut bytes)) {
+                    Ok(_) => bytes,
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::NotFound(self.to_string())),
+                    Err(error) => return Err(self.unavailable(&error)),
+                }
+            }
+            Self::Web(url) => self.download(url).await?,
+        };
+        if bytes.len() as u64 > LARGEST_DOWNLOAD {
+            return Err(Error::TooLarge { location: self.to_string(), limit_mib: LARGEST_DOWNLOAD >> 20 });
+        }
+        Ok(bytes)
+    }
+
+    async fn download(&self, url: &Url) -> Result<Vec<u8>, Error> {
+        log::info!("downloading {self}");
+        let mut attempt = 1;
+        loop {
+            let error = match get(url).await {
+                Ok(bytes) => return Ok(bytes),
+                Err(error) => error.without_url(),
+            };
+            match error.status().map(|status| status.as_u16()) {
+                Some(404) => return Err(Error::NotFound(self.to_string())),
+                None | Some(429 | 500..) if attempt < ATTEMPTS => log::warn!("trying {self} again: {error}"),
+                _ => return Err(self.unavailable(&error)),
+            }
+            tokio::time::sleep(Duration::from_millis(300) * attempt).await;
+            attempt += 1;
+        }
+    }
+
+    fn unavailable(&self, error: &dyn std::error::Error) -> Error {
+        Error::Unavailable { location: self.to_string(), cause: causes(error) }
+    }
+}
+
+/// Stops reading just past the limit.
+async fn get(url: &Url) -> reqwest::Result<Vec<u8>> {
+    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(8)).timeout(Duration::from_secs(60));
+    let mut response = client.build()?.get(url.clone()).send().await?.error_for_status()?;
+    let mut bytes = Vec::new();
+    while bytes.len() as u64 <= LARGEST_DOWNLOAD
+        && let Some(chunk) = response.chunk().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+/// Without the query, which in a signed URL is a credential.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Disk(path) => path.display().fmt(f),
+            Self::Web(url) => f.write_str(&url[..url::Position::AfterPath]),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Gets Flux's manifests from wherever `manifests_source` points, verified and within limits.
+
+mod archive;
+mod cache;
+mod location;
+
+use std::collections::BTreeMap;
+
+use sha2::{Digest, Sha256};
+
+use location::Location;
+
+pub const RELEASE_PAGE: &str = "https://github.com/fluxcd/flux2/releases";
+const ARCHIVE: &str = "manifests.tar.gz";
+/// The one file of Flux's OCI artifact, and of an archive of a bootstrapped repository.
+const RENDERED_FILE: &str = "gotk-components.yaml";
+
+pub enum Manifests {
+    /// The files of a release, to be rendered.
+    Bundle(BTreeMap<String, Vec<u8>>),
+    /// YAML to take as it stands.
+    Rendered(Vec<u8>),
+}
+
+pub struct Release {
+    pub manifests: Manifests,
+    /// Of the bytes as fetched.
+    pub sha256: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Source(String),
+    #[error("{0} does not exist. Check the path.")]
+    NotFound(String),
+    #[error("there is no Flux {version} at {base}: {missing} does not exist. Check version, and that the source has it.")]
+    NoSuchVersion { version: String, base: String, missing: String },
+    #[error("cannot read {location}: {cause}. Check the address and the network, or point at a local copy.")]
+    Unavailable { location: String, cause: String },
+    #[error("{0} has no line for {ARCHIVE}. Copy that file from the release again.")]
+    NoChecksum(String),
+    #[error("{location} has the checksum {found}, but its release says {expected}. Copy the release again.")]
+    Checksum { location: String, expected: String, found: String },
+    #[error("{location} is larger than {limit_mib} MiB. Flux's manifests are under 2 MiB, so check the source.")]
+    TooLarge { location: String, limit_mib: u64 },
+    #[error("cannot unpack {location}: {cause}. Use the {ARCHIVE} of a Flux release.")]
+    Archive { location: String, cause: String },
+}
+
+/// `version` has its `v`, and matters only for a source that is laid out like the release page.
+pub async fn load(source: &str, version: &str) -> Result<Release, Error> {
+    let location = Location::parse(source)?;
+    let bytes = if location.is_release_page() { verified(&location, version).await? } else { location.read().await? };
+    let sha256 = sha256(&bytes);
+    if !archive::is_gzip(&bytes) && !location.is_named_as_archive() && !location.is_release_page() {
+        return Ok(Release { manifests: Manifests::Rendered(bytes), sha256 });
+    }
+    let mut files = archive::unpack(&bytes, &location.to_string())?;
+    let manifests = files.remove(RENDERED_FILE).map_or(Manifests::Bundle(files), Manifests::Rendered);
+    Ok(Release { manifests, sha256 })
+}
+
+/// Refuses what could never be loaded, with no I/O.
+pub fn check_source(source: &str) -> Result<(), String> {
+    Location::parse(source).map(drop).map_err(|error| error.to_string())
+}
+
+/// Whether the source gives the same bytes for a version for ever.
+pub fn is_immutable(source: &str) -> bool {
+    Location::parse(source).is_ok_and(|location| location.is_remote() && location.is_release_page())
+}
+
+/// The version in a path such as `download/v2.8.8/manifests.tar.gz`.
+pub fn version_in_path(source: &str) -> Option<&str> {
+    source.strip_suffix(ARCHIVE)?.rsplit(['/', '\\']).nth(1)
+}
+
+async fn verified(base: &Location, version: &str) -> Result<Vec<u8>, Error> {
+    let archive = base.join(&["download", version, ARCHIVE]);
+    let entry = base.is_remote().then(|| cache::Entry::for_address(&archive.to_string())).flatten();
+    if let Some(bytes) = entry.as_ref().and_then(cache::Entry::read) {
+        return Ok(bytes);
+    }
+    let checksums = base.join(&["download", version, &format!("flux_{}_checksums.txt", version.trim_start_matches('v'))]);
+    let (listing, bytes) = futures::try_join!(checksums.read(), archive.read()).map_err(|error| match error {
+        Error::NotFound(missing) => Error::NoSuchVersion { version: version.into(), base: base.to_string(), missing },
+        other => other,
+    })?;
+    let expected = listed_checksum(&String::from_utf8_lossy(&listing)).ok_or(Error::NoChecksum(checksums.to_string()))?;
+    let found = sha256(&bytes);
+    if found != expected {
+        return Err(Error::Checksum { location: archive.to_string(), expected, found });
+    }
+    if let Some(entry) = entry {
+        entry.write(&bytes);
+    }
+    Ok(bytes)
+}
+
+fn listed_checksum(listing: &str) -> Option<String> {
+    listing.trim_start_matches('\u{feff}').lines().find_map(|line| {
+        let (sum, name) = line.trim().split_once(char::is_whitespace)?;
+        (name.trim_start().trim_start_matches('*') == ARCHIVE).then(|| sum.to_lowercase())
+    })
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}

@@ -1,0 +1,44 @@
+//! Copies the running program to where `init` finds it, with no CLI configuration.
+
+use std::{
+    env::{self, consts},
+    error::Error,
+    fs,
+    path::PathBuf,
+};
+
+use crate::{NAME, SOURCE_ADDRESS, VERSION};
+
+pub fn run(mirror: Option<&str>) -> Result<(), Box<dyn Error>> {
+    let mirror = mirror.map(PathBuf::from).or_else(local_mirror).ok_or("There is no home folder. Name a folder.")?;
+    let folder = mirror.join(SOURCE_ADDRESS).join(VERSION).join(platform());
+    let target = folder.join(format!("{NAME}_v{VERSION}{}", consts::EXE_SUFFIX));
+    let copy = || -> std::io::Result<()> {
+        fs::create_dir_all(&folder)?;
+        // By a rename, since the old copy may be running, or may be this very program.
+        let staged = tempfile::NamedTempFile::new_in(&folder)?.into_temp_path();
+        fs::copy(env::current_exe()?, &staged)?;
+        Ok(staged.persist(&target)?)
+    };
+    copy().map_err(|error| format!("Cannot write {}: {error}", target.display()))?;
+    println!("Installed {}\nUse it with source = \"{SOURCE_ADDRESS}\", and run init.", target.display());
+    println!("Where an earlier build of {VERSION} was in use, first take its entry out of .terraform.lock.hcl.");
+    Ok(())
+}
+
+/// Both CLIs look here.
+fn local_mirror() -> Option<PathBuf> {
+    let data = if cfg!(windows) { PathBuf::from(env::var_os("APPDATA")?).join("terraform.d") } else { env::home_dir()?.join(".terraform.d") };
+    Some(data.join("plugins"))
+}
+
+/// In Go's names.
+fn platform() -> String {
+    let os = if consts::OS == "macos" { "darwin" } else { consts::OS };
+    let arch = match consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    format!("{os}_{arch}")
+}

@@ -1,0 +1,108 @@
+//! Errors and warnings as the CLI shows them.
+
+use std::{
+    fmt,
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+};
+
+use super::secrets::Secrets;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub is_error: bool,
+    pub summary: String,
+    pub detail: String,
+    pub path: Path,
+}
+
+impl Diagnostic {
+    pub fn error(summary: impl Into<String>, detail: impl fmt::Display) -> Self {
+        Self { is_error: true, summary: summary.into(), detail: detail.to_string(), path: Path::default() }
+    }
+
+    pub fn warning(summary: impl Into<String>, detail: impl fmt::Display) -> Self {
+        Self { is_error: false, ..Self::error(summary, detail) }
+    }
+
+    /// The CLI then quotes that line of the configuration.
+    pub fn at(self, path: &Path) -> Self {
+        Self { path: path.clone(), ..self }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Path(pub(super) Vec<Step>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Attribute(String),
+    Key(String),
+    Index(usize),
+}
+
+impl Path {
+    pub fn attribute(&self, name: &str) -> Self {
+        self.then(Step::Attribute(name.to_owned()))
+    }
+
+    pub fn key(&self, key: &str) -> Self {
+        self.then(Step::Key(key.to_owned()))
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        self.then(Step::Index(index))
+    }
+
+    fn then(&self, step: Step) -> Self {
+        Self(self.0.iter().cloned().chain([step]).collect())
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
+            Step::Attribute(name) if position == 0 => write!(f, "{name}"),
+            Step::Attribute(name) => write!(f, ".{name}"),
+            Step::Key(key) => write!(f, "[{key:?}]"),
+            Step::Index(index) => write!(f, "[{index}]"),
+        })
+    }
+}
+
+/// Collects the diagnostics of one call.
+#[derive(Default)]
+pub struct Report {
+    diagnostics: Mutex<Vec<Diagnostic>>,
+    secrets: OnceLock<Secrets>,
+}
+
+impl Report {
+    pub fn add(&self, diagnostic: Diagnostic) {
+        let mut all = self.all();
+        if !all.contains(&diagnostic) {
+            all.push(diagnostic);
+        }
+    }
+
+    /// The value, or nothing once its error is reported.
+    pub fn check<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.add(diagnostic)).ok()
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.all().iter().any(|diagnostic| diagnostic.is_error)
+    }
+
+    fn all(&self) -> MutexGuard<'_, Vec<Diagnostic>> {
+        self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn conceal(&self, secrets: Secrets) {
+        self.secrets.get_or_init(|| secrets);
+    }
+
+    pub fn take(&self) -> Vec<Diagnostic> {
+        let secrets = self.secrets.get_or_init(Secrets::default);
+        self.all().drain(..).map(|diagnostic| secrets.conceal(diagnostic)).collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! Plugin protocol 6 behind plain Rust types. Nothing here knows of Flux, and no wire type leaves this module.
+
+mod codec;
+mod diagnostic;
+mod field;
+mod resource;
+mod schema;
+mod secrets;
+mod server;
+mod value;
+mod wire;
+
+pub use diagnostic::{Diagnostic, Path, Report};
+pub(crate) use field::attributes;
+pub use field::{Field, List, Map, Record, Set, Shape};
+pub use resource::{Call, Change, Failure, Provider, Resource, Stored};
+pub use schema::{Attribute, Kind, Nesting, Schema, computed, optional, required};
+pub use server::routes;
+pub use value::{Type, Value};

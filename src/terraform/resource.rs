@@ -1,0 +1,78 @@
+//! What a provider and its resources implement.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::{Diagnostic, Report, Schema, Value};
+
+/// A configured provider.
+pub trait Provider: Sized + Send + Sync + 'static {
+    fn schema() -> Schema;
+    fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)>;
+    fn validate(config: &Value, report: &Report);
+    /// Any part of `config` may be unknown during a plan.
+    fn configure(config: &Value) -> Result<Self, Diagnostic>;
+}
+
+/// One request from the CLI.
+pub struct Call<P> {
+    pub provider: Arc<P>,
+    /// Cancelled on Ctrl-C.
+    pub stop: CancellationToken,
+    pub report: Arc<Report>,
+}
+
+/// A resource as it stands in state. `private` is hidden from plans, but is no secret.
+#[derive(Clone, Default)]
+pub struct Stored {
+    pub state: Value,
+    pub private: Vec<u8>,
+}
+
+/// A create, where `prior` is nothing, or an update.
+pub struct Change {
+    pub prior: Option<Stored>,
+    pub config: Value,
+    pub planned: Value,
+}
+
+/// A failed apply. The CLI taints what a create leaves, and keeps the prior state where an update leaves nothing.
+pub struct Failure {
+    pub error: Diagnostic,
+    pub left: Option<Box<Stored>>,
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Self {
+        Self { error, left: None }
+    }
+}
+
+#[async_trait]
+pub trait Resource<P: Provider>: Send + Sync {
+    fn schema(&self) -> Schema;
+
+    /// Checks beyond the schema's own. Runs with no provider configuration, and with unknowns.
+    fn validate(&self, config: &Value, report: &Report);
+
+    /// Nothing if the resource is gone.
+    async fn read(&self, call: &Call<P>, stored: Stored) -> Result<Option<Stored>, Diagnostic>;
+
+    /// Completes `change.planned`, which has the defaults filled in.
+    async fn plan(&self, call: &Call<P>, change: Change) -> Result<Value, Diagnostic>;
+
+    /// May warn, and change the private bytes that `delete` will see.
+    async fn plan_delete(&self, _call: &Call<P>, _stored: &mut Stored) -> Result<(), Diagnostic> {
+        Ok(())
+    }
+
+    async fn apply(&self, call: &Call<P>, change: Change) -> Result<Stored, Failure>;
+
+    async fn delete(&self, call: &Call<P>, stored: Stored) -> Result<(), Diagnostic>;
+
+    async fn import(&self, _call: &Call<P>, _id: &str) -> Result<Stored, Diagnostic> {
+        Err(Diagnostic::error("This resource cannot be imported", "Remove the import, and apply to create it."))
+    }
+}

@@ -1,0 +1,262 @@
+//! The RPCs. Each decodes, calls the provider, and encodes; every failure, a panic too, becomes a diagnostic.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, service::Routes};
+
+use super::{
+    Call, Change, Diagnostic, Provider, Report, Resource, Schema, Stored, Value, codec,
+    secrets::Secrets,
+    wire::{decode, encode, proto},
+};
+
+/// A plan holds three copies of a resource, `manifests` included; tonic's own limit is 4 MiB.
+const LARGEST_MESSAGE: usize = 256 << 20;
+
+pub fn routes<P: Provider>() -> Routes {
+    let service = proto::provider_server::ProviderServer::new(Server::<P>::new());
+    Routes::new(service.max_decoding_message_size(LARGEST_MESSAGE))
+}
+
+struct Server<P> {
+    resources: Vec<(&'static str, Box<dyn Resource<P>>)>,
+    configured: Mutex<Option<(Arc<P>, CancellationToken)>>,
+}
+
+type Reply<T> = tonic::Result<Response<T>>;
+
+#[tonic::async_trait]
+impl<P: Provider> proto::provider_server::Provider for Server<P> {
+    async fn get_provider_schema(&self, _: Request<proto::Nothing>) -> Reply<proto::SchemaReply> {
+        Ok(Response::new(proto::SchemaReply {
+            provider: Some(P::schema().into()),
+            resources: self.resources.iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
+            abilities: Some(proto::ProviderAbilities { plans_destroy: true, schema_call_optional: true }),
+        }))
+    }
+
+    async fn validate_provider_config(
+        &self,
+        request: Request<proto::ProviderValidation>,
+    ) -> Reply<proto::ProviderValidationReply> {
+        let report = Report::default();
+        let ((), findings) = guarded(&report, async {
+            let schema = P::schema();
+            let config = decode_config(request.get_ref().config.as_ref(), &schema, &report)?;
+            schema.validate(&config, true, &report);
+            P::validate(&config, &report);
+            Ok(())
+        })
+        .await;
+        Ok(Response::new(proto::ProviderValidationReply { findings }))
+    }
+
+    async fn configure_provider(&self, request: Request<proto::Configuration>) -> Reply<proto::Findings> {
+        let ((), findings) = guarded(&Report::default(), async {
+            let provider = P::configure(&decode(request.get_ref().config.as_ref(), &P::schema().ty())?)?;
+            *self.configured() = Some((Arc::new(provider), CancellationToken::new()));
+            Ok(())
+        })
+        .await;
+        Ok(Response::new(proto::Findings { findings }))
+    }
+
+    async fn stop_provider(&self, _: Request<proto::Nothing>) -> Reply<proto::Nothing> {
+        log::info!("asked to stop");
+        if let Some((_, stop)) = &*self.configured() {
+            stop.cancel();
+        }
+        Ok(Response::new(proto::Nothing {}))
+    }
+
+    async fn validate_resource_config(&self, request: Request<proto::Validation>) -> Reply<proto::Findings> {
+        let (request, report) = (request.into_inner(), Report::default());
+        let ((), findings) = guarded(&report, async {
+            let (resource, schema) = self.resource(&request.type_name)?;
+            let config = decode_config(request.config.as_ref(), &schema, &report)?;
+            schema.validate(&config, request.abilities.is_some_and(|cli| cli.write_only), &report);
+            if !report.has_error() {
+                resource.validate(&config, &report);
+            }
+            Ok(())
+        })
+        .await;
+        Ok(Response::new(proto::Findings { findings }))
+    }
+
+    async fn upgrade_resource_state(&self, request: Request<proto::Upgrade>) -> Reply<proto::StateReply> {
+        let request = request.into_inner();
+        let (state, findings) = guarded(&Report::default(), async {
+            let (_, schema) = self.resource(&request.type_name)?;
+            if request.version > schema.version {
+                return Err(Diagnostic::error("State is from a newer provider", "Upgrade the provider to open it."));
+            }
+            encode_state(codec::from_json(&request.stored.unwrap_or_default().json, &schema.ty())?, &schema)
+        })
+        .await;
+        Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))
+    }
+
+    async fn read_resource(&self, request: Request<proto::Refresh>) -> Reply<proto::StateReply> {
+        let (request, report) = (request.into_inner(), Arc::new(Report::default()));
+        let ((state, private), findings) = guarded(&report, async {
+            let (resource, schema) = self.resource(&request.type_name)?;
+            let stored = Stored { state: decode(request.state.as_ref(), &schema.ty())?, private: request.private };
+            let fresh = resource.read(&self.call(&report)?, stored).await?.unwrap_or_default();
+            Ok((encode_state(fresh.state, &schema)?, fresh.private))
+        })
+        .await;
+        Ok(Response::new(proto::StateReply { state, findings, private }))
+    }
+
+    async fn plan_resource_change(&self, request: Request<proto::Change>) -> Reply<proto::PlanReply> {
+        let (request, report) = (request.into_inner(), Arc::new(Report::default()));
+        let (reply, findings) = guarded(&report, async {
+            let (resource, schema) = self.resource(&request.type_name)?;
+            let (call, mut change) = (self.call(&report)?, decode_change(&request, &schema, &report)?);
+            let mut prior = change.prior.clone().unwrap_or_default();
+            let mut replace_for = Vec::new();
+            let planned = if change.planned.is_null() {
+                resource.plan_delete(&call, &mut prior).await?;
+                Value::Null
+            } else {
+                schema.fill_defaults(&mut change.planned, &change.config);
+                schema.erase_write_only(&mut change.planned);
+                if change.prior.is_some() {
+                    replace_for = schema.replace_for(&prior.state, &change.planned);
+                }
+                // For a replacement the CLI asks again, with no prior state.
+                if replace_for.is_empty() { resource.plan(&call, change).await? } else { change.planned }
+            };
+            Ok(proto::PlanReply {
+                planned: encode_state(planned, &schema)?,
+                replace_for: replace_for.into_iter().map(Into::into).collect(),
+                private: prior.private,
+                findings: Vec::new(),
+            })
+        })
+        .await;
+        Ok(Response::new(proto::PlanReply { findings, ..reply }))
+    }
+
+    async fn apply_resource_change(&self, request: Request<proto::Change>) -> Reply<proto::ApplyReply> {
+        let (request, report) = (request.into_inner(), Arc::new(Report::default()));
+        let (outcome, findings) = guarded(&report, async {
+            let (resource, schema) = self.resource(&request.type_name)?;
+            let (call, change) = (self.call(&report)?, decode_change(&request, &schema, &report)?);
+            let stored = if change.planned.is_null() {
+                resource.delete(&call, change.prior.unwrap_or_default()).await?;
+                Stored::default()
+            } else {
+                match resource.apply(&call, change).await {
+                    Ok(stored) => stored,
+                    Err(failure) => {
+                        let Some(left) = failure.left else { return Err(failure.error) };
+                        report.add(failure.error);
+                        *left
+                    }
+                }
+            };
+            Ok(Some((encode_state(stored.state, &schema)?, stored.private)))
+        })
+        .await;
+        // Said outright, so that the private bytes stay with the prior state whatever the CLI does with a null.
+        let (state, private) = outcome.unwrap_or((request.prior, request.private));
+        Ok(Response::new(proto::ApplyReply { state, private, findings }))
+    }
+
+    async fn import_resource_state(&self, request: Request<proto::Import>) -> Reply<proto::ImportReply> {
+        let (request, report) = (request.into_inner(), Arc::new(Report::default()));
+        let (imported, findings) = guarded(&report, async {
+            let (resource, schema) = self.resource(&request.type_name)?;
+            let Stored { state, private } = resource.import(&self.call(&report)?, &request.id).await?;
+            let state = encode_state(state, &schema)?;
+            Ok(vec![proto::import_reply::Imported { type_name: request.type_name.clone(), state, private }])
+        })
+        .await;
+        Ok(Response::new(proto::ImportReply { imported, findings }))
+    }
+}
+
+impl<P: Provider> Server<P> {
+    fn new() -> Self {
+        Self { resources: P::resources(), configured: Mutex::default() }
+    }
+
+    fn configured(&self) -> MutexGuard<'_, Option<(Arc<P>, CancellationToken)>> {
+        self.configured.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn call(&self, report: &Arc<Report>) -> Result<Call<P>, Diagnostic> {
+        let unconfigured = || Diagnostic::error("The provider is not configured", "Please report this.");
+        let (provider, stop) = self.configured().clone().ok_or_else(unconfigured)?;
+        Ok(Call { provider, stop, report: report.clone() })
+    }
+
+    fn resource(&self, name: &str) -> Result<(&dyn Resource<P>, Schema), Diagnostic> {
+        let resource = find(&self.resources, name)?;
+        Ok((resource, resource.schema()))
+    }
+}
+
+fn find<'a, T: ?Sized>(all: &'a [(&str, Box<T>)], name: &str) -> Result<&'a T, Diagnostic> {
+    let unknown = || Diagnostic::error("Unknown type", format!("This provider has no {name}. Check its version."));
+    all.iter().find(|(known, _)| *known == name).map(|(_, found)| &**found).ok_or_else(unknown)
+}
+
+fn decode_config(config: Option<&proto::Encoded>, schema: &Schema, report: &Report) -> Result<Value, Diagnostic> {
+    let config = decode(config, &schema.ty())?;
+    report.conceal(Secrets::in_config(schema, &config));
+    Ok(config)
+}
+
+fn decode_change(request: &proto::Change, schema: &Schema, report: &Report) -> Result<Change, Diagnostic> {
+    let ty = schema.ty();
+    let state = decode(request.prior.as_ref(), &ty)?;
+    Ok(Change {
+        prior: (!state.is_null()).then(|| Stored { state, private: request.private.clone() }),
+        config: decode_config(request.config.as_ref(), schema, report)?,
+        planned: decode(request.next.as_ref(), &ty)?,
+    })
+}
+
+/// Every state and plan leaves through here, so no resource can leak a write-only value.
+fn encode_state(mut state: Value, schema: &Schema) -> Result<Option<proto::Encoded>, Diagnostic> {
+    schema.erase_write_only(&mut state);
+    encode(state, &schema.ty())
+}
+
+async fn guarded<T: Default>(
+    report: &Report,
+    work: impl Future<Output = Result<T, Diagnostic>>,
+) -> (T, Vec<proto::Finding>) {
+    // The panic's own text stays out of the diagnostic, since it might quote a value.
+    let result = AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
+        let detail = "This is a bug. Run again with TF_LOG=error to see where it happened, and please report it.";
+        Err(Diagnostic::error("The provider panicked", detail))
+    });
+    (report.check(result).unwrap_or_default(), report.take().into_iter().map(Into::into).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_becomes_a_diagnostic_and_earlier_warnings_stay() {
+        let report = Report::default();
+        let ((), findings) = guarded(&report, async {
+            report.add(Diagnostic::warning("Earlier", ""));
+            panic!("hunter2")
+        })
+        .await;
+        let summaries: Vec<_> = findings.iter().map(|finding| finding.summary.as_str()).collect();
+        assert_eq!(summaries, ["Earlier", "The provider panicked"]);
+        assert!(!findings[1].detail.contains("hunter2"));
+    }
+}

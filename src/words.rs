@@ -1,0 +1,27 @@
+//! Wording that messages share.
+
+use std::{error::Error, fmt::Display};
+
+const LONGEST_LIST: usize = 10;
+
+/// One item a line; a long list is cut, with a count.
+pub fn bullets<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let mut lines: Vec<_> = items.by_ref().take(LONGEST_LIST).map(|item| format!("  - {item}")).collect();
+    match items.count() {
+        0 => {}
+        more => lines.push(format!("  … and {more} more")),
+    }
+    lines.join("\n")
+}
+
+/// An error with all its causes, which libraries leave out of their own message.
+pub fn causes(error: &dyn Error) -> String {
+    let mut message = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    message
+}
