@@ -5,8 +5,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for file in files {
         println!("cargo::rerun-if-changed={file}");
     }
-    tonic_prost_build::configure()
-        .build_client(false)
-        .compile_fds(protox::compile(files, ["proto"])?)?;
+    tonic_prost_build::configure().build_client(false).compile_fds(protox::compile(files, ["proto"])?)?;
     Ok(())
 }

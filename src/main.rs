@@ -2,7 +2,13 @@
 
 mod self_install;
 
-use std::{env, error::Error, io::{self, Write}, panic, process::ExitCode};
+use std::{
+    env,
+    error::Error,
+    io::{self, Write},
+    panic,
+    process::ExitCode,
+};
 
 use terraform_provider_flux::{plugin, provider::Flux, terraform};
 

@@ -28,7 +28,11 @@ pub fn run(mirror: Option<&str>) -> Result<(), Box<dyn Error>> {
 
 /// Both CLIs look here.
 fn local_mirror() -> Option<PathBuf> {
-    let data = if cfg!(windows) { PathBuf::from(env::var_os("APPDATA")?).join("terraform.d") } else { env::home_dir()?.join(".terraform.d") };
+    let data = if cfg!(windows) {
+        PathBuf::from(env::var_os("APPDATA")?).join("terraform.d")
+    } else {
+        env::home_dir()?.join(".terraform.d")
+    };
     Some(data.join("plugins"))
 }
 

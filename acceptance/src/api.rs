@@ -34,7 +34,8 @@ pub fn key_of(object: &Value) -> String {
 impl Api {
     pub fn new(server: &str, ca: &str, token: &str) -> Self {
         let ca = reqwest::Certificate::from_pem(ca.as_bytes()).unwrap();
-        let client = Client::builder().tls_certs_only([ca]).no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
+        let client =
+            Client::builder().tls_certs_only([ca]).no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
         Self { server: server.into(), token: token.into(), client, kinds: Arc::default() }
     }
 
@@ -132,7 +133,9 @@ impl Api {
     /// Every object of a kind and then its changes, for a few seconds. A deleted object comes with `false`.
     pub fn watch(&self, kind: &str, mut each: impl FnMut(Value, bool)) -> Result<(), Refusal> {
         let (version, plural) = self.resolve(kind, false)?;
-        let url = format!("{}{}?watch=true&timeoutSeconds=3", self.server, path(&version, &plural, kind));
+        // From the server's cache: with this etcd, a watch that asks for the latest state can fail for ever.
+        let url =
+            format!("{}{}?watch=true&resourceVersion=0&timeoutSeconds=3", self.server, path(&version, &plural, kind));
         let response = self.client.get(url).bearer_auth(&self.token).send().and_then(|it| it.error_for_status());
         let response = response.map_err(|error| {
             self.kinds.lock().unwrap().remove(kind);
@@ -151,10 +154,18 @@ impl Api {
     pub fn on(&self, method: Method, key: &str, suffix: &str, body: Option<(&str, &Value)>) -> Result<Value, Refusal> {
         let kind = key.split('/').next().unwrap();
         let before = self.resolve(kind, false)?;
-        let send = |(version, plural): &(String, String)| self.send(method.clone(), &(path(version, plural, key) + suffix), body);
+        let send = |(version, plural): &(String, String)| {
+            self.send(method.clone(), &(path(version, plural, key) + suffix), body)
+        };
         match send(&before) {
             // An upgrade may have taken the version away.
-            Err((404, _)) if before.0.contains("fluxcd") && let now = self.resolve(kind, true)? && now != before => send(&now),
+            Err((404, _))
+                if before.0.contains("fluxcd")
+                    && let now = self.resolve(kind, true)?
+                    && now != before =>
+            {
+                send(&now)
+            }
             result => result,
         }
     }

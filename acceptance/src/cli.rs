@@ -27,7 +27,8 @@ impl Workspace {
     /// `program` is `tofu`, `terraform` or a path. Nothing is written or initialised.
     pub fn empty(program: &str) -> Self {
         let folder = Folder::temporary();
-        let mirrors = [MIRROR.clone(), PREFIX.join("plugins")].map(|path| format!("filesystem_mirror {{ path = {path:?} }}"));
+        let mirrors =
+            [MIRROR.clone(), PREFIX.join("plugins")].map(|path| format!("filesystem_mirror {{ path = {path:?} }}"));
         folder.write("cli.tfrc", format!("provider_installation {{\n{}\n}}\n", mirrors.join("\n")));
         Self { folder, program: program.to_owned(), variables: RefCell::default(), runs: Cell::new(0) }
     }
@@ -35,7 +36,8 @@ impl Workspace {
     /// `provider` is the body of the provider's block.
     pub fn with_provider(program: &str, provider: &str) -> Self {
         let workspace = Self::empty(program);
-        let required = "terraform {\n required_providers {\n flux = { source = \"terraform.local/flux/flux\" }\n }\n}\n";
+        let required =
+            "terraform {\n required_providers {\n flux = { source = \"terraform.local/flux/flux\" }\n }\n}\n";
         workspace.folder.write("versions.tf", required);
         workspace.set_provider(provider);
         workspace.run(&["init"]).succeeds();
@@ -185,26 +187,32 @@ pub struct Outcome {
 impl Outcome {
     #[track_caller]
     pub fn succeeds(self) -> Self {
-        assert_eq!(self.code, Some(0), "{}", self.text);
+        assert_eq!(self.code, Some(0), "{}", self.end());
         self
     }
 
     #[track_caller]
     pub fn fails(self, phrases: &[&str]) -> Self {
-        assert_eq!(self.code, Some(1), "expected {phrases:?} of:\n{}", self.text);
+        assert_eq!(self.code, Some(1), "expected {phrases:?} of:\n{}", self.end());
         self.says(phrases)
     }
 
     #[track_caller]
     pub fn says(self, phrases: &[&str]) -> Self {
-        phrases.iter().for_each(|phrase| assert!(self.has(phrase), "{phrase:?} is not in:\n{}", self.text));
+        phrases.iter().for_each(|phrase| assert!(self.has(phrase), "{phrase:?} is not in:\n{}", self.end()));
         self
     }
 
     #[track_caller]
     pub fn never_says(self, phrases: &[&str]) -> Self {
-        phrases.iter().for_each(|phrase| assert!(!self.has(phrase), "{phrase:?} is in:\n{}", self.text));
+        phrases.iter().for_each(|phrase| assert!(!self.has(phrase), "{phrase:?} is in:\n{}", self.end()));
         self
+    }
+
+    /// From the first error, or else the last lines.
+    fn end(&self) -> &str {
+        let last_lines = || self.text.rmatch_indices('\n').nth(40).map_or(0, |(index, _)| index);
+        &self.text[self.text.find("Error:").unwrap_or_else(last_lines)..]
     }
 
     /// Wherever the CLI wrapped or aligned it.

@@ -16,7 +16,8 @@ use crate::{
     tools::command,
 };
 
-const CONTROLLERS: &str = "namespace,garbagecollector,deployment,replicaset,serviceaccount,resourcequota,clusterrole-aggregation";
+const CONTROLLERS: &str =
+    "namespace,garbagecollector,deployment,replicaset,serviceaccount,resourcequota,clusterrole-aggregation";
 
 pub struct Cluster {
     pub api: Api,
@@ -68,6 +69,8 @@ impl Cluster {
         ] {
             api_server.arg(format!("--{flag}={}", folder.write(flag, content)));
         }
+        // Trades memory for a quicker start.
+        api_server.env("GOGC", "300");
         let api = Api::new(&server, &ca, &admin_token);
         let running = start_api_server(&mut api_server, &api, &folder);
 
@@ -79,7 +82,18 @@ impl Cluster {
         eventually("the controller manager works", || api.has("ServiceAccount/default/default"));
 
         let (world, api_server) = (World::start(api.clone()), Mutex::new((api_server, Some(running))));
-        Self { api, world, kubeconfig, ca, admin_token, limited_token, issuer, api_server, _others: [manager, etcd], folder }
+        Self {
+            api,
+            world,
+            kubeconfig,
+            ca,
+            admin_token,
+            limited_token,
+            issuer,
+            api_server,
+            _others: [manager, etcd],
+            folder,
+        }
     }
 
     pub fn stop_api_server(&self) {

@@ -21,7 +21,8 @@ pub fn namespace(name: &str) -> Value {
 
 pub fn deployment(namespace: &str, name: &str) -> Value {
     let labels = json!({ "app": name });
-    let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": name, "image": name }] } });
+    let template =
+        json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": name, "image": name }] } });
     let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
     object(&format!("Deployment/{namespace}/{name}"), json!({ "apiVersion": "apps/v1", "spec": spec }))
 }
@@ -70,7 +71,8 @@ impl Cluster {
     /// One object of every installed Flux kind in `home`, each with the finalizer that its controller gives it.
     pub fn make_every_kind(&self, home: &str) -> Vec<String> {
         let crds = self.api.list("CustomResourceDefinition", FLUX);
-        let make = |crd: &Value| key_of(&self.api.apply(&flux_object(text(&crd["spec"]["names"]["kind"]), home, "app")));
+        let make =
+            |crd: &Value| key_of(&self.api.apply(&flux_object(text(&crd["spec"]["names"]["kind"]), home, "app")));
         let keys: Vec<_> = crds.iter().map(make).collect();
         for key in keys.iter().filter(|key| !key.starts_with("Alert/") && !key.starts_with("ExternalArtifact/")) {
             eventually(&format!("{key} has a finalizer"), || self.api.object(key)["metadata"]["finalizers"].is_array());

@@ -77,7 +77,9 @@ impl Proxy {
 
     pub fn serving_folder(folder: &str) -> Self {
         let (server, folder) = (Self::alone(), folder.to_owned());
-        server.answer(move |seen| std::fs::read(format!("{folder}{}", seen.path)).map_or(Answer::Status(404), Answer::Body));
+        server.answer(move |seen| {
+            std::fs::read(format!("{folder}{}", seen.path)).map_or(Answer::Status(404), Answer::Body)
+        });
         server
     }
 
@@ -86,14 +88,18 @@ impl Proxy {
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let token = upstream.as_ref().map(|(_, _, token)| token.clone()).unwrap_or_default();
-        let shared = Arc::new(Shared { rule: Mutex::new(Arc::new(|_| Answer::Pass)), seen: Mutex::default(), upstream });
+        let shared =
+            Arc::new(Shared { rule: Mutex::new(Arc::new(|_| Answer::Pass)), seen: Mutex::default(), upstream });
         let state = shared.clone();
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 stream.set_nodelay(true).unwrap();
                 let state = state.clone();
                 let service = hyper::service::service_fn(move |request| handle(state.clone(), request));
-                tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(hyper_util::rt::TokioIo::new(stream), service));
+                tokio::spawn(
+                    hyper::server::conn::http1::Builder::new()
+                        .serve_connection(hyper_util::rt::TokioIo::new(stream), service),
+                );
             }
         });
         Self { url, shared, token, _runtime: runtime }
@@ -135,7 +141,9 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
     let rule = shared.rule.lock().unwrap().clone();
     let answer = tokio::task::block_in_place(|| rule(&seen));
     let (server, client, admin) = match (&answer, &shared.upstream) {
-        (Answer::Status(code), _) => return Ok(reply(*code, br#"{"kind":"Status","message":"injected fault"}"#.to_vec())),
+        (Answer::Status(code), _) => {
+            return Ok(reply(*code, br#"{"kind":"Status","message":"injected fault"}"#.to_vec()));
+        }
         (Answer::Body(bytes), _) => return Ok(reply(200, bytes.clone())),
         (Answer::Hang, None) => return std::future::pending().await,
         (Answer::Reset, _) | (_, None) => return Err(io::ErrorKind::ConnectionReset.into()),

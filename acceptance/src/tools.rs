@@ -73,7 +73,9 @@ pub fn conda_environment(packages: &[&str]) -> PathBuf {
     if !prefix.join("complete").exists() {
         let is_there = |program: &&str| Command::new(program).arg("--version").output().is_ok();
         let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find(is_there) else {
-            eprintln!("This needs micromamba, mamba or conda. Get one with: \"$SHELL\" <(curl -L https://micro.mamba.pm)");
+            eprintln!(
+                "This needs micromamba, mamba or conda. Get one with: \"$SHELL\" <(curl -L https://micro.mamba.pm)"
+            );
             std::process::exit(1);
         };
         eprintln!("Fetching {} from conda-forge into {}", packages.join(", "), prefix.display());
@@ -81,7 +83,13 @@ pub fn conda_environment(packages: &[&str]) -> PathBuf {
             fs::remove_dir_all(&prefix).expect("an unfinished fetch can be removed");
         }
         let channel = ["--override-channels", "--channel", "conda-forge"];
-        output(Command::new(conda).args(["create", "--yes", "--quiet", "--prefix"]).arg(&prefix).args(channel).args(packages));
+        output(
+            Command::new(conda)
+                .args(["create", "--yes", "--quiet", "--prefix"])
+                .arg(&prefix)
+                .args(channel)
+                .args(packages),
+        );
         fs::write(prefix.join("complete"), "").unwrap();
     }
     prefix
@@ -93,13 +101,22 @@ fn build_provider() -> PathBuf {
         return fs::canonicalize(binary).expect("FLUX_PROVIDER names a file");
     }
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(project()).args(["build", "--workspace", "--bin", "terraform-provider-flux", "--message-format=json-render-diagnostics"]);
+    cargo.current_dir(project()).args([
+        "build",
+        "--workspace",
+        "--bin",
+        "terraform-provider-flux",
+        "--message-format=json-render-diagnostics",
+    ]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release")).stderr(std::process::Stdio::inherit());
     // Cargo sets these for us; passed on, they make build scripts think that they are out of date.
-    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+    for (name, _) in
+        env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
         cargo.env_remove(name);
     }
-    let executable = |line: &str| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
+    let executable =
+        |line: &str| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
     output(&mut cargo).lines().rev().find_map(executable).expect("cargo names the binary")
 }
 
@@ -115,8 +132,10 @@ fn find_releases() -> Result<String, String> {
         for name in ["manifests.tar.gz".to_owned(), format!("flux_{}_checksums.txt", &version[1..])] {
             let path = format!("download/{version}/{name}");
             if !folder.join(&path).exists() {
-                let download = client.get(format!("{page}/{path}")).send().and_then(|it| it.error_for_status()?.bytes());
-                let why = |error| format!("Flux's releases cannot be downloaded ({error}); set FLUX_RELEASES to a copy");
+                let download =
+                    client.get(format!("{page}/{path}")).send().and_then(|it| it.error_for_status()?.bytes());
+                let why =
+                    |error| format!("Flux's releases cannot be downloaded ({error}); set FLUX_RELEASES to a copy");
                 write_atomically(&folder.join(path), &download.map_err(why)?);
             }
         }

@@ -135,9 +135,10 @@ async fn write(op: &Operation, address: &Address, mut object: Object, live: Opti
 
 fn with_origin(error: Error, document: &Document) -> Error {
     match error {
-        Error::Cluster(error) if error.code().is_some() && !error.is_passing() => {
-            Error::refusal(format!("The cluster refused {}", document.object.id()), format!("{}: {error}", document.origin))
-        }
+        Error::Cluster(error) if error.code().is_some() && !error.is_passing() => Error::refusal(
+            format!("The cluster refused {}", document.object.id()),
+            format!("{}: {error}", document.origin),
+        ),
         other => other,
     }
 }

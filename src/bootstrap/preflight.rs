@@ -142,7 +142,11 @@ fn check_ownership(document: &Document, live: &Object, desired: &Desired, record
         )),
         () if desired.adopt || names::is_flux_crd(&id) || record.entry(&id).is_some() => Ok(()),
         // Flux's own names, such as the quota that `flux uninstall` leaves or an account made ahead for a cloud role.
-        () if document.role == Role::Flux && (!id.is(kinds::DEPLOYMENT) || live.label(names::PART_OF) == Some("flux")) => Ok(()),
+        () if document.role == Role::Flux
+            && (!id.is(kinds::DEPLOYMENT) || live.label(names::PART_OF) == Some("flux")) =>
+        {
+            Ok(())
+        }
         () => Err(Error::refusal(
             summary,
             format!(

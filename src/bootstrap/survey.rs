@@ -18,7 +18,8 @@ pub(super) async fn labelled(cluster: &Cluster, resource: &Resource, namespace: 
     let mut found = cluster.list(resource, query).await?;
     // The label alone is not enough: users put it on things of their own, and other installations have it too.
     found.retain(|object| {
-        object.label(names::INSTANCE) == Some(namespace) || (resource.is_namespaced && names::component_of(object).is_some())
+        object.label(names::INSTANCE) == Some(namespace)
+            || (resource.is_namespaced && names::component_of(object).is_some())
     });
     Ok(found)
 }
@@ -35,7 +36,9 @@ pub(super) async fn with_recorded(
         .map(|entry| resource.named(&entry.id().namespace, &entry.id().name))
         .filter(|address| !found.iter().any(|object| object.id() == address.id()))
         .collect();
-    found.extend(concurrently(addresses.iter().map(|address| cluster.get_metadata(address))).await?.into_iter().flatten());
+    found.extend(
+        concurrently(addresses.iter().map(|address| cluster.get_metadata(address))).await?.into_iter().flatten(),
+    );
     Ok(found)
 }
 
@@ -76,7 +79,11 @@ pub(super) async fn neighbours(cluster: &Cluster, namespace: &str) -> Result<BTr
 }
 
 /// An entry's object, if it and its kind still exist.
-pub(super) async fn fetch(cluster: &Cluster, entry: &Entry, namespace: &str) -> Result<Option<(Address, Object)>, Error> {
+pub(super) async fn fetch(
+    cluster: &Cluster,
+    entry: &Entry,
+    namespace: &str,
+) -> Result<Option<(Address, Object)>, Error> {
     let Some(address) = cluster.locate(&entry.reference, namespace).await? else { return Ok(None) };
     Ok(cluster.get(&address).await?.map(|live| (address, live)))
 }

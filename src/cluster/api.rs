@@ -1,6 +1,10 @@
 //! The verbs of the Kubernetes API, on objects as JSON.
 
-use std::{collections::{BTreeMap, HashMap}, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::{
@@ -119,7 +123,12 @@ impl Cluster {
     }
 
     /// A page's objects, and the list's own metadata.
-    pub(super) async fn page(&self, resource: &Resource, query: &Query, token: &str) -> Result<(Vec<Object>, Value), Error> {
+    pub(super) async fn page(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        token: &str,
+    ) -> Result<(Vec<Object>, Value), Error> {
         let request = query.request("list", resource, &format!("limit={PAGE}&continue={}", escape(token)));
         let garbled = Error::Garbled { action: request.action.clone() };
         let mut list = Object(self.connection.send(request).await?);

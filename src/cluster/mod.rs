@@ -3,8 +3,8 @@
 mod api;
 mod connection;
 mod discovery;
-mod error;
 mod edit;
+mod error;
 pub mod resource;
 mod watch;
 

@@ -32,7 +32,17 @@ pub static CRDS: Resource =
 
 /// These need no discovery.
 pub(super) static WELL_KNOWN: [&Resource; 11] = [
-    &NAMESPACES, &SECRETS, &CONFIG_MAPS, &SERVICES, &ACCOUNTS, &QUOTAS, &DEPLOYMENTS, &POLICIES, &CLUSTER_ROLES, &CLUSTER_BINDINGS, &CRDS,
+    &NAMESPACES,
+    &SECRETS,
+    &CONFIG_MAPS,
+    &SERVICES,
+    &ACCOUNTS,
+    &QUOTAS,
+    &DEPLOYMENTS,
+    &POLICIES,
+    &CLUSTER_ROLES,
+    &CLUSTER_BINDINGS,
+    &CRDS,
 ];
 
 /// One object's place.
@@ -50,7 +60,12 @@ impl Resource {
         plural: &'static str,
         is_namespaced: bool,
     ) -> Self {
-        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind), plural: Cow::Borrowed(plural), is_namespaced }
+        Self {
+            api_version: Cow::Borrowed(api_version),
+            kind: Cow::Borrowed(kind),
+            plural: Cow::Borrowed(plural),
+            is_namespaced,
+        }
     }
 
     pub fn defined_by(crd: Crd, version: &str) -> Self {

@@ -9,8 +9,15 @@ pub const KUSTOMIZE: &str = "kustomize-controller";
 pub const HELM: &str = "helm-controller";
 pub const NOTIFICATION: &str = "notification-controller";
 pub const SOURCE_WATCHER: &str = "source-watcher";
-pub const COMPONENTS: [&str; 7] =
-    [SOURCE, KUSTOMIZE, HELM, NOTIFICATION, "image-reflector-controller", "image-automation-controller", SOURCE_WATCHER];
+pub const COMPONENTS: [&str; 7] = [
+    SOURCE,
+    KUSTOMIZE,
+    HELM,
+    NOTIFICATION,
+    "image-reflector-controller",
+    "image-automation-controller",
+    SOURCE_WATCHER,
+];
 pub const DEFAULT_COMPONENTS: [&str; 4] = [SOURCE, KUSTOMIZE, HELM, NOTIFICATION];
 
 pub const PART_OF: &str = "app.kubernetes.io/part-of";

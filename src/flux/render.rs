@@ -81,7 +81,9 @@ fn place(object: &mut Object, options: &Options) {
         subject["namespace"] = options.namespace.as_str().into();
     }
     let version = options.version.to_string();
-    for (key, value) in [(names::INSTANCE, options.namespace.as_str()), (names::PART_OF, "flux"), (names::VERSION, &version)] {
+    for (key, value) in
+        [(names::INSTANCE, options.namespace.as_str()), (names::PART_OF, "flux"), (names::VERSION, &version)]
+    {
         object.set_label(key, value);
         if object.is(kinds::DEPLOYMENT) && options.version.labels_pod_templates() {
             object.put(&["spec", "template", "metadata", "labels", key], value);

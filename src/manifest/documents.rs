@@ -84,7 +84,9 @@ pub(super) fn check(object: &Object) -> Result<(), String> {
         return Err("this is not a Kubernetes object; give YAML text with apiVersion, kind and metadata.name".into());
     }
     let metadata = &object["metadata"];
-    for (field, value) in [("kind", &object["kind"]), ("apiVersion", &object["apiVersion"]), ("metadata.name", &metadata["name"])] {
+    for (field, value) in
+        [("kind", &object["kind"]), ("apiVersion", &object["apiVersion"]), ("metadata.name", &metadata["name"])]
+    {
         match value {
             Value::String(text) if !text.is_empty() => {}
             Value::String(_) | Value::Null => return Err(format!("the object has no {field}; add one")),

@@ -44,9 +44,18 @@ pub fn is_namespaced(id: &Id) -> Option<bool> {
         || is_api_hook(id)
         || matches!(
             kind,
-            "Namespace" | "Node" | "PersistentVolume" | "CustomResourceDefinition" | "CertificateSigningRequest"
-                | "CSIDriver" | "CSINode" | "VolumeAttachment" | "FlowSchema" | "PriorityLevelConfiguration"
-                | "IPAddress" | "ServiceCIDR"
+            "Namespace"
+                | "Node"
+                | "PersistentVolume"
+                | "CustomResourceDefinition"
+                | "CertificateSigningRequest"
+                | "CSIDriver"
+                | "CSINode"
+                | "VolumeAttachment"
+                | "FlowSchema"
+                | "PriorityLevelConfiguration"
+                | "IPAddress"
+                | "ServiceCIDR"
         );
     is_built_in(id).then_some(!cluster_scoped)
 }

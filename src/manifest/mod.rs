@@ -9,6 +9,6 @@ mod scalar;
 mod set;
 pub mod yaml;
 
-pub use documents::{Document, Error,  Role, read_documents, read_file};
+pub use documents::{Document, Error, Role, read_documents, read_file};
 pub use object::{Id, Object, Reference, array, digest, text};
 pub use set::ObjectSet;

@@ -13,16 +13,14 @@ pub fn fingerprint(live: &Object, manager: &str) -> String {
 }
 
 pub fn applied_by<'a>(live: &'a Object, manager: &str) -> Option<&'a Value> {
-    let is_apply = |entry: &&Value| {
-        entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
-    };
+    let is_apply =
+        |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null();
     array(&live["metadata"]["managedFields"]).iter().find(is_apply).map(|entry| &entry["fieldsV1"])
 }
 
 /// Keeps the shape of the field set, with each leaf replaced by its value.
 fn extract(value: &Value, fields: &Value) -> Value {
     match fields.as_object().filter(|fields| !fields.is_empty()) {
-        
         None => value.clone(),
         Some(fields) => {
             let owned = fields.iter().map(|(step, inner)| (step.clone(), extract(child(value, step), inner)));

@@ -93,7 +93,8 @@ mod tests {
     use crate::manifest::{Role, read_documents};
 
     fn ids(text: &str) -> Result<Vec<String>, String> {
-        let set = read_documents("manifests[0]", text, Role::Extra).and_then(|documents| ObjectSet::new(documents, "flux"));
+        let set =
+            read_documents("manifests[0]", text, Role::Extra).and_then(|documents| ObjectSet::new(documents, "flux"));
         Ok(set.map_err(|error| error.to_string())?.objects().map(|object| object.id().to_string()).collect())
     }
 

@@ -49,7 +49,8 @@ pub fn parse(text: &str) -> Result<Vec<Parsed>, Error> {
     if let Some(documents) = parse_json(&text) {
         return Ok(documents);
     }
-    let mut reader = Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), copied: 0, line: 1, number: 0 };
+    let mut reader =
+        Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), copied: 0, line: 1, number: 0 };
     reader.documents().map_err(|problem| Error { document: reader.number.max(1), line: reader.line, problem })
 }
 

@@ -123,7 +123,11 @@ impl Operation {
 
     async fn timed_out(&self) -> Error {
         let Timeout { limit, setting } = self.timeout;
-        let summary = format!("Timed out after {:#} while {}", jiff::SignedDuration::try_from(limit).unwrap_or_default(), self.progress().phase);
+        let summary = format!(
+            "Timed out after {:#} while {}",
+            jiff::SignedDuration::try_from(limit).unwrap_or_default(),
+            self.progress().phase
+        );
         let next = format!("Run the same command again to carry on. If it only needs more time, raise {setting}.");
         Error::refusal(summary, [self.pending().await, next].join("\n\n").trim_start())
     }

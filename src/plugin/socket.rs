@@ -29,8 +29,10 @@ mod platform {
         pub async fn bind() -> io::Result<Self> {
             let wanted = env::var_os("PLUGIN_UNIX_SOCKET_DIR").map_or_else(env::temp_dir, PathBuf::from);
             let parent = if wanted.as_os_str().len() > LONGEST_PARENT { PathBuf::from("/tmp") } else { wanted };
-            let folder =
-                tempfile::Builder::new().prefix("flux").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+            let folder = tempfile::Builder::new()
+                .prefix("flux")
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in(parent)?;
             Ok(Self { socket: tokio::net::UnixListener::bind(folder.path().join("grpc"))?, folder })
         }
 

@@ -14,7 +14,9 @@ pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) fn conflict<A, B>(one: &Field<A>, other: &Field<B>, report: &Report) {
     if one.is_set() && other.is_set() {
-        report.add(one.error("Conflicting arguments", format!("it cannot be set together with {}. Keep one.", other.path())));
+        report.add(
+            one.error("Conflicting arguments", format!("it cannot be set together with {}. Keep one.", other.path())),
+        );
     }
 }
 
@@ -62,12 +64,15 @@ pub(super) fn registry(text: &str) -> Result<(), String> {
 }
 
 pub(super) fn duration(text: &str) -> Result<(), String> {
-    parse_duration(text).map(drop).ok_or_else(|| format!("{text:?} is not a positive duration. Write one as 90s, 10m or 1h30m."))
+    parse_duration(text)
+        .map(drop)
+        .ok_or_else(|| format!("{text:?} is not a positive duration. Write one as 90s, 10m or 1h30m."))
 }
 
 /// As Go writes them, in the units that Flux accepts.
 pub(super) fn parse_duration(text: &str) -> Option<Duration> {
-    static PART: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)").expect("it is valid"));
+    static PART: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)").expect("it is valid"));
     let (mut seconds, mut matched) = (0.0, 0);
     for (part, [number, unit]) in PART.captures_iter(text).map(|captures| captures.extract()) {
         let unit = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)].into_iter().find(|it| it.0 == unit)?.1;

@@ -1,12 +1,35 @@
 //! What the resources that own an installation have in common: its record, and handing it on within one run.
 
-use std::sync::PoisonError;
+use std::{
+    collections::HashSet,
+    sync::{MutexGuard, PoisonError},
+};
 
 use super::Flux;
 use crate::{
     bootstrap::Record,
-    terraform::{Call, Diagnostic, Stored},
+    terraform::{Call, Diagnostic, Stored, Value},
 };
+
+/// What one call of a run must know of another, by resource ID.
+#[derive(Default)]
+pub(super) struct Notes {
+    planned_installs: HashSet<String>,
+    failed_creates: HashSet<String>,
+}
+
+fn notes(call: &Call<Flux>) -> MutexGuard<'_, Notes> {
+    call.provider.notes.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The CLI plans a tainted resource as if it were new, even on the way to a destroy. Only its refresh tells us.
+pub(super) fn note_failed_create(call: &Call<Flux>, state: &Value) {
+    notes(call).failed_creates.extend(state.get("id").as_str().map(String::from));
+}
+
+pub(super) fn is_failed_create(call: &Call<Flux>, planned: &Value) -> bool {
+    planned.get("id").as_str().is_some_and(|id| notes(call).failed_creates.contains(id))
+}
 
 pub(super) fn record(stored: &Stored) -> Result<Record, Diagnostic> {
     let namespace = stored.state.get("namespace").as_str().filter(|it| !it.is_empty());
@@ -17,12 +40,11 @@ pub(super) fn record(stored: &Stored) -> Result<Record, Diagnostic> {
 /// A resource that is renamed without `moved` is planned as a destroy and an unrelated create. Uninstalling in
 /// between would cost the user's Flux objects, so the create is noted here for the destroy to find.
 pub(super) fn note_planned_install(call: &Call<Flux>, id: &str) {
-    call.provider.planned_installs.lock().unwrap_or_else(PoisonError::into_inner).insert(id.to_owned());
+    notes(call).planned_installs.insert(id.to_owned());
 }
 
 pub(super) fn has_successor(call: &Call<Flux>, stored: &Stored) -> bool {
-    let planned = call.provider.planned_installs.lock().unwrap_or_else(PoisonError::into_inner);
-    stored.state.get("id").as_str().is_some_and(|id| planned.contains(id))
+    stored.state.get("id").as_str().is_some_and(|id| notes(call).planned_installs.contains(id))
 }
 
 pub(super) fn warn_of_successor(call: &Call<Flux>, record: &Record) {

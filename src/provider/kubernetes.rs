@@ -59,7 +59,10 @@ attributes! {
 }
 
 /// Nothing while any part is unknown: the rest might lead to some other cluster.
-pub(super) fn default_settings(args: &Field<KubernetesArgs>, variables: Variables) -> Result<Option<Settings>, Diagnostic> {
+pub(super) fn default_settings(
+    args: &Field<KubernetesArgs>,
+    variables: Variables,
+) -> Result<Option<Settings>, Diagnostic> {
     if !args.is_wholly_known() {
         return Ok(None);
     }
@@ -99,7 +102,8 @@ impl KubernetesArgs {
         if !has_kubeconfig && !self.host.is_set() {
             let list = variables("KUBE_CONFIG_PATHS").unwrap_or_default();
             let listed = std::env::split_paths(&list).map(|path| path.display().to_string());
-            paths = variables("KUBE_CONFIG_PATH").map_or_else(|| listed.filter(|it| !it.is_empty()).collect(), |it| vec![it]);
+            paths = variables("KUBE_CONFIG_PATH")
+                .map_or_else(|| listed.filter(|it| !it.is_empty()).collect(), |it| vec![it]);
         }
         Settings {
             host: direct(&self.host, "KUBE_HOST"),

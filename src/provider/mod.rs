@@ -8,7 +8,7 @@ mod run;
 mod timeouts;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     env,
     sync::{Arc, Mutex, OnceLock},
 };
@@ -37,8 +37,7 @@ pub struct Flux {
     /// Nothing while the whole map is unknown.
     clusters: Option<BTreeMap<String, Target>>,
     forget_unreachable: bool,
-    /// The places, by resource ID, in which this run plans a new installation.
-    planned_installs: Mutex<HashSet<String>>,
+    notes: Mutex<installation::Notes>,
 }
 
 /// A cluster that is connected to when first used.
@@ -50,7 +49,10 @@ struct Target {
 
 impl Provider for Flux {
     fn schema() -> Schema {
-        Schema::of::<Args>(0, "Installs Flux on Kubernetes, and removes it without losing a workload or hanging a namespace.")
+        Schema::of::<Args>(
+            0,
+            "Installs Flux on Kubernetes, and removes it without losing a workload or hanging a namespace.",
+        )
     }
 
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)> {
@@ -72,7 +74,7 @@ impl Provider for Flux {
             default_cluster: Target::new(kubernetes::default_settings(&args.kubernetes, &variable)?),
             clusters: (args.clusters.is_set() || args.clusters.is_unset()).then(|| named.collect()),
             forget_unreachable: checks::flag(&args.forget_unreachable, "FLUX_FORGET_UNREACHABLE", &variable)?,
-            planned_installs: Mutex::default(),
+            notes: Mutex::default(),
         })
     }
 }

@@ -36,7 +36,10 @@ pub(super) fn required_operation(call: &Call<Flux>, resource: &Value, action: Ac
 }
 
 /// For a refresh or a delete: nothing if the cluster is unreachable and the user has said that this means gone.
-pub(super) fn unless_forgotten<T>(call: &Call<Flux>, result: Result<T, operation::Error>) -> Result<Option<T>, Diagnostic> {
+pub(super) fn unless_forgotten<T>(
+    call: &Call<Flux>,
+    result: Result<T, operation::Error>,
+) -> Result<Option<T>, Diagnostic> {
     match result {
         Err(error) if error.is_unreachable() && call.provider.forget_unreachable => {
             let detail = format!("{error}\n\nforget_unreachable is set, so the resource is dropped from state.");
@@ -44,7 +47,8 @@ pub(super) fn unless_forgotten<T>(call: &Call<Flux>, result: Result<T, operation
             Ok(None)
         }
         Err(error) if error.is_unreachable() => {
-            let detail = format!("{error}\n\nIf the cluster is gone for good, run again with FLUX_FORGET_UNREACHABLE=true.");
+            let detail =
+                format!("{error}\n\nIf the cluster is gone for good, run again with FLUX_FORGET_UNREACHABLE=true.");
             Err(Diagnostic { detail, ..error.into() })
         }
         result => Ok(Some(result?)),

@@ -34,7 +34,12 @@ impl Location {
                 invalid("credentials in the URL would be stored in state. Download the release, and give its path.")
             }
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self::Web(url)),
-            Ok(url) if url.scheme() == "file" && let Ok(path) = url.to_file_path() => Ok(Self::Disk(path)),
+            Ok(url)
+                if url.scheme() == "file"
+                    && let Ok(path) = url.to_file_path() =>
+            {
+                Ok(Self::Disk(path))
+            }
             _ => invalid("this URL cannot be used. Give an https:// URL or a path."),
         }
     }
@@ -76,7 +81,9 @@ impl Location {
                 let mut bytes = Vec::new();
                 match fs::File::open(path).and_then(|file| file.take(LARGEST_DOWNLOAD + 1).read_to_end(&mut bytes)) {
                     Ok(_) => bytes,
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::NotFound(self.to_string())),
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                        return Err(Error::NotFound(self.to_string()));
+                    }
                     Err(error) => return Err(self.unavailable(&error)),
                 }
             }

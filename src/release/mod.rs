@@ -34,7 +34,9 @@ pub enum Error {
     Source(String),
     #[error("{0} does not exist. Check the path.")]
     NotFound(String),
-    #[error("there is no Flux {version} at {base}: {missing} does not exist. Check version, and that the source has it.")]
+    #[error(
+        "there is no Flux {version} at {base}: {missing} does not exist. Check version, and that the source has it."
+    )]
     NoSuchVersion { version: String, base: String, missing: String },
     #[error("cannot read {location}: {cause}. Check the address and the network, or point at a local copy.")]
     Unavailable { location: String, cause: String },
@@ -82,12 +84,14 @@ async fn verified(base: &Location, version: &str) -> Result<Vec<u8>, Error> {
     if let Some(bytes) = entry.as_ref().and_then(cache::Entry::read) {
         return Ok(bytes);
     }
-    let checksums = base.join(&["download", version, &format!("flux_{}_checksums.txt", version.trim_start_matches('v'))]);
+    let checksums =
+        base.join(&["download", version, &format!("flux_{}_checksums.txt", version.trim_start_matches('v'))]);
     let (listing, bytes) = futures::try_join!(checksums.read(), archive.read()).map_err(|error| match error {
         Error::NotFound(missing) => Error::NoSuchVersion { version: version.into(), base: base.to_string(), missing },
         other => other,
     })?;
-    let expected = listed_checksum(&String::from_utf8_lossy(&listing)).ok_or(Error::NoChecksum(checksums.to_string()))?;
+    let expected =
+        listed_checksum(&String::from_utf8_lossy(&listing)).ok_or(Error::NoChecksum(checksums.to_string()))?;
     let found = sha256(&bytes);
     if found != expected {
         return Err(Error::Checksum { location: archive.to_string(), expected, found });

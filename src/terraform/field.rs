@@ -67,12 +67,22 @@ impl<T: Shape> Field<T> {
     pub fn of(attribute: &Attribute, object: &Value, parent: &Path) -> Self {
         let given = object.get(attribute.name);
         let is_set = !matches!(given, Value::Null | Value::Unknown) && given.as_str() != Some("");
-        Self { is_set, was_written: !given.is_null(), ..Self::new(attribute.or_default(given), parent.attribute(attribute.name)) }
+        Self {
+            is_set,
+            was_written: !given.is_null(),
+            ..Self::new(attribute.or_default(given), parent.attribute(attribute.name))
+        }
     }
 
     fn new(value: &Value, path: Path) -> Self {
         let known = T::from_value(value, &path);
-        Self { is_set: known.is_some(), was_written: !value.is_null(), known, path, is_wholly_known: value.is_wholly_known() }
+        Self {
+            is_set: known.is_some(),
+            was_written: !value.is_null(),
+            known,
+            path,
+            is_wholly_known: value.is_wholly_known(),
+        }
     }
 }
 

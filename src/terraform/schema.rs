@@ -78,7 +78,8 @@ impl Schema {
     }
 
     pub(super) fn replace_for(&self, prior: &Value, planned: &Value) -> Vec<Path> {
-        let differs = |a: &&Attribute| a.replaces && a.or_default(prior.get(a.name)) != a.or_default(planned.get(a.name));
+        let differs =
+            |a: &&Attribute| a.replaces && a.or_default(prior.get(a.name)) != a.or_default(planned.get(a.name));
         self.attributes.iter().filter(differs).map(|attribute| Path::default().attribute(attribute.name)).collect()
     }
 }

@@ -39,7 +39,8 @@ impl Secrets {
 }
 
 fn collect<'a>(attribute: &Attribute, value: &'a Value, found: &mut Vec<&'a str>) {
-    let mut inside = |inner: &[Attribute], object: &'a Value| inner.iter().for_each(|it| collect(it, object.get(it.name), found));
+    let mut inside =
+        |inner: &[Attribute], object: &'a Value| inner.iter().for_each(|it| collect(it, object.get(it.name), found));
     match &attribute.kind {
         _ if attribute.sensitive => found.extend(strings(value)),
         Kind::Plain(_) => found.extend(value.as_str().and_then(credentials_in_url)),

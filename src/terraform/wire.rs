@@ -1,9 +1,6 @@
 //! Our types as protobuf messages.
 
-use super::{
-    Attribute, Diagnostic, Kind, Nesting, Path, Schema, Type, Value, codec,
-    diagnostic::Step,
-};
+use super::{Attribute, Diagnostic, Kind, Nesting, Path, Schema, Type, Value, codec, diagnostic::Step};
 
 pub(super) mod proto {
     #![allow(clippy::enum_variant_names)]

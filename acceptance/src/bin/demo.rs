@@ -22,7 +22,9 @@ fn main() {
     step("Flux deploys a workload, and puts finalizers on its objects");
     let workload = cluster.deploy_workload("flux-system");
     let uid = cluster.api.meta(&workload, "uid");
-    show("gitrepositories,kustomizations -A -o custom-columns=KIND:.kind,NAME:.metadata.name,FINALIZERS:.metadata.finalizers");
+    show(
+        "gitrepositories,kustomizations -A -o custom-columns=KIND:.kind,NAME:.metadata.name,FINALIZERS:.metadata.finalizers",
+    );
     let workloads = "deployments -n shop -o custom-columns=NAME:.metadata.name,UID:.metadata.uid";
     show(workloads);
 

@@ -38,7 +38,8 @@ pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc
     let kinds = kinds_of(text(&pod["metadata"]["labels"]["app"]));
     let Some(token) = kinds.first().and_then(|_| token_of(admin, pod)) else { return };
     for kind in kinds {
-        let (api, world, is_alive, home) = (admin.with_token(&token), world.clone(), is_alive.clone(), namespace.to_owned());
+        let (api, world, is_alive, home) =
+            (admin.with_token(&token), world.clone(), is_alive.clone(), namespace.to_owned());
         thread::spawn(move || {
             let is_alive = || is_alive.load(Ordering::SeqCst);
             world.keep_watching(&api, kind, &is_alive, |object, exists| {
@@ -52,13 +53,15 @@ pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc
 }
 
 pub(super) fn token_of(admin: &Api, pod: &Value) -> Option<String> {
-    let account = format!("ServiceAccount/{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["spec"]["serviceAccountName"]));
+    let account =
+        format!("ServiceAccount/{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["spec"]["serviceAccountName"]));
     Some(text(&admin.post(&account, "/token", &json!({ "spec": {} })).ok()?["status"]["token"]).to_owned())
 }
 
 fn reconcile(api: &Api, world: &World, object: &Value) -> Result<(), Refusal> {
     let (key, kind, metadata) = (key_of(object), text(&object["kind"]), &object["metadata"]);
-    let own = if kind == "ArtifactGenerator" { "source.extensions.fluxcd.io/finalizer" } else { "finalizers.fluxcd.io" };
+    let own =
+        if kind == "ArtifactGenerator" { "source.extensions.fluxcd.io/finalizer" } else { "finalizers.fluxcd.io" };
     let mut finalizers = metadata["finalizers"].as_array().cloned().unwrap_or_default();
     let is_finalized = finalizers.contains(&own.into());
     let is_suspended = object["spec"]["suspend"] == true;
@@ -99,9 +102,10 @@ fn fetch(api: &Api, source: &Value) -> Outcome {
     };
     match api.on(Method::GET, &format!("Secret/{}/{name}", text(&source["metadata"]["namespace"])), "", None) {
         Err((_, message)) => Err(("AuthenticationFailed", format!("failed to get secret: {message}"))),
-        Ok(secret) if secret["data"]["password"] == STANDARD.encode("wrong-password") => {
-            Err(("GitOperationFailed", format!("unable to clone '{}': authentication required", text(&source["spec"]["url"]))))
-        }
+        Ok(secret) if secret["data"]["password"] == STANDARD.encode("wrong-password") => Err((
+            "GitOperationFailed",
+            format!("unable to clone '{}': authentication required", text(&source["spec"]["url"])),
+        )),
         Ok(_) => Ok(json!({})),
     }
 }
@@ -120,7 +124,10 @@ fn report(api: &Api, object: &Value, outcome: Outcome) -> Result<(), Refusal> {
             json!([condition("Ready", "True", "Succeeded", "done")])
         }
         Err((reason, message)) => {
-            json!([condition("Reconciling", "True", "ProgressingWithRetry", "retrying"), condition("Ready", "False", reason, &message)])
+            json!([
+                condition("Reconciling", "True", "ProgressingWithRetry", "retrying"),
+                condition("Ready", "False", reason, &message)
+            ])
         }
     };
     status["lastHandledReconcileAt"] = object["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"].clone();

@@ -9,7 +9,12 @@ use crate::{Api, api::Refusal, key_of, text};
 pub(super) fn deploy(api: &Api, world: &World, parent: &Value) -> Result<Outcome, Refusal> {
     let (spec, namespace) = (&parent["spec"], text(&parent["metadata"]["namespace"]));
     if let Some(source) = spec.get("sourceRef") {
-        let key = format!("{}/{}/{}", text(&source["kind"]), source["namespace"].as_str().unwrap_or(namespace), text(&source["name"]));
+        let key = format!(
+            "{}/{}/{}",
+            text(&source["kind"]),
+            source["namespace"].as_str().unwrap_or(namespace),
+            text(&source["name"])
+        );
         let conditions = find(api, &key)?.unwrap_or_default()["status"]["conditions"].take();
         if conditions[0]["type"] != "Ready" {
             return Ok(Err(("ArtifactFailed", "Source artifact not found, retrying in 30s".into())));
@@ -18,7 +23,10 @@ pub(super) fn deploy(api: &Api, world: &World, parent: &Value) -> Result<Outcome
     let path = spec["path"].as_str().or(spec["chart"]["spec"]["chart"].as_str()).unwrap_or("./");
     let committed = world.repository.lock().unwrap().get(path).cloned();
     let Some(objects) = committed.or((path == "./").then(Vec::new)) else {
-        return Ok(Err(("ArtifactFailed", format!("kustomization path not found: stat {path}: no such file or directory"))));
+        return Ok(Err((
+            "ArtifactFailed",
+            format!("kustomization path not found: stat {path}: no such file or directory"),
+        )));
     };
     let mut entries = Vec::new();
     for mut object in objects {
@@ -34,7 +42,10 @@ pub(super) fn deploy(api: &Api, world: &World, parent: &Value) -> Result<Outcome
         entries.push(json!({ "id": format!("{namespace}_{name}_{group}_{}", text(&object["kind"])), "v": version }));
     }
     if spec["prune"] != false {
-        inventory(parent).iter().filter(|old| !entries.contains(old)).try_for_each(|old| prune(api, world, parent, old))?;
+        inventory(parent)
+            .iter()
+            .filter(|old| !entries.contains(old))
+            .try_for_each(|old| prune(api, world, parent, old))?;
     }
     Ok(Ok(json!({ "inventory": { "entries": entries } })))
 }

@@ -31,7 +31,9 @@ pub(super) fn run(api: &Api, world: &Arc<World>) {
                 let (api, world, is_alive) = (api.clone(), world.clone(), is_alive.clone());
                 thread::spawn(move || stop(&api, &world, &pod, &is_alive));
             }
-        } else if !running.contains_key(&uid) && let Ok(is_running) = start(api, &pod) {
+        } else if !running.contains_key(&uid)
+            && let Ok(is_running) = start(api, &pod)
+        {
             let is_alive = Arc::new(AtomicBool::new(is_running));
             if is_running && !world.without_controllers.load(Ordering::Relaxed) {
                 controllers::start(api, world, &pod, &is_alive);
@@ -46,22 +48,29 @@ fn start(api: &Api, pod: &Value) -> Result<bool, Refusal> {
     let report = |status: Value| api.try_patch(&key, "/status", &json!({ "status": status }));
     if pod["spec"]["nodeSelector"]["pool"].is_string() {
         let message = "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.";
-        let condition = json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message });
+        let condition =
+            json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message });
         return report(json!({ "conditions": [condition] })).map(|_| false);
     }
     // Only a pod on a node is deleted gracefully.
     if pod["spec"]["nodeName"].is_null() {
-        api.post(&key, "/binding", &json!({ "metadata": { "name": pod["metadata"]["name"] }, "target": { "name": "node" } }))?;
+        api.post(
+            &key,
+            "/binding",
+            &json!({ "metadata": { "name": pod["metadata"]["name"] }, "target": { "name": "node" } }),
+        )?;
     }
     let image = text(&container["image"]);
-    let mut status = json!({ "name": container["name"], "image": image, "imageID": "", "ready": false, "restartCount": 0 });
+    let mut status =
+        json!({ "name": container["name"], "image": image, "imageID": "", "ready": false, "restartCount": 0 });
     if image.contains("missing") {
         status["state"] = json!({ "waiting": { "reason": "ImagePullBackOff", "message": format!("Back-off pulling image {image:?}") } });
     } else if image.contains("crashing") {
         status["state"] = json!({ "waiting": { "reason": "CrashLoopBackOff", "message": "back-off 10s restarting failed container" } });
         status["lastState"] = json!({ "terminated": { "reason": "OOMKilled", "exitCode": 137 } });
     } else {
-        return report(json!({ "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] })).map(|_| true);
+        return report(json!({ "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] }))
+            .map(|_| true);
     }
     report(json!({ "containerStatuses": [status] })).map(|_| false)
 }

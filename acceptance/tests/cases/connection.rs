@@ -73,6 +73,9 @@ case! {
 }
 
 pub fn decoy_kubeconfig(decoy: &Proxy) -> String {
-    let (cluster, context) = (json!({ "name": "d", "cluster": { "server": decoy.url } }), json!({ "name": "d", "context": { "cluster": "d" } }));
+    let (cluster, context) = (
+        json!({ "name": "d", "cluster": { "server": decoy.url } }),
+        json!({ "name": "d", "context": { "cluster": "d" } }),
+    );
     json!({ "current-context": "d", "clusters": [cluster], "contexts": [context] }).to_string()
 }

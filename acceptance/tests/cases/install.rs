@@ -30,7 +30,7 @@ pub fn manifests(texts: &[&str]) -> String {
     format!("manifests = {}\n", json!(texts))
 }
 
-const BROKEN_IMAGES: &str = "registry = \"missing.example/flux\"\ntimeouts = { create = \"4s\" }";
+const BROKEN_IMAGES: &str = "registry = \"missing.example/flux\"\ntimeouts = { create = \"20s\" }";
 
 case! {
     #[needs(releases)]
@@ -94,7 +94,7 @@ case! {
     fn a_failed_create_leaves_state_only_if_there_was_no_flux() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
-        workspace.release(BROKEN_IMAGES).try_apply().fails(&["Timed out after 4s", "timeouts.create"]);
+        workspace.release(BROKEN_IMAGES).try_apply().fails(&["Timed out after 20s", "timeouts.create"]);
         assert_eq!(workspace.instances()[0]["status"], "tainted");
         workspace.destroy();
         cluster.assert_no_flux();
@@ -113,7 +113,7 @@ case! {
     fn wait_none_does_not_wait() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
-        workspace.release(&format!("{BROKEN_IMAGES}\nwait = \"none\"")).apply();
+        workspace.release("registry = \"missing.example/flux\"\nwait = \"none\"").apply();
         workspace.assert_settled().says(&["Flux is not healthy", "Deployment/flux-system/helm-controller"]);
     }
 
@@ -158,8 +158,7 @@ case! {
         assert_eq!(workspace.attribute("images")["source-controller"], "ghcr.io/fluxcd/source-controller:v1.6.2");
         fs::remove_file(&tarball).unwrap();
         workspace.assert_settled().says(&["flux.tgz does not exist"]);
-        // As after a failed create, when the next plan is a replacement.
-        workspace.run(&["taint", "flux_bootstrap.this"]).succeeds();
+        workspace.bootstrap_from(&tarball, "version = \"2.6.4\"\nlog_level = \"debug\"").try_apply().fails(&["flux.tgz does not exist"]);
         workspace.destroy();
         cluster.assert_no_flux();
     }

@@ -51,9 +51,11 @@ mod needs {
 
 fn main() -> ExitCode {
     let mut arguments = Arguments::from_args();
-    // Tests spend most of their time waiting, but each control plane takes some 400 MB.
-    arguments.test_threads.get_or_insert(4);
+    // Tests spend most of their time waiting, but each control plane takes some 700 MB.
+    arguments.test_threads.get_or_insert(6);
     let mut trials = Vec::new();
+    // `cargo test --test cases -- sync,drain` runs the tests that match either.
+    let filters = arguments.filter.take_if(|filter| filter.contains(',')).unwrap_or_default();
     for case in inventory::iter::<Case> {
         let name = case.name.trim_start_matches("cases::");
         let run = || {
@@ -62,10 +64,13 @@ fn main() -> ExitCode {
         };
         trials.push(match case.needs.iter().try_for_each(|need| need()) {
             Ok(()) => Trial::test(name, run),
-            Err(skip) if !skip.is_opt_in && env::var_os("FLUX_NO_SKIP").is_some() => Trial::test(name, || Err(skip.reason.into())),
+            Err(skip) if !skip.is_opt_in && env::var_os("FLUX_NO_SKIP").is_some() => {
+                Trial::test(name, || Err(skip.reason.into()))
+            }
             Err(skip) => Trial::ignorable_test(name, || Ok(libtest_mimic::Completion::ignored_with(skip.reason))),
         });
     }
+    trials.retain(|trial| filters.split(',').any(|filter| trial.name().contains(filter)));
     trials.sort_by(|one, other| one.name().cmp(other.name()));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -11,7 +11,11 @@ use acceptance::{
 
 /// The processes whose command line has `part` in it.
 fn processes_with(part: &str) -> Vec<String> {
-    output(Command::new("ps").args(["-A", "-ww", "-o", "args="])).lines().filter(|line| line.contains(part)).map(String::from).collect()
+    output(Command::new("ps").args(["-A", "-ww", "-o", "args="]))
+        .lines()
+        .filter(|line| line.contains(part))
+        .map(String::from)
+        .collect()
 }
 
 case! {
@@ -65,11 +69,13 @@ case! {
         let proxy = Proxy::before(&cluster);
         proxy.answer(|seen| if seen.is("PATCH", "/deployments/") { Answer::Hang } else { Answer::Pass });
         let workspace = proxy.workspace();
-        let running = workspace.bootstrap("").start(&["apply", "-auto-approve"]);
+        let source = workspace.folder.write("flux.yaml", fs::read(&*tools::EXPORT).unwrap());
+        let running = workspace.bootstrap_from(&source, "").start(&["apply", "-auto-approve"]);
         eventually("a write has had no reply", || cluster.controller_pods().len() == 7);
         running.process.interrupt();
         running.finish().fails(&["Stopped while applying the controllers"]);
         assert_eq!(workspace.instances()[0]["status"], "tainted");
+        fs::remove_file(source).unwrap();
         workspace.destroy();
         cluster.assert_no_flux();
     }

@@ -14,7 +14,15 @@ use serde_json::{Value, json};
 pub fn as_kubectl_reads(yaml: &str) -> BTreeMap<String, Value> {
     let folder = Folder::temporary();
     let file = folder.write("input.yaml", yaml);
-    let printed = output(command("kubectl").args(["patch", "--local", "--type=merge", "--patch={}", "--output=json", "-f", &file]));
+    let printed = output(command("kubectl").args([
+        "patch",
+        "--local",
+        "--type=merge",
+        "--patch={}",
+        "--output=json",
+        "-f",
+        &file,
+    ]));
     let objects = serde_json::Deserializer::from_str(&printed).into_iter::<Value>().map(Result::unwrap);
     objects.map(|object| (key_of(&object), object)).collect()
 }
@@ -26,7 +34,8 @@ pub fn applied(proxy: &Proxy) -> BTreeMap<String, Value> {
         let mut object: Value = serde_json::from_str(&seen.body).unwrap();
         let metadata = object["metadata"].as_object_mut().unwrap();
         let annotations = metadata["annotations"].as_object_mut().unwrap();
-        annotations.retain(|key, _| !key.starts_with("terraform-provider-flux/") && !key.starts_with("kustomize.toolkit"));
+        annotations
+            .retain(|key, _| !key.starts_with("terraform-provider-flux/") && !key.starts_with("kustomize.toolkit"));
         annotations.remove("reconcile.fluxcd.io/requestedAt");
         if annotations.is_empty() {
             metadata.remove("annotations");

@@ -8,7 +8,9 @@ use super::{Teardown, survey};
 use crate::{
     cluster::{
         Query, Resource, concurrently,
-        resource::{ACCOUNTS, CLUSTER_BINDINGS, CLUSTER_ROLES, DEPLOYMENTS, PODS, POLICIES, QUOTAS, REPLICA_SETS, SERVICES},
+        resource::{
+            ACCOUNTS, CLUSTER_BINDINGS, CLUSTER_ROLES, DEPLOYMENTS, PODS, POLICIES, QUOTAS, REPLICA_SETS, SERVICES,
+        },
     },
     flux::names,
     manifest::{Object, array, text},
@@ -20,7 +22,8 @@ const POD_GRACE: Duration = Duration::from_secs(30);
 /// The API server trusts a token for ten seconds after its account is gone.
 const TOKEN_CACHE: Duration = Duration::from_secs(12);
 
-pub(super) static SUPPORT: [&Resource; 6] = [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];
+pub(super) static SUPPORT: [&Resource; 6] =
+    [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];
 
 impl Teardown<'_> {
     pub(super) async fn stop_controllers(&self) -> Result<(), Error> {
@@ -55,7 +58,11 @@ impl Teardown<'_> {
     }
 
     /// Gives the pods that are left after `patience`.
-    async fn delete_until_stopped(&self, known: &mut BTreeSet<String>, patience: Duration) -> Result<Vec<Object>, Error> {
+    async fn delete_until_stopped(
+        &self,
+        known: &mut BTreeSet<String>,
+        patience: Duration,
+    ) -> Result<Vec<Object>, Error> {
         let (cluster, namespace) = (&self.op.cluster, &self.record.namespace);
         let (started, mut pace) = (Instant::now(), Pace::default());
         self.op.phase("stopping Flux's controllers");
@@ -64,7 +71,10 @@ impl Teardown<'_> {
                 Ok(cluster.list(&DEPLOYMENTS, Query::within(namespace)).await?)
             })?;
             // A Deployment that only shares a controller's name is someone's workload.
-            known.retain(|name| !all.iter().any(|deployment| deployment.name() == name && deployment.label(names::PART_OF) != Some("flux")));
+            known.retain(|name| {
+                !all.iter()
+                    .any(|deployment| deployment.name() == name && deployment.label(names::PART_OF) != Some("flux"))
+            });
             known.extend(deployments.iter().map(|deployment| deployment.name().to_owned()));
             // It is the one that could apply the others again.
             let (first, rest): (Vec<_>, Vec<_>) =

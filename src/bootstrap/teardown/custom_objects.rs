@@ -24,7 +24,11 @@ const OTHER_FINALIZER_GRACE: Duration = Duration::from_secs(30);
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(1);
 
 impl Teardown<'_> {
-    pub(super) async fn release_objects(&self, crds: &[Object], neighbours: &BTreeMap<String, Vec<Object>>) -> Result<(), Error> {
+    pub(super) async fn release_objects(
+        &self,
+        crds: &[Object],
+        neighbours: &BTreeMap<String, Vec<Object>>,
+    ) -> Result<(), Error> {
         if crds.is_empty() {
             return Ok(());
         }
@@ -102,7 +106,8 @@ impl Teardown<'_> {
         }
         // Said first, since the CRD may go, and end this work, as soon as the last one is off.
         if !overdue.is_empty() {
-            let named = overdue.iter().map(|it| format!("{}: {}", it.id(), it.finalizers().collect::<Vec<_>>().join(", ")));
+            let named =
+                overdue.iter().map(|it| format!("{}: {}", it.id(), it.finalizers().collect::<Vec<_>>().join(", ")));
             let detail = format!(
                 "{}\n\nTheir owners did not remove them within {OTHER_FINALIZER_GRACE:?}. Whatever they were to clean up may be left.",
                 bullets(named)
@@ -110,7 +115,8 @@ impl Teardown<'_> {
             self.op.warn("Removed finalizers that are not Flux's", detail);
         }
         concurrently(overdue.iter().map(|it| cluster.remove_finalizers(resource, it, |_| true))).await?;
-        concurrently(in_time.iter().map(|it| cluster.remove_finalizers(resource, it, names::is_flux_finalizer))).await?;
+        concurrently(in_time.iter().map(|it| cluster.remove_finalizers(resource, it, names::is_flux_finalizer)))
+            .await?;
         Ok(())
     }
 

@@ -19,7 +19,8 @@ impl Teardown<'_> {
         let entries = || self.entries.iter().filter(|entry| !names::is_flux_crd(entry.id()));
         let stages: BTreeSet<_> = entries().map(|entry| kinds::stage(entry.id())).collect();
         for stage in stages.into_iter().rev() {
-            concurrently(entries().filter(|entry| kinds::stage(entry.id()) == stage).map(|entry| self.delete(entry))).await?;
+            concurrently(entries().filter(|entry| kinds::stage(entry.id()) == stage).map(|entry| self.delete(entry)))
+                .await?;
         }
         Ok(())
     }

@@ -17,7 +17,10 @@ use super::{
     survey, take_turn,
 };
 use crate::{
-    cluster::{Resource, resource::{CRDS, DEPLOYMENTS}},
+    cluster::{
+        Resource,
+        resource::{CRDS, DEPLOYMENTS},
+    },
     flux::names,
     manifest::Object,
     operation::{Error, Operation},
@@ -48,7 +51,9 @@ pub async fn uninstall(op: &Operation, record: &Record, mode: OnDestroy) -> Resu
         op.warn("Flux was left in place", format!("{reason} The resource is only removed from state."));
         return Ok(());
     }
-    Teardown { op, record, entries: &record.objects, components: None, keep_crds: mode == OnDestroy::KeepCrds }.run().await
+    Teardown { op, record, entries: &record.objects, components: None, keep_crds: mode == OnDestroy::KeepCrds }
+        .run()
+        .await
 }
 
 /// Removes what an update no longer wants.
@@ -68,7 +73,9 @@ pub(super) async fn prune(op: &Operation, record: &mut Record, desired: &Desired
 async fn reason_to_leave_alone(op: &Operation, record: &Record) -> Result<Option<String>, Error> {
     let namespace = &record.namespace;
     if record.cluster != op.cluster.identity().await? {
-        return Ok(Some("The provider's settings lead to another cluster than the one that it was installed on.".into()));
+        return Ok(Some(
+            "The provider's settings lead to another cluster than the one that it was installed on.".into(),
+        ));
     }
     Ok(match marks::claim(&survey::controllers(&op.cluster, namespace).await?, record) {
         Claim::Nobody | Claim::Ours => None,
@@ -99,7 +106,9 @@ impl Teardown<'_> {
     async fn find(&self, resource: &Resource) -> Result<Vec<Object>, Error> {
         let mut found = survey::labelled(&self.op.cluster, resource, &self.record.namespace).await?;
         if let Some(components) = &self.components {
-            found.retain(|it| resource.is_namespaced && names::component_of(it).is_some_and(|it| components.contains(it)));
+            found.retain(|it| {
+                resource.is_namespaced && names::component_of(it).is_some_and(|it| components.contains(it))
+            });
             found.retain(|it| self.record.entry(&it.id()).is_none());
         }
         Ok(survey::with_recorded(&self.op.cluster, resource, found, self.entries).await?)

@@ -57,7 +57,11 @@ impl Credentials {
 impl Source {
     pub(super) fn new(endpoint: &Endpoint) -> Result<Self, Error> {
         let user = &endpoint.user;
-        let chain = data_or_file(user.client_certificate_data.as_deref(), user.client_certificate.as_deref(), "client-certificate")?;
+        let chain = data_or_file(
+            user.client_certificate_data.as_deref(),
+            user.client_certificate.as_deref(),
+            "client-certificate",
+        )?;
         let key = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
         let certificate = match (chain, data_or_file(key, user.client_key.as_deref(), "client-key")?) {
             (Some(chain), Some(key)) => Some(Certificate { chain, key }),
@@ -147,5 +151,6 @@ pub(super) fn impersonation(user: &AuthInfo) -> Result<HeaderMap, Error> {
         Some((HeaderName::try_from(format!("impersonate-{name}")).ok()?, HeaderValue::try_from(value).ok()?))
     };
     let headers: Option<_> = pairs.into_iter().map(header).collect();
-    headers.ok_or_else(|| Error::Settings("The kubeconfig's `as` settings do not fit in a header. Correct them.".into()))
+    headers
+        .ok_or_else(|| Error::Settings("The kubeconfig's `as` settings do not fit in a header. Correct them.".into()))
 }

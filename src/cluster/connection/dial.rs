@@ -5,7 +5,7 @@ use std::{env, time::Duration};
 use bytes::Bytes;
 use http::Uri;
 use http_body_util::Full;
-use hyper_rustls::{FixedServerNameResolver,  HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::{
         legacy::connect::{
@@ -82,7 +82,8 @@ fn proxy(endpoint: &Endpoint) -> Result<Option<Intercept>, Error> {
 }
 
 fn from_environment(server: &Uri, lookup: impl Fn(&str) -> Option<String>) -> Option<Intercept> {
-    let variable = |name: &str| lookup(name).filter(|it| !it.is_empty()).or(lookup(&name.to_lowercase())).unwrap_or_default();
+    let variable =
+        |name: &str| lookup(name).filter(|it| !it.is_empty()).or(lookup(&name.to_lowercase())).unwrap_or_default();
     let exempt = format!("{},localhost,127.0.0.0/8,::1", variable("NO_PROXY"));
     Matcher::builder().https(variable("HTTPS_PROXY")).http(variable("HTTP_PROXY")).no(exempt).build().intercept(server)
 }

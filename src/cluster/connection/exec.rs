@@ -25,7 +25,8 @@ pub(super) struct Plugin {
 
 impl Plugin {
     pub(super) fn new(config: &ExecConfig, endpoint: &Endpoint) -> Self {
-        let mut info = json!({ "apiVersion": config.api_version, "kind": "ExecCredential", "spec": { "interactive": false } });
+        let mut info =
+            json!({ "apiVersion": config.api_version, "kind": "ExecCredential", "spec": { "interactive": false } });
         if config.provide_cluster_info {
             let cluster = &endpoint.cluster;
             let own = cluster.extensions.iter().flatten().find(|it| it.name == "client.authentication.k8s.io/exec");
@@ -56,7 +57,12 @@ impl Plugin {
             .kill_on_drop(true);
         let output = tokio::time::timeout(self.longest_run, command.output())
             .await
-            .map_err(|_| failed(format!("did not finish in {:?}. It cannot ask for input here, so sign in first.", self.longest_run)))?
+            .map_err(|_| {
+                failed(format!(
+                    "did not finish in {:?}. It cannot ask for input here, so sign in first.",
+                    self.longest_run
+                ))
+            })?
             .map_err(|error| {
                 let hint = self.config.install_hint.as_deref().unwrap_or("Install it, or give its full path.");
                 failed(format!("could not be started: {error}. {hint}"))
@@ -85,7 +91,11 @@ mod tests {
     use super::*;
 
     async fn problem(script: &str, longest_run: Duration) -> String {
-        let config = ExecConfig { command: Some("sh".into()), args: Some(vec!["-c".into(), script.into()]), ..Default::default() };
+        let config = ExecConfig {
+            command: Some("sh".into()),
+            args: Some(vec!["-c".into(), script.into()]),
+            ..Default::default()
+        };
         Plugin { config, info: Value::Null, longest_run }.run().await.err().expect("a failure").to_string()
     }
 

@@ -17,11 +17,15 @@ pub(super) fn select(settings: &Settings) -> Result<(Cluster, AuthInfo), Error> 
     };
     let (cluster, user) = context.map_or((None, None), |context| (Some(context.cluster), context.user));
     let cluster = match settings.context_cluster.clone().or(cluster) {
-        Some(name) => find(&config.clusters, |it| &it.name, &name, "cluster", "config_context_cluster")?.cluster.clone(),
+        Some(name) => {
+            find(&config.clusters, |it| &it.name, &name, "cluster", "config_context_cluster")?.cluster.clone()
+        }
         None => None,
     };
     let user = match settings.context_user.clone().or(user) {
-        Some(name) => find(&config.auth_infos, |it| &it.name, &name, "user", "config_context_auth_info")?.auth_info.clone(),
+        Some(name) => {
+            find(&config.auth_infos, |it| &it.name, &name, "user", "config_context_auth_info")?.auth_info.clone()
+        }
         None => None,
     };
     Ok((cluster.unwrap_or_default(), user.unwrap_or_default()))
@@ -78,7 +82,13 @@ fn drop_unset(value: &mut Value) {
     }
 }
 
-fn find<'a, T>(all: &'a [T], name_of: fn(&T) -> &String, name: &str, what: &str, setting: &str) -> Result<&'a T, Error> {
+fn find<'a, T>(
+    all: &'a [T],
+    name_of: fn(&T) -> &String,
+    name: &str,
+    what: &str,
+    setting: &str,
+) -> Result<&'a T, Error> {
     all.iter().find(|it| name_of(it) == name).ok_or_else(|| {
         let known: Vec<_> = all.iter().map(name_of).collect();
         Error::Settings(format!("The kubeconfig has no {what} {name:?}. Set {setting} to one of {known:?}."))

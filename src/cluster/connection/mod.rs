@@ -52,7 +52,16 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) fn new(method: Method, path: String, action: String) -> Self {
-        Self { action, method, path, accept: "application/json", body: None, is_watch: false, limit: None, deadline: None }
+        Self {
+            action,
+            method,
+            path,
+            accept: "application/json",
+            body: None,
+            is_watch: false,
+            limit: None,
+            deadline: None,
+        }
     }
 
     pub(super) fn accepting(self, accept: &'static str) -> Self {
@@ -80,7 +89,8 @@ impl Connection {
                 reply.unwrap_or_else(|_| Err(transport.unreachable("it did not answer in time".into())))
             }
         };
-        let stack = ServiceBuilder::new().retry(retry::Policy::default()).concurrency_limit(CONCURRENCY).service_fn(attempt);
+        let stack =
+            ServiceBuilder::new().retry(retry::Policy::default()).concurrency_limit(CONCURRENCY).service_fn(attempt);
         Ok(Self { stack: BoxCloneSyncService::new(stack), transport })
     }
 
@@ -106,17 +116,19 @@ impl Connection {
         let Reply::Streaming(body) = self.call(Request { is_watch: true, ..request }).await? else {
             return Err(garbled);
         };
-        let events = stream::try_unfold((body, Vec::new(), garbled), move |(mut body, mut buffer, garbled)| async move {
-            loop {
-                if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
-                    let event = serde_json::from_slice(&buffer[..end]).map_err(|_| garbled.clone())?;
-                    buffer.drain(..=end);
-                    return Ok(Some((event, (body, buffer, garbled))));
+        let events =
+            stream::try_unfold((body, Vec::new(), garbled), move |(mut body, mut buffer, garbled)| async move {
+                loop {
+                    if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
+                        let event = serde_json::from_slice(&buffer[..end]).map_err(|_| garbled.clone())?;
+                        buffer.drain(..=end);
+                        return Ok(Some((event, (body, buffer, garbled))));
+                    }
+                    let Some(frame) = body.frame().await else { return Ok(None) };
+                    buffer
+                        .extend(frame.map_err(|error| self.transport.broken(&error))?.into_data().unwrap_or_default());
                 }
-                let Some(frame) = body.frame().await else { return Ok(None) };
-                buffer.extend(frame.map_err(|error| self.transport.broken(&error))?.into_data().unwrap_or_default());
-            }
-        });
+            });
         Ok(events.boxed())
     }
 }

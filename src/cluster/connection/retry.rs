@@ -39,12 +39,14 @@ impl Policy {
             Some(500..) => 60,
             Some(_) => 300,
         });
-        let backoff = (FIRST_DELAY * 2_u32.pow(self.retries.min(10))).min(LONGEST_DELAY).mul_f64(0.5 + fastrand::f64() / 2.0);
+        let backoff =
+            (FIRST_DELAY * 2_u32.pow(self.retries.min(10))).min(LONGEST_DELAY).mul_f64(0.5 + fastrand::f64() / 2.0);
         let asked = if let Error::Refused { retry_after, .. } = error { *retry_after } else { None };
         let delay = asked.unwrap_or_default().min(patience) + backoff;
         self.retries += 1;
         // The last attempt is left a second, so that its error is the cluster's and not our deadline.
-        let limit = deadline.map_or(*self.failing_since.get_or_insert(now) + patience, |at| at - Duration::from_secs(1));
+        let limit =
+            deadline.map_or(*self.failing_since.get_or_insert(now) + patience, |at| at - Duration::from_secs(1));
         (now + delay < limit).then_some(delay)
     }
 }

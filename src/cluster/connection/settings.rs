@@ -69,10 +69,13 @@ impl Settings {
         })?;
         let server = with_scheme(server.trim().trim_end_matches('/'));
         let is_plain = |uri: &http::Uri| {
-            matches!(uri.scheme_str(), Some("http" | "https")) && uri.authority().is_some_and(|it| !it.as_str().contains('@'))
+            matches!(uri.scheme_str(), Some("http" | "https"))
+                && uri.authority().is_some_and(|it| !it.as_str().contains('@'))
         };
         let uri = server.parse().ok().filter(is_plain).ok_or_else(|| {
-            Error::Settings("host must be an address such as https://example.com:6443, with no user or password.".into())
+            Error::Settings(
+                "host must be an address such as https://example.com:6443, with no user or password.".into(),
+            )
         })?;
         let data = cluster.certificate_authority_data.as_deref();
         let authority = data_or_file(data, cluster.certificate_authority.as_deref(), "certificate-authority")?;

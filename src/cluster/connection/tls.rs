@@ -29,7 +29,11 @@ pub(super) fn for_proxy(proxy: &http::Uri) -> Result<ClientConfig, Error> {
     build(system_roots(proxy), false, None)
 }
 
-fn build(trusted: Vec<CertificateDer<'static>>, is_insecure: bool, own: Option<&Certificate>) -> Result<ClientConfig, Error> {
+fn build(
+    trusted: Vec<CertificateDer<'static>>,
+    is_insecure: bool,
+    own: Option<&Certificate>,
+) -> Result<ClientConfig, Error> {
     let crypto = Arc::new(aws_lc_rs::default_provider());
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(trusted.iter().cloned());
@@ -62,7 +66,9 @@ fn certificates(pem: &[u8], setting: &str) -> Result<Vec<CertificateDer<'static>
 }
 
 fn not_pem(setting: &str, what: &str) -> Error {
-    Error::Settings(format!("{setting} holds no PEM {what}. Give the PEM text; if it is base64, wrap it in base64decode()."))
+    Error::Settings(format!(
+        "{setting} holds no PEM {what}. Give the PEM text; if it is base64, wrap it in base64decode()."
+    ))
 }
 
 #[derive(Debug)]
@@ -89,7 +95,8 @@ impl ServerCertVerifier for Verifier {
         match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, self.algorithms.all) {
             // Go trusts a certificate that is itself among the roots, whoever signed it and even if it is a CA.
             // webpki checks the dates before either, so an expired one has failed with another error.
-            Err(rustls::Error::InvalidCertificate(fault)) if self.trusted.contains(leaf) && is_about_issuer(&fault) => {}
+            Err(rustls::Error::InvalidCertificate(fault)) if self.trusted.contains(leaf) && is_about_issuer(&fault) => {
+            }
             result => result?,
         }
         verify_server_name(&parsed, name)?;

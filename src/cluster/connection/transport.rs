@@ -1,6 +1,6 @@
 //! One signed-in HTTP exchange with the API server.
 
-use std::{ io, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, header};
@@ -59,7 +59,8 @@ impl Transport {
     async fn session(&self, refused: Option<&Arc<Session>>) -> Result<Arc<Session>, Error> {
         let mut slot = self.session.lock().await;
         let old = slot.clone().transpose()?;
-        let is_good = |it: &&Arc<Session>| !it.credentials.is_expired() && !refused.is_some_and(|bad| Arc::ptr_eq(bad, it));
+        let is_good =
+            |it: &&Arc<Session>| !it.credentials.is_expired() && !refused.is_some_and(|bad| Arc::ptr_eq(bad, it));
         if let Some(session) = old.as_ref().filter(is_good) {
             return Ok(session.clone());
         }
@@ -89,7 +90,9 @@ impl Transport {
         if let Some((content_type, bytes)) = &request.body {
             (builder, body) = (builder.header(header::CONTENT_TYPE, *content_type), bytes.clone());
         }
-        let message = builder.body(body.into()).map_err(|error| Error::Settings(format!("Cannot {}: {error}.", request.action)))?;
+        let message = builder
+            .body(body.into())
+            .map_err(|error| Error::Settings(format!("Cannot {}: {error}.", request.action)))?;
         let (head, body) = session.client.request(message).await.map_err(|error| self.broken(&error))?.into_parts();
         log::debug!("{}: {}", request.action, head.status);
         if head.status.is_success() && request.is_watch {

@@ -36,7 +36,11 @@ fn deployment(object: &Object) -> Verdict {
     if let Some(progress) = progress.filter(|progress| progress["reason"] == "ProgressDeadlineExceeded") {
         return Err(Failed(describe(progress)));
     }
-    pods(object, replicas(object), &[("updatedReplicas", "updated"), ("readyReplicas", "ready"), ("availableReplicas", "available")])?;
+    pods(
+        object,
+        replicas(object),
+        &[("updatedReplicas", "updated"), ("readyReplicas", "ready"), ("availableReplicas", "available")],
+    )?;
     no_old_pods(object)?;
     let has_deadline = object["spec"]["progressDeadlineSeconds"].as_i64().is_some_and(|limit| limit < i32::MAX.into());
     let rolled_out = progress.is_some_and(|progress| progress["reason"] == "NewReplicaSetAvailable");
@@ -86,7 +90,10 @@ fn job(object: &Object) -> Verdict {
     if let Some(failed) = current(object, "Failed", "True") {
         return Err(Failed(describe(failed)));
     }
-    need(current(object, "Complete", "True").is_some() || object["status"]["startTime"].is_string(), "it has not started")
+    need(
+        current(object, "Complete", "True").is_some() || object["status"]["startTime"].is_string(),
+        "it has not started",
+    )
 }
 
 fn pod(object: &Object) -> Verdict {

@@ -38,7 +38,9 @@ fn unsettled(object: &Object) -> Option<Health> {
     match object["status"]["observedGeneration"].as_i64()? {
         observed if observed == generation => None,
         // Flux's controllers move this only on success, and date each condition instead.
-        _ if let Some(stalled) = current(object, "Stalled", "True").filter(|it| it["observedGeneration"] == generation) => {
+        _ if let Some(stalled) =
+            current(object, "Stalled", "True").filter(|it| it["observedGeneration"] == generation) =>
+        {
             Some(Failed(describe(stalled)))
         }
         _ if let Some(ready) = object.condition("Ready").filter(|it| it["observedGeneration"] == generation) => {
@@ -68,7 +70,9 @@ fn is_static(object: &Object) -> bool {
 
 fn awaited(object: &Object, condition: &Value, status: &str) -> Health {
     match () {
-        () if is_stale(object, condition) => Waiting(format!("{} is from an older generation", text(&condition["type"]))),
+        () if is_stale(object, condition) => {
+            Waiting(format!("{} is from an older generation", text(&condition["type"])))
+        }
         () if text(&condition["status"]).eq_ignore_ascii_case(status) => Ready,
         () => Waiting(describe(condition)),
     }

@@ -4,7 +4,7 @@ use super::args::Args;
 use crate::{
     flux::{self, Options, Version, names},
     manifest::{self, Document, Role, read_file},
-    release::{self, Manifests},
+    release::{self, Manifests, Release},
     terraform::{Diagnostic, Field},
 };
 
@@ -20,13 +20,19 @@ pub(super) fn source(args: &Args) -> &str {
 }
 
 /// `installed` is the version to stay on if the configuration names none.
-pub(super) async fn load(args: &Args, installed: Option<&str>) -> Result<FluxObjects, Diagnostic> {
+pub(super) fn version(args: &Args, installed: Option<&str>) -> Version {
     let candidates = [args.version.text(), release::version_in_path(source(args)), installed];
-    let version = candidates.into_iter().flatten().find_map(|text| text.parse().ok()).unwrap_or(Version::DEFAULT);
-    let release = release::load(source(args), &version.to_string()).await.map_err(|error| match error {
+    candidates.into_iter().flatten().find_map(|text| text.parse().ok()).unwrap_or(Version::DEFAULT)
+}
+
+pub(super) fn unavailable(args: &Args, error: &release::Error) -> Diagnostic {
+    match error {
         release::Error::NoSuchVersion { .. } => args.version.error("No such version of Flux", error),
         _ => args.manifests_source.error("Cannot get Flux's manifests", error),
-    })?;
+    }
+}
+
+pub(super) fn from_release(args: &Args, version: Version, release: Release) -> Result<FluxObjects, Diagnostic> {
     let options = options(args, version);
     let (documents, version) = match &release.manifests {
         Manifests::Bundle(bundle) => (render(args, bundle, &options)?, Some(options.version)),
@@ -37,7 +43,8 @@ pub(super) async fn load(args: &Args, installed: Option<&str>) -> Result<FluxObj
 
 fn options(args: &Args, version: Version) -> Options {
     let defaults = Options::default();
-    let mut components = if args.components.is_set() { args.components.strings().into_iter().collect() } else { defaults.components };
+    let mut components =
+        if args.components.is_set() { args.components.strings().into_iter().collect() } else { defaults.components };
     components.extend(args.components_extra.strings());
     Options {
         namespace: args.namespace.value(),
@@ -59,7 +66,8 @@ fn render(args: &Args, bundle: &flux::Bundle, options: &Options) -> Result<Vec<D
     }
     flux::render(bundle, options).map_err(|error| match &error {
         flux::Error::MissingComponent { component, .. } => {
-            let field = if args.components.strings().contains(component) { &args.components } else { &args.components_extra };
+            let field =
+                if args.components.strings().contains(component) { &args.components } else { &args.components_extra };
             field.error("This release lacks a component", error)
         }
         flux::Error::Manifest(inner) => invalid(args, inner),
@@ -76,7 +84,8 @@ fn take_rendered(args: &Args, bytes: &[u8], wanted: &Options) -> Result<(Vec<Doc
         return Err(args.manifests_source.error("This is not Flux", detail));
     };
     if found.namespace != wanted.namespace {
-        let detail = format!("manifests_source is rendered for {:?}. Set that here, or render it again.", found.namespace);
+        let detail =
+            format!("manifests_source is rendered for {:?}. Set that here, or render it again.", found.namespace);
         return Err(args.namespace.error("A rendered file cannot honour this argument", detail));
     }
     let minor = flux::images(objects).get(names::SOURCE).and_then(|image| Version::minor_of_source_controller(image));

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use super::{Flux, installation, run, timeouts::Action};
 use crate::{
     bootstrap::{self, OnDestroy, Record, Standing},
+    release,
     terraform::{Call, Change, Diagnostic, Failure, Record as _, Report, Resource, Schema, Stored, Value},
 };
 use args::Args;
@@ -19,7 +20,10 @@ pub(super) struct Bootstrap;
 #[async_trait]
 impl Resource<Flux> for Bootstrap {
     fn schema(&self) -> Schema {
-        Schema::of::<Args>(1, "Installs Flux, keeps it as declared, and on destroy removes it without deleting a workload.")
+        Schema::of::<Args>(
+            1,
+            "Installs Flux, keeps it as declared, and on destroy removes it without deleting a workload.",
+        )
     }
 
     fn validate(&self, config: &Value, report: &Report) {
@@ -31,6 +35,9 @@ impl Resource<Flux> for Bootstrap {
         let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
         let mut record = installation::record(&stored)?;
         let exists = run::unless_forgotten(call, op.run(bootstrap::refresh(&op, &mut record)).await)?;
+        if record.standing == Standing::Creating {
+            installation::note_failed_create(call, &stored.state);
+        }
         Ok((exists == Some(true)).then(|| store(stored.state, &record)))
     }
 
@@ -49,7 +56,7 @@ impl Resource<Flux> for Bootstrap {
     }
 
     async fn apply(&self, call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
-        let Change { prior, config, planned } = change;
+        let Change { prior, config, mut planned } = change;
         let args = Args::read(&config);
         let mut record = prior.as_ref().map_or(Ok(Record::new(&args.namespace.value())), installation::record)?;
         let is_same = |prior: &Stored, name| prior.state.get(name) == planned.get(name);
@@ -60,12 +67,21 @@ impl Resource<Flux> for Bootstrap {
         {
             return Ok(store(planned, &record));
         }
-        let flux = flux_objects::load(&args, planned.get("version").as_str()).await?;
-        if planned.get("source_sha256").as_str() != Some(&flux.sha256) {
+        let version = flux_objects::version(&args, planned.get("version").as_str());
+        let release = release::load(flux_objects::source(&args), &version.to_string()).await;
+        let flux =
+            flux_objects::from_release(&args, version, release.map_err(|it| flux_objects::unavailable(&args, &it))?)?;
+        if planned.get("source_sha256").as_str().is_some_and(|planned| planned != flux.sha256) {
             return Err(args.manifests_source.error("The source has changed since the plan", "plan again.").into());
         }
         let desired = desired::build(&args, &flux)?;
-        let op = run::required_operation(call, &planned, if prior.is_some() { Action::Update } else { Action::Create })?;
+        // A plan that could not get the release left these open.
+        planned.set("source_sha256", &flux.sha256);
+        if *planned.get("version") == Value::Unknown {
+            planned.set("version", flux.version.map(|version| version.to_string()));
+        }
+        let op =
+            run::required_operation(call, &planned, if prior.is_some() { Action::Update } else { Action::Create })?;
         let Err(error) = op.run(bootstrap::install(&op, &desired, &mut record, prior.is_none())).await else {
             return Ok(store(planned, &record));
         };

@@ -19,12 +19,15 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
     if let (None, Some(id)) = (&prior, planned.get("id").as_str()) {
         installation::note_planned_install(call, id);
     }
-    if !shaping(&config).all(|(_, value)| value.is_wholly_known()) {
+    let left_for_apply = |mut planned: Value| {
         ["objects", "images", "source_sha256"].into_iter().for_each(|name| planned.set(name, Value::Unknown));
         if config.get("version").is_null() && (prior.is_none() || args.manifests_source.was_written()) {
             planned.set("version", Value::Unknown);
         }
-        return Ok(planned);
+        planned
+    };
+    if !shaping(&config).all(|(_, value)| value.is_wholly_known()) {
+        return Ok(left_for_apply(planned));
     }
     let record = prior.as_ref().map(installation::record).transpose()?;
     let unchanged = prior.as_ref().zip(record.as_ref()).filter(|(prior, record)| is_unchanged(prior, record, &planned));
@@ -35,16 +38,31 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
     {
         return Ok(planned);
     }
-    let flux = match flux_objects::load(&args, installed_version(prior.as_ref())).await {
-        Ok(flux) => flux,
+    let version = flux_objects::version(&args, prior.as_ref().and_then(|it| it.state.get("version").as_str()));
+    let flux = match release::load(flux_objects::source(&args), &version.to_string()).await {
+        Ok(release) => flux_objects::from_release(&args, version, release)?,
         // A destroy begins with an ordinary plan, and must not depend on the release.
-        Err(error) if let Some((_, record)) = unchanged => {
-            let detail = format!("{}\n\nThe plan compares the cluster with the last apply instead.", error.detail);
-            call.report.add(Diagnostic { is_error: false, detail, ..error });
+        Err(error) => {
+            let diagnostic = flux_objects::unavailable(&args, &error);
+            let had_it = |prior: &Stored| {
+                ["manifests_source", "version"].iter().all(|it| prior.state.get(it) == planned.get(it))
+            };
+            let is_outage = matches!(error, release::Error::Unavailable { .. });
+            if !prior
+                .as_ref()
+                .map_or(installation::is_failed_create(call, &planned), |prior| is_outage || had_it(prior))
+            {
+                return Err(diagnostic);
+            }
+            let detail = format!(
+                "{}\n\nA refresh and a destroy work without it; an apply that changes objects does not.",
+                diagnostic.detail
+            );
+            call.report.add(Diagnostic { is_error: false, detail, ..diagnostic });
+            let Some((_, record)) = unchanged else { return Ok(left_for_apply(planned)) };
             planned.set("objects", Value::map(record.applied_digests()));
             return Ok(planned);
         }
-        Err(error) => return Err(error),
     };
     let desired = desired::build(&args, &flux)?;
     if config.get("version").is_null() {
@@ -54,10 +72,6 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
     planned.set("images", Value::map(desired.images()));
     planned.set("source_sha256", flux.sha256);
     Ok(planned)
-}
-
-pub(super) fn installed_version(prior: Option<&Stored>) -> Option<&str> {
-    prior?.state.get("version").as_str()
 }
 
 /// Whether the same objects are asked for as in the last apply, and that apply finished.
