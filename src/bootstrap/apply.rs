@@ -6,14 +6,14 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::Instant;
 
 use super::{
-    Desired, Record, marks,
-    preflight::Found,
+    Desired, Record, adopt, marks,
+    preflight::{Found, Place, is_current, is_kept_by_neighbour},
     record::{Entry, Seen},
     survey,
 };
 use crate::{
-    cluster::{Address, FIELD_MANAGER, concurrently, resource::NAMESPACES},
-    flux::{self, Version, names},
+    cluster::{self, Address, FIELD_MANAGER, concurrently, resource::NAMESPACES},
+    flux,
     manifest::{
         Document, Object, digest,
         kinds::{self, Stage},
@@ -53,19 +53,26 @@ pub(super) async fn all(
         op.phase(phase);
         let mut writes = FuturesUnordered::new();
         for document in desired.objects.documents().filter(|it| kinds::stage(&it.object.id()) == stage) {
-            let Some((address, live)) = found.places.remove(&document.object.id()) else { continue };
+            let Some(Place { address, live }) = found.places.remove(&document.object.id()) else { continue };
             match live {
-                Some(live) if is_current(document, &live, record) || is_kept_by_neighbour(document, &live, &found) => {
+                Some((_, live))
+                    if is_current(&document.object, &live, record)
+                        || is_kept_by_neighbour(&document.object, &live, &found.neighbours) =>
+                {
                     record.put(entry(document, &live));
                     applied.push((address, live));
                 }
                 live => {
+                    let is_adopted =
+                        desired.adopt || record.entry(&document.object.id()).is_some_and(|it| it.digest.is_empty());
                     // Recorded first, so that a write whose reply never comes is still cleaned up.
                     if record.entry(&document.object.id()).is_none() {
                         record.put(Entry::unapplied(document.object.reference(), document.role, Seen::Missing));
                     }
                     let object = marks::marked(&document.object, record);
-                    writes.push(async move { (document, write(op, &address, object, live).await, address) });
+                    writes.push(async move {
+                        (document, write(op, &address, object, live.map(|it| it.1), is_adopted).await, address)
+                    });
                 }
             }
         }
@@ -93,24 +100,6 @@ async fn create_namespace(op: &Operation, name: &str) -> Result<(), Error> {
     }
 }
 
-fn is_current(document: &Document, live: &Object, record: &Record) -> bool {
-    let is_marked = names::is_flux_crd(&live.id()) || live.annotation(marks::OWNER) == Some(&record.owner);
-    record.entry(&document.object.id()).is_some_and(|entry| {
-        is_marked
-            && !live.is_terminating()
-            && entry.digest == digest(&document.object)
-            && entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER)
-    })
-}
-
-/// Of two installations, the newer one keeps the CRDs that they share.
-fn is_kept_by_neighbour(document: &Document, live: &Object, found: &Found) -> bool {
-    let version = |crd: &Object| crd.label(names::VERSION).and_then(|label| label.parse::<Version>().ok());
-    names::is_flux_crd(&live.id())
-        && live.label(names::INSTANCE).is_some_and(|instance| found.neighbours.contains(instance))
-        && version(live) >= version(&document.object)
-}
-
 fn entry(document: &Document, live: &Object) -> Entry {
     let mut entry = Entry::unapplied(document.object.reference(), document.role, Seen::Applied);
     entry.digest = digest(&document.object);
@@ -119,18 +108,54 @@ fn entry(document: &Document, live: &Object) -> Entry {
     entry
 }
 
-async fn write(op: &Operation, address: &Address, mut object: Object, live: Option<Object>) -> Result<Object, Error> {
+async fn write(
+    op: &Operation,
+    address: &Address,
+    mut object: Object,
+    live: Option<Object>,
+    is_adopted: bool,
+) -> Result<Object, Error> {
     object.set_namespace(&address.namespace);
-    if let Some(live) = live.filter(Object::is_terminating) {
-        op.wait_until_gone(address, &live).await?;
+    match &live {
+        Some(live) if live.is_terminating() => op.wait_until_gone(address, live).await?,
+        Some(live) if is_adopted && adopt::is_foreign(live) => adopt::absorb_managers(op, address, &object).await?,
+        _ => {}
     }
+    match (apply(op, address, &object).await, live) {
+        (Err(error), Some(live)) if error.is_immutable_field() => {
+            if !is_safe_to_recreate(&live) {
+                let detail = format!(
+                    "{error}\n\nRecreating it could lose data or an address, so delete it yourself, or undo the change."
+                );
+                return Err(Error::refusal(format!("{address} cannot be changed in place"), detail));
+            }
+            // Not deleted unless its replacement is known to be valid.
+            op.cluster.check_creatable(address, &object).await?;
+            op.delete_and_wait(address, &live).await?;
+            Ok(apply(op, address, &object).await?)
+        }
+        (result, _) => Ok(result?),
+    }
+}
+
+async fn apply(op: &Operation, address: &Address, object: &Object) -> Result<Object, cluster::Error> {
     let (started, mut pace) = (Instant::now(), Pace::default());
     loop {
-        match op.cluster.apply(address, &object, FIELD_MANAGER).await {
+        match op.cluster.apply(address, object, FIELD_MANAGER).await {
             Err(error) if error.is_not_found() && started.elapsed() < CRD_SPREAD => pace.pause().await,
-            result => return Ok(result?),
+            result => return result,
         }
     }
+}
+
+/// Kinds that hold nothing but what their manifest says.
+fn is_safe_to_recreate(live: &Object) -> bool {
+    kinds::is_built_in(&live.id())
+        && match live.kind() {
+            "Service" => live["spec"]["type"] != "LoadBalancer",
+            "Deployment" | "DaemonSet" | "Job" | "ConfigMap" | "Secret" | "ResourceQuota" => true,
+            kind => kind.ends_with("RoleBinding") || kind.ends_with("Class"),
+        }
 }
 
 fn with_origin(error: Error, document: &Document) -> Error {

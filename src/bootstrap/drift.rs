@@ -20,6 +20,9 @@ use crate::{
 
 /// False if the installation is not on this cluster.
 pub async fn refresh(op: &Operation, record: &mut Record) -> Result<bool, Error> {
+    if record.is_blank() {
+        return Ok(super::import(op, record).await?.is_some());
+    }
     if record.cluster != op.cluster.identity().await? {
         let detail = format!(
             "The provider's settings no longer lead to the cluster on which Flux was installed in {}. This resource \
@@ -30,7 +33,7 @@ pub async fn refresh(op: &Operation, record: &mut Record) -> Result<bool, Error>
         op.warn("This is another cluster", detail);
         return Ok(false);
     }
-    let fetched = record.objects.iter().map(|entry| survey::fetch(&op.cluster, entry, &record.namespace));
+    let fetched = record.objects.iter().map(|entry| survey::find(&op.cluster, &entry.reference, &record.namespace));
     let found: Vec<_> = concurrently(fetched).await?.into_iter().map(|it| it.map(|(_, live)| live)).collect();
     let controllers: Vec<_> = (record.objects.iter().zip(&found))
         .filter_map(|(entry, live)| live.clone().filter(|_| survey::is_controller(entry)))

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Record, Standing, apply, preflight,
+    Record, Standing, adopt, apply, preflight,
     record::{Entry, keyed},
-    take_turn, teardown,
+    take_turn, teardown, upgrade,
 };
 use crate::{
-    flux,
+    cluster::concurrently,
+    flux::{self, names},
     manifest::{Document, ObjectSet, Role, digest, kinds},
     operation::{Error, Operation},
 };
@@ -41,6 +42,11 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
         (false, _) if record.standing == Standing::Found => Standing::Found,
         (false, _) => Standing::Changing,
     };
+    let foreign: Vec<_> = found.live().filter(|(_, live)| adopt::is_foreign(live)).cloned().collect();
+    adopt::protect(op, &desired.namespace, &foreign).await?;
+    op.phase("migrating stored objects");
+    concurrently(found.changing_crds(desired, record).into_iter().map(|(live, next)| upgrade::migrate(op, live, next)))
+        .await?;
     let applied = apply::all(op, desired, found, record).await?;
     teardown::prune(op, record, desired).await?;
     drop(turn);
@@ -65,6 +71,10 @@ impl Desired {
 
     pub(super) fn controllers(&self) -> impl Iterator<Item = &Document> {
         self.objects.documents().filter(|it| it.role == Role::Flux && it.object.is(kinds::DEPLOYMENT))
+    }
+
+    pub(super) fn runs(&self, component: &str) -> bool {
+        self.controllers().any(|it| names::component_of(&it.object) == Some(component))
     }
 
     /// Entries that are no longer wanted.

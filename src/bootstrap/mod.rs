@@ -1,13 +1,17 @@
 //! Installing, inspecting and removing Flux. Every resource that owns an installation is a front on this.
 
+mod adopt;
 mod apply;
 mod drift;
+mod import;
 mod install;
 mod marks;
 mod preflight;
+mod preview;
 mod record;
 mod survey;
 mod teardown;
+mod upgrade;
 
 use std::{
     collections::HashMap,
@@ -17,7 +21,9 @@ use std::{
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use drift::refresh;
+pub use import::{Imported, import};
 pub use install::{Desired, Wait, install};
+pub use preview::{preview_destroy, preview_update};
 pub use record::{Record, Standing};
 pub use teardown::{OnDestroy, uninstall};
 

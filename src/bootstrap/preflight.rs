@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Desired, Record,
+    Desired, Record, adopt,
     marks::{self, Claim},
-    survey,
+    survey, upgrade,
 };
 use crate::{
-    cluster::{self, Address, Resource, concurrently, resource::NAMESPACES},
+    cluster::{self, Address, FIELD_MANAGER, Resource, concurrently, resource::NAMESPACES},
     flux::names,
-    manifest::{Document, Id, Object, Role, kinds},
+    manifest::{Document, Id, Object, Role, digest, kinds, owned},
     operation::{Error, Operation, holding},
+    words::bullets,
 };
 
 pub(super) struct Found {
@@ -19,8 +20,47 @@ pub(super) struct Found {
     pub had_flux: bool,
     pub missing_namespaces: Vec<String>,
     pub neighbours: BTreeSet<String>,
-    /// Where each desired object goes, and what is there now.
-    pub places: BTreeMap<Id, (Address, Option<Object>)>,
+    pub places: BTreeMap<Id, Place>,
+}
+
+/// Where a desired object goes, and what is there now, in a version that is served now.
+pub(super) struct Place {
+    pub address: Address,
+    pub live: Option<(Address, Object)>,
+}
+
+impl Found {
+    pub(super) fn live(&self) -> impl Iterator<Item = &(Address, Object)> {
+        self.places.values().filter_map(|place| place.live.as_ref())
+    }
+
+    /// Each of Flux's live CRDs that is to be replaced by another, with that one.
+    pub(super) fn changing_crds<'a>(&'a self, desired: &'a Desired, record: &Record) -> Vec<(&'a Object, &'a Object)> {
+        let crds = self.live().map(|(_, live)| live).filter(|live| names::is_flux_crd(&live.id()));
+        let pairs = crds.filter_map(|live| Some((live, &desired.objects.get(&live.id())?.object)));
+        pairs
+            .filter(|(live, next)| {
+                !is_current(next, live, record) && !is_kept_by_neighbour(next, live, &self.neighbours)
+            })
+            .collect()
+    }
+}
+
+pub(super) fn is_current(desired: &Object, live: &Object, record: &Record) -> bool {
+    let is_marked = names::is_flux_crd(&live.id()) || live.annotation(marks::OWNER) == Some(&record.owner);
+    record.entry(&desired.id()).is_some_and(|entry| {
+        is_marked
+            && !live.is_terminating()
+            && entry.digest == digest(desired)
+            && entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER)
+    })
+}
+
+/// Of two installations, the newer one keeps the CRDs that they share.
+pub(super) fn is_kept_by_neighbour(desired: &Object, live: &Object, neighbours: &BTreeSet<String>) -> bool {
+    names::is_flux_crd(&live.id())
+        && live.label(names::INSTANCE).is_some_and(|instance| neighbours.contains(instance))
+        && names::version_of(live) >= names::version_of(desired)
 }
 
 pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is_create: bool) -> Result<Found, Error> {
@@ -38,20 +78,49 @@ pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is
         missing_namespaces(op, desired),
         concurrently(desired.objects.documents().map(|document| place(op, desired, document))),
     )?;
+    adopt::refuse_operator(op, &controllers).await?;
     check_claim(op, marks::claim(&controllers, record), desired, is_create)?;
     let mut took_over = false;
-    for (document, (_, live)) in desired.objects.documents().zip(&places) {
-        if let Some(live) = live {
+    for (document, place) in desired.objects.documents().zip(&places) {
+        if let Some((_, live)) = &place.live {
             check_ownership(document, live, desired, record)?;
             took_over |= document.role != Role::Flux;
         }
     }
-    Ok(Found {
+    let found = Found {
         had_flux: !controllers.is_empty() || (!crds.is_empty() && neighbours.is_empty()) || took_over,
         missing_namespaces,
         neighbours: neighbours.into_keys().collect(),
         places: desired.objects.objects().map(Object::id).zip(places).collect(),
-    })
+    };
+    check_pruned_crds(desired, record)?;
+    upgrade::check(op, &found.changing_crds(desired, record)).await?;
+    let undeclared =
+        bullets(controllers.iter().map(Object::id).filter(|id| is_create && desired.objects.get(id).is_none()));
+    if !undeclared.is_empty() {
+        op.warn(
+            "Some controllers are not in this configuration",
+            format!(
+                "{undeclared}\n\nThey run on as they are until a destroy. Add them to components_extra, or delete them."
+            ),
+        );
+    }
+    Ok(found)
+}
+
+/// Deleting such a CRD under its running controller would delete every workload.
+fn check_pruned_crds(desired: &Desired, record: &Record) -> Result<(), Error> {
+    for (crd, component) in [
+        ("kustomizations.kustomize.toolkit.fluxcd.io", names::KUSTOMIZE),
+        ("helmreleases.helm.toolkit.fluxcd.io", names::HELM),
+    ] {
+        if desired.runs(component) && desired.dropped(record).iter().any(|entry| entry.id().name == crd) {
+            let detail =
+                format!("The CRD {crd} is gone from the manifests, but {component} is not. Keep both, or drop both.");
+            return Err(Error::refusal("This would delete Flux's workloads", detail));
+        }
+    }
+    Ok(())
 }
 
 async fn missing_namespaces(op: &Operation, desired: &Desired) -> Result<Vec<String>, Error> {
@@ -81,7 +150,7 @@ async fn missing_namespaces(op: &Operation, desired: &Desired) -> Result<Vec<Str
     Ok(missing)
 }
 
-async fn place(op: &Operation, desired: &Desired, document: &Document) -> Result<(Address, Option<Object>), Error> {
+async fn place(op: &Operation, desired: &Desired, document: &Document) -> Result<Place, Error> {
     let reference = document.object.reference();
     let resource = match desired.objects.crd_for(&reference.id) {
         Some(crd) => crd.serves(&reference.version).then(|| Resource::defined_by(crd, &reference.version)),
@@ -93,11 +162,8 @@ async fn place(op: &Operation, desired: &Desired, document: &Document) -> Result
     };
     let namespace = if reference.id.namespace.is_empty() { &desired.namespace } else { &reference.id.namespace };
     // Before an upgrade the object may be served only in an older version.
-    let live = match op.cluster.locate(&reference, namespace).await? {
-        Some(address) => op.cluster.get(&address).await?,
-        None => None,
-    };
-    Ok((resource.named(namespace, &reference.id.name), live))
+    let live = survey::find(&op.cluster, &reference, namespace).await?;
+    Ok(Place { address: resource.named(namespace, &reference.id.name), live })
 }
 
 fn check_claim(op: &Operation, claim: Claim, desired: &Desired, is_create: bool) -> Result<(), Error> {

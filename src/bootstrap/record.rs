@@ -84,6 +84,10 @@ impl Record {
         }
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.cluster.is_empty()
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         serde_json::json!(self).to_string().into_bytes()
     }

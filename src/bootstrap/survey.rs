@@ -9,7 +9,7 @@ use crate::{
         resource::{CRDS, DEPLOYMENTS, PODS},
     },
     flux::names,
-    manifest::{Object, Role, kinds},
+    manifest::{Object, Reference, Role, kinds},
 };
 
 /// The metadata of an installation's objects of one resource.
@@ -78,13 +78,13 @@ pub(super) async fn neighbours(cluster: &Cluster, namespace: &str) -> Result<BTr
     Ok(found)
 }
 
-/// An entry's object, if it and its kind still exist.
-pub(super) async fn fetch(
+/// An object, if it and its kind still exist.
+pub(super) async fn find(
     cluster: &Cluster,
-    entry: &Entry,
+    reference: &Reference,
     namespace: &str,
 ) -> Result<Option<(Address, Object)>, Error> {
-    let Some(address) = cluster.locate(&entry.reference, namespace).await? else { return Ok(None) };
+    let Some(address) = cluster.locate(reference, namespace).await? else { return Ok(None) };
     Ok(cluster.get(&address).await?.map(|live| (address, live)))
 }
 

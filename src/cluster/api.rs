@@ -21,7 +21,7 @@ use super::{
     connection::{Connection, Request},
     resource::{self, escape},
 };
-use crate::manifest::{Object, kinds, text};
+use crate::manifest::{Object, array, kinds, text};
 
 /// Part of what we store on clusters: never change it.
 pub const FIELD_MANAGER: &str = "terraform-provider-flux";
@@ -122,6 +122,12 @@ impl Cluster {
         self.stream(resource, query).try_collect().await
     }
 
+    /// In one request, however many there are.
+    pub async fn count(&self, resource: &Resource) -> Result<u64, Error> {
+        let list = self.connection.send(Query::default().request("list", resource, "limit=1")).await?;
+        Ok(array(&list["items"]).len() as u64 + list["metadata"]["remainingItemCount"].as_u64().unwrap_or(0))
+    }
+
     /// A page's objects, and the list's own metadata.
     pub(super) async fn page(
         &self,
@@ -148,7 +154,19 @@ impl Cluster {
     }
 
     pub async fn create(&self, address: &Address, object: &Object) -> Result<Object, Error> {
-        let path = format!("{}?fieldManager={FIELD_MANAGER}", address.resource.path(&address.namespace));
+        self.post(address, object, "").await
+    }
+
+    /// A dry run, in which the API server validates the object before it finds its name taken.
+    pub async fn check_creatable(&self, address: &Address, object: &Object) -> Result<(), Error> {
+        match self.post(address, object, "&dryRun=All").await {
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn post(&self, address: &Address, object: &Object, parameters: &str) -> Result<Object, Error> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}{parameters}", address.resource.path(&address.namespace));
         let request = Request::new(Method::POST, path, format!("create {address}")).sending("application/json", object);
         self.object(address, request).await.map_err(|error| without_secret_data(error, object))
     }

@@ -40,6 +40,18 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// Whether only a new object could have the field's new value.
+    pub fn is_immutable_field(&self) -> bool {
+        let phrases = [
+            "immutable",
+            "cannot change roleRef",
+            "may not change once set",
+            "updates to parameters are forbidden",
+            "may not be changed in an update",
+        ];
+        matches!(self, Self::Refused { code: 422, message, .. } if phrases.iter().any(|phrase| message.contains(phrase)))
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_passing(&self) -> bool {
         match self {

@@ -3,10 +3,12 @@
 pub mod names;
 mod options;
 mod pod;
+mod profile;
 mod render;
 mod version;
 
 pub use options::Options;
-pub use pod::{image, images};
+pub use pod::{image, images, restart_with_accounts};
+pub use profile::{Profile, Size};
 pub use render::{Bundle, Error, render};
 pub use version::Version;

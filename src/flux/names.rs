@@ -1,6 +1,7 @@
 //! Flux's own labels, finalizers and kinds.
 
-use crate::manifest::{Id, Object, kinds, kinds::Kind};
+use super::Version;
+use crate::manifest::{Id, Object, Reference, kinds, kinds::Kind};
 
 pub const DEFAULT_NAMESPACE: &str = "flux-system";
 
@@ -53,4 +54,14 @@ pub fn deploys_workloads(id: &Id) -> bool {
 /// The component that a controller's Deployment runs. A shard's name has a suffix.
 pub fn component_of(deployment: &Object) -> Option<&'static str> {
     COMPONENTS.into_iter().find(|name| deployment.label(COMPONENT) == Some(name) || deployment.name().starts_with(name))
+}
+
+pub fn version_of(object: &Object) -> Option<Version> {
+    object.label(VERSION)?.parse().ok()
+}
+
+/// The Kustomization that applied an object.
+pub fn kustomization_of(object: &Object) -> Option<Reference> {
+    let [namespace, name] = ["namespace", "name"].map(|part| object.label(&format!("{}/{part}", KUSTOMIZATION.0)));
+    Some(Reference::new("kustomize.toolkit.fluxcd.io/v1", KUSTOMIZATION.1, namespace?, name?))
 }

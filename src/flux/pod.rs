@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::manifest::{Object, array, kinds, text};
+use crate::manifest::{Document, Object, array, digest, kinds, text};
+
+/// On a pod template: a digest of its account's annotations.
+const ACCOUNT: &str = "terraform-provider-flux/account";
 
 pub(super) const TEMPLATE_SPEC: [&str; 3] = ["spec", "template", "spec"];
 
@@ -66,4 +69,17 @@ pub fn images<'a>(objects: impl IntoIterator<Item = &'a Object>) -> BTreeMap<Str
     (objects.into_iter().filter(|object| object.is(kinds::DEPLOYMENT)))
         .map(|deployment| (deployment.name().to_owned(), image(deployment).to_owned()))
         .collect()
+}
+
+/// A cloud's webhook reads an account's annotations only when a pod is made, so a change must make new pods.
+pub fn restart_with_accounts(documents: &mut [Document]) {
+    let accounts: BTreeMap<_, _> = (documents.iter().map(|document| &document.object))
+        .filter(|object| object.is(kinds::SERVICE_ACCOUNT) && object["metadata"]["annotations"].is_object())
+        .map(|account| (account.name().to_owned(), digest(&account["metadata"]["annotations"])))
+        .collect();
+    for Document { object, .. } in documents.iter_mut().filter(|it| it.object.is(kinds::DEPLOYMENT)) {
+        if let Some(digest) = accounts.get(text(&spec(object)["serviceAccountName"])) {
+            object.put(&["spec", "template", "metadata", "annotations", ACCOUNT], digest.as_str());
+        }
+    }
 }

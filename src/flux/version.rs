@@ -21,6 +21,20 @@ impl Version {
         image.rsplit_once(":v1.")?.1.split('.').next()?.parse().ok()
     }
 
+    /// The last minor release whose CRDs have an API version that a later one dropped.
+    pub fn last_minor_with(group: &str, api_version: &str) -> Option<u64> {
+        match (group.split('.').next()?, api_version) {
+            (_, "v1beta1" | "v2beta1") => Some(6),
+            ("source" | "kustomize", "v1beta2") | ("helm", "v2beta2") => Some(7),
+            ("notification" | "image", "v1beta2") => Some(8),
+            _ => None,
+        }
+    }
+
+    pub(super) fn shards_source_watcher(&self) -> bool {
+        self.minor() >= 9
+    }
+
     pub(super) fn labels_pod_templates(&self) -> bool {
         self.minor() >= 7
     }

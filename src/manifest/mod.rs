@@ -5,6 +5,7 @@ pub mod health;
 pub mod kinds;
 mod object;
 pub mod owned;
+pub mod patch;
 mod scalar;
 mod set;
 pub mod yaml;

@@ -131,7 +131,12 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                     replace_for = schema.replace_for(&prior.state, &change.planned);
                 }
                 // For a replacement the CLI asks again, with no prior state.
-                if replace_for.is_empty() { resource.plan(&call, change).await? } else { change.planned }
+                if replace_for.is_empty() {
+                    resource.plan(&call, change).await?
+                } else {
+                    resource.plan_delete(&call, &mut prior).await?;
+                    change.planned
+                }
             };
             Ok(proto::PlanReply {
                 planned: encode_state(planned, &schema)?,

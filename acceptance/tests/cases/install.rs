@@ -30,7 +30,11 @@ pub fn manifests(texts: &[&str]) -> String {
     format!("manifests = {}\n", json!(texts))
 }
 
-const BROKEN_IMAGES: &str = "registry = \"missing.example/flux\"\ntimeouts = { create = \"20s\" }";
+/// Fails the wait within seconds, with no timeout that a busy machine could hit first.
+pub const BROKEN_IMAGES: &str = r#"
+    registry = "missing.example/flux"
+    patches  = [{ target = { kind = "Deployment" }, patch = "spec: {progressDeadlineSeconds: 1}" }]
+"#;
 
 case! {
     #[needs(releases)]
@@ -94,7 +98,7 @@ case! {
     fn a_failed_create_leaves_state_only_if_there_was_no_flux() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
-        workspace.release(BROKEN_IMAGES).try_apply().fails(&["Timed out after 20s", "timeouts.create"]);
+        workspace.release(BROKEN_IMAGES).try_apply().fails(&["ProgressDeadlineExceeded"]);
         assert_eq!(workspace.instances()[0]["status"], "tainted");
         workspace.destroy();
         cluster.assert_no_flux();
@@ -103,7 +107,7 @@ case! {
         let keys = [cluster.flux_keys(), vec![cluster.deploy_workload("flux-system")]].concat();
         let uids = cluster.api.metas(&keys, "uid");
         workspace.lose_state();
-        workspace.release(BROKEN_IMAGES).try_apply().fails(&["Timed out"]);
+        workspace.release(BROKEN_IMAGES).try_apply().fails(&["ProgressDeadlineExceeded"]);
         assert!(workspace.instances().is_empty());
         workspace.release("").apply().says(&["Carrying on with an existing installation"]);
         assert_eq!(cluster.api.metas(&keys, "uid"), uids);

@@ -16,12 +16,17 @@ macro_rules! case {
     )+};
 }
 
+mod adoption;
 mod connection;
 mod destroy;
+mod drift;
 mod input;
 mod install;
+mod patches;
 mod plugin;
 mod render;
+mod stored_state;
+mod upgrade;
 
 use std::{env, process::ExitCode};
 

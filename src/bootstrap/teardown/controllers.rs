@@ -22,7 +22,8 @@ const POD_GRACE: Duration = Duration::from_secs(30);
 /// The API server trusts a token for ten seconds after its account is gone.
 const TOKEN_CACHE: Duration = Duration::from_secs(12);
 
-pub(super) static SUPPORT: [&Resource; 6] =
+/// What Flux has beside its CRDs and Deployments.
+pub(in crate::bootstrap) static SUPPORT: [&Resource; 6] =
     [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];
 
 impl Teardown<'_> {

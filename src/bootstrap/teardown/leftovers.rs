@@ -26,7 +26,8 @@ impl Teardown<'_> {
     }
 
     async fn delete(&self, entry: &Entry) -> Result<(), Error> {
-        let Some((address, live)) = survey::fetch(&self.op.cluster, entry, &self.record.namespace).await? else {
+        let Some((address, live)) = survey::find(&self.op.cluster, &entry.reference, &self.record.namespace).await?
+        else {
             return Ok(());
         };
         let is_ours = match live.annotation(marks::OWNER) {

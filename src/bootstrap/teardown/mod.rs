@@ -26,6 +26,8 @@ use crate::{
     operation::{Error, Operation},
 };
 
+pub(super) use controllers::SUPPORT;
+
 /// How often the controllers may come back before we conclude that something else manages them.
 const MOST_ROUNDS: usize = 3;
 
@@ -45,7 +47,10 @@ struct Teardown<'a> {
     keep_crds: bool,
 }
 
-pub async fn uninstall(op: &Operation, record: &Record, mode: OnDestroy) -> Result<(), Error> {
+pub async fn uninstall(op: &Operation, record: &mut Record, mode: OnDestroy) -> Result<(), Error> {
+    if record.is_blank() && super::import(op, record).await?.is_none() {
+        return Ok(());
+    }
     let _turn = take_turn(op).await?;
     if let Some(reason) = reason_to_leave_alone(op, record).await? {
         op.warn("Flux was left in place", format!("{reason} The resource is only removed from state."));
@@ -62,9 +67,8 @@ pub(super) async fn prune(op: &Operation, record: &mut Record, desired: &Desired
     if entries.is_empty() {
         return Ok(());
     }
-    let is_wanted = |component| desired.controllers().any(|it| names::component_of(&it.object) == Some(component));
     let was_dropped = |component| entries.iter().any(|it| survey::is_controller(it) && it.id().name == component);
-    let components = names::COMPONENTS.into_iter().filter(|it| was_dropped(*it) && !is_wanted(*it)).collect();
+    let components = names::COMPONENTS.into_iter().filter(|it| was_dropped(*it) && !desired.runs(it)).collect();
     Teardown { op, record, entries: &entries, components: Some(components), keep_crds: false }.run().await?;
     record.objects.retain(|entry| desired.objects.get(entry.id()).is_some());
     Ok(())

@@ -4,7 +4,7 @@ use crate::{
     flux::names,
     provider::{checks, timeouts::Timeouts},
     release,
-    terraform::{List, Map, Set, attributes, computed, optional},
+    terraform::{List, Map, Set, attributes, computed, optional, required},
 };
 
 attributes! {
@@ -39,6 +39,10 @@ attributes! {
         toleration_keys: List<String> = optional(),
         /// With `false`, Flux reconciles only the objects in its own namespace. Default: `true`.
         watch_all_namespaces: bool = optional(),
+        /// Ready-made changes to the controllers, made before `patches`.
+        profile: ProfileArgs = optional(),
+        /// Changes to Flux's own objects and the sync's, in order, as in kustomize. One that matches nothing is an error.
+        patches: List<PatchArgs> = optional(),
         /// YAML texts, each of any number of documents, that are applied and removed with Flux. Namespace documents
         /// are dropped, and an object that names no namespace goes in `namespace`. They are stored in state.
         manifests: List<String> = optional(),
@@ -58,6 +62,47 @@ attributes! {
         images: Map<String> = computed(),
         /// The SHA-256 of what `manifests_source` gave. A saved plan does not apply once this has changed.
         source_sha256: String = computed(),
+    }
+}
+
+attributes! {
+    pub(super) struct ProfileArgs {
+        /// Forbid references across namespaces and remote bases, and reconcile with each namespace's `default` account.
+        multitenant: bool = optional(),
+        /// Concurrency, caches and resources for a cluster of that size.
+        size: String = optional().one_of(&["small", "medium", "large"]),
+        /// For each name, more controllers, which reconcile the objects labelled `sharding.fluxcd.io/key=<name>`.
+        shards: Set<String> = optional().check(checks::dns_label),
+        /// Leave the pods' user and seccomp profile to OpenShift.
+        openshift: bool = optional(),
+    }
+}
+
+attributes! {
+    pub(super) struct PatchArgs {
+        /// The objects to patch. Without it, the one that the patch names.
+        target: TargetArgs = optional(),
+        /// A strategic merge patch or a JSON 6902 list, in YAML or JSON.
+        patch: String = required(),
+    }
+}
+
+attributes! {
+    pub(super) struct TargetArgs {
+        /// A regular expression for the whole API group.
+        group: String = optional(),
+        /// A regular expression for the whole API version.
+        version: String = optional(),
+        /// A regular expression for the whole kind.
+        kind: String = optional(),
+        /// A regular expression for the whole name.
+        name: String = optional(),
+        /// A regular expression for the whole namespace.
+        namespace: String = optional(),
+        /// Such as `app.kubernetes.io/part-of=flux`.
+        label_selector: String = optional(),
+        /// In the form of a label selector.
+        annotation_selector: String = optional(),
     }
 }
 

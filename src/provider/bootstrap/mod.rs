@@ -3,6 +3,7 @@
 mod args;
 mod desired;
 mod flux_objects;
+mod import;
 mod plan;
 
 use async_trait::async_trait;
@@ -29,6 +30,7 @@ impl Resource<Flux> for Bootstrap {
     fn validate(&self, config: &Value, report: &Report) {
         let args = Args::read(config);
         report.check(desired::extras(&args).and_then(|documents| desired::object_set(&args, documents)));
+        args.patches.items().for_each(|field| drop(report.check(desired::patch(field))));
     }
 
     async fn read(&self, call: &Call<Flux>, stored: Stored) -> Result<Option<Stored>, Diagnostic> {
@@ -51,6 +53,12 @@ impl Resource<Flux> for Bootstrap {
         if record.has_successor {
             installation::warn_of_successor(call, &record);
             stored.private = record.to_bytes();
+        } else if let Some(mode) = on_destroy(&stored.state)
+            && let Some(op) = run::operation(call, &stored.state, Action::Read)?
+            // Only a courtesy: the destroy itself meets the same fault, and knows what to make of it.
+            && let Err(error) = op.run(bootstrap::preview_destroy(&op, &record, mode)).await
+        {
+            call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove", error));
         }
         Ok(())
     }
@@ -98,21 +106,30 @@ impl Resource<Flux> for Bootstrap {
     }
 
     async fn delete(&self, call: &Call<Flux>, stored: Stored) -> Result<(), Diagnostic> {
-        let record = installation::record(&stored)?;
-        let mode = match Args::read(&stored.state).on_destroy.text() {
-            Some("forget") => return Ok(()),
-            Some("keep_crds") => OnDestroy::KeepCrds,
-            _ => OnDestroy::Uninstall,
-        };
+        let mut record = installation::record(&stored)?;
+        let Some(mode) = on_destroy(&stored.state) else { return Ok(()) };
         let op = run::required_operation(call, &stored.state, Action::Delete)?;
         let uninstall = async {
             if record.has_successor || installation::has_successor(call, &stored) {
                 installation::warn_of_successor(call, &record);
                 return Ok(());
             }
-            bootstrap::uninstall(&op, &record, mode).await
+            bootstrap::uninstall(&op, &mut record, mode).await
         };
         run::unless_forgotten(call, op.run(uninstall).await).map(drop)
+    }
+
+    async fn import(&self, call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
+        import::import(call, id).await
+    }
+}
+
+/// Nothing for `forget`.
+fn on_destroy(state: &Value) -> Option<OnDestroy> {
+    match state.get("on_destroy").as_str() {
+        Some("forget") => None,
+        Some("keep_crds") => Some(OnDestroy::KeepCrds),
+        _ => Some(OnDestroy::Uninstall),
     }
 }
 

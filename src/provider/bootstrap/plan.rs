@@ -5,8 +5,8 @@ use super::{
     desired, flux_objects,
 };
 use crate::{
-    bootstrap::{Record, Standing},
-    provider::{Flux, installation, run},
+    bootstrap::{self, Record, Standing},
+    provider::{Flux, installation, run, timeouts::Action},
     release,
     terraform::{Call, Change, Diagnostic, Record as _, Stored, Value},
 };
@@ -65,6 +65,16 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
         }
     };
     let desired = desired::build(&args, &flux)?;
+    if let Some(record) = &record
+        && let Some(op) = run::operation(call, &planned, Action::Read)?
+    {
+        op.run(bootstrap::preview_update(&op, &desired, record)).await?;
+    }
+    if unchanged.is_some_and(|(prior, _)| prior.state.get("source_sha256").as_str() != Some(&flux.sha256)) {
+        let detail = "it gives other content than at the last apply. A plan that was saved before it changed cannot be applied; plan again.";
+        call.report
+            .add(Diagnostic { is_error: false, ..args.manifests_source.error("The source has changed", detail) });
+    }
     if config.get("version").is_null() {
         planned.set("version", flux.version.map(|version| version.to_string()));
     }

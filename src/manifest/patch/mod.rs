@@ -1,0 +1,99 @@
+//! Patches as kustomize applies them: strategic merge or JSON 6902, on the objects that a target selects.
+
+mod strategic;
+mod target;
+
+use json_patch::{AddOperation, PatchErrorKind, PatchOperation};
+use serde_json::Value;
+
+use super::{Document, Object, kinds, yaml};
+pub use target::{Selectors, Target};
+
+pub struct Patch {
+    edits: Vec<(Target, Edit)>,
+}
+
+enum Edit {
+    Operations(Vec<PatchOperation>),
+    Merge(Value),
+}
+
+impl Patch {
+    /// Errors say what is wrong and the remedy, and quote no value.
+    pub fn parse(text: &str, target: Option<Target>) -> Result<Self, String> {
+        let mut edits = Vec::new();
+        for parsed in yaml::parse(text).map_err(|error| error.to_string())? {
+            edits.push(match (parsed.value, target.clone()) {
+                (Value::Array(operations), Some(target)) => (target, Edit::Operations(read_operations(operations)?)),
+                (Value::Array(_), None) => return Err("a JSON 6902 patch needs a target; add one".into()),
+                (body @ Value::Object(_), target) => {
+                    let mut body = Object(body);
+                    let target = target.map_or_else(|| Target::naming(&body), Ok)?;
+                    // These only say which object is meant.
+                    for (parent, key) in
+                        [(&[][..], "apiVersion"), (&[], "kind"), (&["metadata"], "name"), (&["metadata"], "namespace")]
+                    {
+                        body.remove(parent, key);
+                    }
+                    (target, Edit::Merge(body.0))
+                }
+                _ => {
+                    return Err("this is neither a partial object nor a list of operations; give one of the two".into());
+                }
+            });
+        }
+        if edits.is_empty() { Err("it is empty; give a patch or remove it".into()) } else { Ok(Self { edits }) }
+    }
+
+    pub fn apply(&self, documents: &mut Vec<Document>) -> Result<(), String> {
+        for (target, edit) in &self.edits {
+            let mut has_matched = false;
+            for Document { object, .. } in documents.iter_mut().filter(|it| target.selects(&it.object)) {
+                has_matched = true;
+                let id = object.id();
+                match edit {
+                    Edit::Operations(operations) => operate(object, operations),
+                    Edit::Merge(body) => strategic::merge(object, body, kinds::is_built_in(&id)),
+                }
+                .map_err(|problem| format!("it does not apply to {id}: {problem}"))?;
+            }
+            if !has_matched {
+                return Err("it matches no object. Patches reach Flux's own objects and the sync's, but no Namespace \
+                            and nothing in `manifests`. Correct its target, or remove it"
+                    .into());
+            }
+            documents.retain(|document| !document.object.is_null());
+        }
+        Ok(())
+    }
+}
+
+fn read_operations(operations: Vec<Value>) -> Result<Vec<PatchOperation>, String> {
+    let read = |(index, operation)| {
+        serde_json::from_value(operation).map_err(|_| {
+            format!("operation {} needs an `op`, a `path` that begins with /, and its `value` or `from`", index + 1)
+        })
+    };
+    operations.into_iter().enumerate().map(read).collect()
+}
+
+fn operate(object: &mut Value, operations: &[PatchOperation]) -> Result<(), String> {
+    for (index, operation) in operations.iter().enumerate() {
+        let operation = match operation.clone() {
+            // kustomize lets `replace` set a key that is not there yet.
+            PatchOperation::Replace(it)
+                if it.path.parent().and_then(|at| object.pointer(at.as_str())).is_some_and(Value::is_object) =>
+            {
+                PatchOperation::Add(AddOperation { path: it.path, value: it.value })
+            }
+            other => other,
+        };
+        json_patch::patch(object, &[operation]).map_err(|error| match error.kind {
+            PatchErrorKind::InvalidPointer => {
+                format!("operation {} finds no {}; correct the path, or add its parent first", index + 1, error.path)
+            }
+            kind => format!("operation {} fails at {}: {kind}", index + 1, error.path),
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Which objects a patch is for.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::manifest::Object;
+
+/// kustomize's `target`. The first five are regular expressions, which must match the whole value.
+#[derive(Default)]
+pub struct Selectors<'a> {
+    pub group: Option<&'a str>,
+    pub version: Option<&'a str>,
+    pub kind: Option<&'a str>,
+    pub name: Option<&'a str>,
+    pub namespace: Option<&'a str>,
+    pub labels: Option<&'a str>,
+    pub annotations: Option<&'a str>,
+}
+
+#[derive(Clone)]
+pub struct Target {
+    /// For the group, version, kind, name and namespace.
+    patterns: Vec<Option<Regex>>,
+    labels: Vec<Requirement>,
+    annotations: Vec<Requirement>,
+}
+
+#[derive(Clone)]
+struct Requirement {
+    key: String,
+    /// With none, any value.
+    values: Vec<String>,
+    is_negated: bool,
+}
+
+impl Target {
+    pub fn new(selectors: &Selectors) -> Result<Self, String> {
+        let compile = |pattern: &str| {
+            Regex::new(&format!("^(?:{pattern})$"))
+                .map_err(|_| format!("{pattern:?} in its target is not a regular expression; for any text, write .*"))
+        };
+        let patterns = [selectors.group, selectors.version, selectors.kind, selectors.name, selectors.namespace];
+        Ok(Self {
+            patterns: patterns.into_iter().map(|pattern| pattern.map(compile).transpose()).collect::<Result<_, _>>()?,
+            labels: requirements(selectors.labels.unwrap_or_default())?,
+            annotations: requirements(selectors.annotations.unwrap_or_default())?,
+        })
+    }
+
+    /// The object that a patch with no target names. Its version is not compared, so that it outlives an upgrade.
+    pub(super) fn naming(patch: &Object) -> Result<Self, String> {
+        let id = patch.id();
+        if id.kind.is_empty() || id.name.is_empty() {
+            return Err("it has no target, and no kind and metadata.name of its own; add either".into());
+        }
+        let [group, kind, name, namespace] =
+            [id.group, id.kind, id.name, id.namespace].map(|it| (!it.is_empty()).then(|| regex::escape(&it)));
+        let (group, kind, name, namespace) = (group.as_deref(), kind.as_deref(), name.as_deref(), namespace.as_deref());
+        Self::new(&Selectors { group, kind, name, namespace, ..Selectors::default() })
+    }
+
+    pub(super) fn selects(&self, object: &Object) -> bool {
+        let (reference, metadata) = (object.reference(), &object["metadata"]);
+        let values =
+            [&reference.id.group, &reference.version, &reference.id.kind, &reference.id.name, &reference.id.namespace];
+        self.patterns.iter().zip(values).all(|(pattern, value)| pattern.as_ref().is_none_or(|it| it.is_match(value)))
+            && self.labels.iter().all(|requirement| requirement.holds(&metadata["labels"]))
+            && self.annotations.iter().all(|requirement| requirement.holds(&metadata["annotations"]))
+    }
+}
+
+impl Requirement {
+    fn holds(&self, entries: &Value) -> bool {
+        let value = entries[&self.key].as_str();
+        value.is_some_and(|value| self.values.is_empty() || self.values.iter().any(|it| it == value)) != self.is_negated
+    }
+}
+
+/// Kubernetes' selector syntax: `a=b`, `a!=b`, `a in (b,c)`, `a notin (b,c)`, `a` and `!a`, joined by commas.
+fn requirements(selector: &str) -> Result<Vec<Requirement>, String> {
+    static TERM: LazyLock<Regex> = LazyLock::new(|| {
+        let comparison = r"\s*(?<op>==?|!=)\s*(?<value>[A-Za-z0-9_.-]*)|\s+(?<set>in|notin)\s*\((?<values>[^()]*)\)";
+        Regex::new(&format!(
+            r"^\s*(?:!\s*(?<absent>[A-Za-z0-9_./-]+)|(?<key>[A-Za-z0-9_./-]+)(?:{comparison})?)\s*(?:,|$)"
+        ))
+        .expect("it is valid")
+    });
+    let (mut all, mut rest) = (Vec::new(), selector.trim());
+    while !rest.is_empty() {
+        let term = TERM
+            .captures(rest)
+            .ok_or_else(|| format!("{selector:?} is not a selector; write one as `a=b,c in (d,e)`"))?;
+        let part = |name| term.name(name).map(|found| found.as_str());
+        let values = part("value").or(part("values")).into_iter().flat_map(|values| values.split(','));
+        all.push(Requirement {
+            key: part("absent").or(part("key")).unwrap_or_default().to_owned(),
+            values: values.map(|value| value.trim().to_owned()).collect(),
+            is_negated: part("absent").is_some() || part("op") == Some("!=") || part("set") == Some("notin"),
+        });
+        rest = &rest[term[0].len()..];
+    }
+    Ok(all)
+}
