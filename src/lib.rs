@@ -1,7 +1,7 @@
 //! A Terraform and OpenTofu provider that installs Flux and removes it cleanly.
 //!
 //! Dependencies point one way:
-//! `provider` > `bootstrap` > `operation` > {`cluster`, `flux`, `release`} > `manifest`.
+//! `provider` > `bootstrap` > `operation` > {`cluster`, `flux`, `release`, `ssh`} > `manifest`.
 //! Only `provider` uses `terraform`, and only the binary uses `plugin`; those two know nothing of Flux.
 //! The modules in braces never use each other. `flux` and `manifest` do no I/O.
 
@@ -15,5 +15,6 @@ pub mod plugin;
 pub mod provider;
 mod release;
 mod signatures;
+mod ssh;
 pub mod terraform;
 mod words;

@@ -7,12 +7,14 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::{Method, blocking::Client};
 use serde_json::{Value, json};
 
 #[derive(Clone)]
 pub struct Api {
     pub server: String,
+    ca: String,
     token: String,
     client: Client,
     /// From a kind to its preferred group version and its plural.
@@ -33,14 +35,25 @@ pub fn key_of(object: &Value) -> String {
 
 impl Api {
     pub fn new(server: &str, ca: &str, token: &str) -> Self {
-        let ca = reqwest::Certificate::from_pem(ca.as_bytes()).unwrap();
+        let root = reqwest::Certificate::from_pem(ca.as_bytes()).unwrap();
         let client =
-            Client::builder().tls_certs_only([ca]).no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
-        Self { server: server.into(), token: token.into(), client, kinds: Arc::default() }
+            Client::builder().tls_certs_only([root]).no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
+        Self { server: server.into(), ca: ca.into(), token: token.into(), client, kinds: Arc::default() }
     }
 
     pub fn with_token(&self, token: &str) -> Self {
         Self { token: token.into(), ..self.clone() }
+    }
+
+    pub fn kubeconfig(&self) -> String {
+        let cluster = json!({ "server": self.server, "certificate-authority-data": STANDARD.encode(&self.ca) });
+        json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{ "name": "test", "cluster": cluster }],
+            "users": [{ "name": "test", "user": { "token": self.token } }],
+            "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
+        })
+        .to_string()
     }
 
     pub fn get(&self, key: &str) -> Option<Value> {

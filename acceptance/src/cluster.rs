@@ -7,7 +7,6 @@ use std::{
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use reqwest::Method;
-use serde_json::json;
 
 use crate::{
     Api, eventually,
@@ -74,7 +73,7 @@ impl Cluster {
         let api = Api::new(&server, &ca, &admin_token);
         let running = start_api_server(&mut api_server, &api, &folder);
 
-        let kubeconfig = folder.write("kubeconfig", kubeconfig(&server, &folder, &admin_token));
+        let kubeconfig = folder.write("kubeconfig", api.kubeconfig());
         let mut manager = command("kube-controller-manager");
         manager.args(["--kubeconfig", &kubeconfig, "--controllers", CONTROLLERS]);
         manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"]);
@@ -111,10 +110,6 @@ impl Cluster {
         issue(&self.issuer, names)
     }
 
-    pub fn kubeconfig_for(&self, token: &str) -> String {
-        kubeconfig(&self.api.server, &self.folder, token)
-    }
-
     /// Runs `flux` or `kubectl` as an administrator.
     #[track_caller]
     pub fn run(&self, program: &str, arguments: &[&str]) -> String {
@@ -149,15 +144,4 @@ fn issue(issuer: &CertifiedIssuer<KeyPair>, names: &[&str]) -> (String, String) 
     parameters.distinguished_name.push(DnType::OrganizationName, "system:masters");
     let key = KeyPair::generate().unwrap();
     (parameters.signed_by(&key, issuer).unwrap().pem(), key.serialize_pem())
-}
-
-fn kubeconfig(server: &str, folder: &Folder, token: &str) -> String {
-    let cluster = json!({ "server": server, "certificate-authority": folder.join("client-ca-file") });
-    json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "test",
-        "clusters": [{ "name": "test", "cluster": cluster }],
-        "users": [{ "name": "test", "user": { "token": token } }],
-        "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test" } }],
-    })
-    .to_string()
 }

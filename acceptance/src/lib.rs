@@ -5,6 +5,7 @@ mod api;
 mod cli;
 mod cluster;
 pub mod fixtures;
+pub mod forge;
 pub mod process;
 pub mod proxy;
 pub mod stand_in;
@@ -37,4 +38,14 @@ pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
         assert!(holds(), "it did not stay true that {what}");
         thread::sleep(Duration::from_millis(100));
     }
+}
+
+/// The content of every file in a zip, such as a saved plan.
+pub fn unzipped(path: &std::path::Path) -> String {
+    let mut archive = zip::ZipArchive::new(std::fs::File::open(path).unwrap()).unwrap();
+    let mut all = Vec::new();
+    for index in 0..archive.len() {
+        std::io::copy(&mut archive.by_index(index).unwrap(), &mut all).unwrap();
+    }
+    String::from_utf8_lossy(&all).into_owned()
 }

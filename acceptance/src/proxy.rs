@@ -39,6 +39,8 @@ pub enum Answer {
     /// Passed on with the administrator's token in place of the one that came.
     PassAsAdmin,
     Status(u16),
+    /// A refusal that quotes the request, as a careless webhook might.
+    Quote(u16),
     Body(Vec<u8>),
     /// The connection is closed, and the request is not passed on.
     Reset,
@@ -143,6 +145,9 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
     let (server, client, admin) = match (&answer, &shared.upstream) {
         (Answer::Status(code), _) => {
             return Ok(reply(*code, br#"{"kind":"Status","message":"injected fault"}"#.to_vec()));
+        }
+        (Answer::Quote(code), _) => {
+            return Ok(reply(*code, serde_json::json!({ "message": seen.body }).to_string().into()));
         }
         (Answer::Body(bytes), _) => return Ok(reply(200, bytes.clone())),
         (Answer::Hang, None) => return std::future::pending().await,

@@ -22,6 +22,9 @@ const PACKAGES: &[&str] = &[
     "kustomize=5.8.1",
     "terraform-provider-kubernetes=3.1.0",
 ];
+/// From before write-only arguments.
+pub static OLDEST_CLIS: LazyLock<PathBuf> =
+    LazyLock::new(|| conda_environment(&["opentofu=1.9.1", "terraform=1.9.8"]).join("bin"));
 pub const VERSIONS: [&str; 6] = ["v2.2.3", "v2.4.0", "v2.6.4", "v2.7.5", "v2.8.8", "v2.9.4"];
 const RELEASE_PAGE: &str = "https://github.com/fluxcd/flux2/releases";
 
@@ -57,6 +60,10 @@ pub fn command(program: &str) -> Command {
 
 pub fn releases() -> &'static str {
     RELEASES.as_ref().expect("this test is marked as needing releases")
+}
+
+pub fn real_controllers() -> Option<PathBuf> {
+    env::var_os("FLUX_CONTROLLERS").filter(|folder| !folder.is_empty()).map(|folder| project().join(folder))
 }
 
 fn cache() -> PathBuf {

@@ -11,7 +11,7 @@ use crate::{
         resource::{CRDS, DEPLOYMENTS, NAMESPACES},
     },
     flux::names::{self, NEVER_APPLY, NEVER_PRUNE},
-    manifest::{Object, Reference, array, kinds, text},
+    manifest::{Object, array, kinds, text},
     operation::{Error, Operation},
 };
 
@@ -54,14 +54,7 @@ pub(super) async fn protect(op: &Operation, namespace: &str, taken: &[(Address, 
     let mut exposed = Vec::new();
     for parent in parents {
         let Some((address, parent)) = survey::find(&op.cluster, &parent, namespace).await? else { continue };
-        let source = &parent["spec"]["sourceRef"];
-        let source = Reference::new(
-            "source.toolkit.fluxcd.io/v1",
-            text(&source["kind"]),
-            text(&source["namespace"]),
-            text(&source["name"]),
-        );
-        exposed.extend(survey::find(&op.cluster, &source, parent.namespace()).await?);
+        exposed.extend(survey::source_of(&op.cluster, &parent).await?);
         exposed.push((address, parent));
     }
     let own = NAMESPACES.named("", namespace);
@@ -96,6 +89,7 @@ pub(super) async fn absorb_managers(op: &Operation, address: &Address, desired: 
         let mut fields = Object(json!({}));
         old.iter().for_each(|entry| json_patch::merge(&mut fields, &entry["fieldsV1"]));
         fields.remove(&["f:metadata"], "f:finalizers");
+        fields.remove(&["f:spec", "f:postBuild"], "f:substituteFrom");
         // What we have no argument for stays: dropping a Kustomization's targetNamespace would move its workloads.
         if !kinds::is_built_in(&desired.id())
             && let Some(spec) = fields.get_mut("f:spec").and_then(Value::as_object_mut)

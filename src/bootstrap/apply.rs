@@ -8,14 +8,14 @@ use tokio::time::Instant;
 use super::{
     Desired, Record, adopt, marks,
     preflight::{Found, Place, is_current, is_kept_by_neighbour},
-    record::{Entry, Seen},
+    record::{Entry, Seen, digest_of},
     survey,
 };
 use crate::{
     cluster::{self, Address, FIELD_MANAGER, concurrently, resource::NAMESPACES},
     flux,
     manifest::{
-        Document, Object, digest,
+        Document, Object, Role,
         kinds::{self, Stage},
         owned,
     },
@@ -56,7 +56,7 @@ pub(super) async fn all(
             let Some(Place { address, live }) = found.places.remove(&document.object.id()) else { continue };
             match live {
                 Some((_, live))
-                    if is_current(&document.object, &live, record)
+                    if is_current(document, &live, record)
                         || is_kept_by_neighbour(&document.object, &live, &found.neighbours) =>
                 {
                     record.put(entry(document, &live));
@@ -93,17 +93,19 @@ pub(super) async fn all(
 }
 
 /// Bare, and never touched again.
-async fn create_namespace(op: &Operation, name: &str) -> Result<(), Error> {
+pub(super) async fn create_namespace(op: &Operation, name: &str) -> Result<(), Error> {
     match op.cluster.create(&NAMESPACES.named("", name), &Object::new("v1", "Namespace", "", name)).await {
         Err(error) if !error.is_conflict() => Err(error.into()),
         _ => Ok(()),
     }
 }
 
-fn entry(document: &Document, live: &Object) -> Entry {
+pub(super) fn entry(document: &Document, live: &Object) -> Entry {
     let mut entry = Entry::unapplied(document.object.reference(), document.role, Seen::Applied);
-    entry.digest = digest(&document.object);
-    entry.fingerprint = owned::fingerprint(live, FIELD_MANAGER);
+    entry.digest = digest_of(document);
+    if document.role != Role::Credential {
+        entry.fingerprint = owned::fingerprint(live, FIELD_MANAGER);
+    }
     entry.image = survey::is_controller(&entry).then(|| flux::image(&document.object).to_owned());
     entry
 }

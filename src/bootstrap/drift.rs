@@ -10,7 +10,7 @@ use crate::{
     cluster::{FIELD_MANAGER, concurrently},
     flux::{self, names},
     manifest::{
-        Object,
+        Object, Role,
         health::{self, Health},
         owned,
     },
@@ -23,14 +23,7 @@ pub async fn refresh(op: &Operation, record: &mut Record) -> Result<bool, Error>
     if record.is_blank() {
         return Ok(super::import(op, record).await?.is_some());
     }
-    if record.cluster != op.cluster.identity().await? {
-        let detail = format!(
-            "The provider's settings no longer lead to the cluster on which Flux was installed in {}. This resource \
-             is planned as a new install here, and nothing will be uninstalled from either cluster. If the settings \
-             are wrong, correct them before you apply.",
-            record.namespace
-        );
-        op.warn("This is another cluster", detail);
+    if !op.is_on(&record.cluster).await? {
         return Ok(false);
     }
     let fetched = record.objects.iter().map(|entry| survey::find(&op.cluster, &entry.reference, &record.namespace));
@@ -61,7 +54,9 @@ pub async fn refresh(op: &Operation, record: &mut Record) -> Result<bool, Error>
 fn compare(entry: &Entry, live: Option<&Object>, namespace: &str) -> Seen {
     let Some(live) = live else { return Seen::Missing };
     let is_neighbours = names::is_flux_crd(entry.id()) && live.label(names::INSTANCE).is_some_and(|it| it != namespace);
-    let is_intact = is_neighbours || owned::fingerprint(live, FIELD_MANAGER) == entry.fingerprint;
+    // A write-only value is compared in the plan, which has the configuration.
+    let is_intact =
+        is_neighbours || entry.role == Role::Credential || owned::fingerprint(live, FIELD_MANAGER) == entry.fingerprint;
     if is_intact && !entry.digest.is_empty() && !live.is_terminating() { Seen::Applied } else { Seen::Drifted }
 }
 

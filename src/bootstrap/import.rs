@@ -7,9 +7,12 @@ use super::{
     teardown::SUPPORT,
 };
 use crate::{
-    cluster::resource::{DEPLOYMENTS, NAMESPACES},
+    cluster::{
+        Address, Query,
+        resource::{DEPLOYMENTS, NAMESPACES},
+    },
     flux::{self, Options, Version, names},
-    manifest::{Object, Role},
+    manifest::{Object, Reference, Role},
     operation::{Error, Operation},
 };
 
@@ -18,6 +21,8 @@ pub struct Imported {
     /// Nothing if no controller is left.
     pub options: Option<Options>,
     pub version: Option<Version>,
+    /// The source, and the root Kustomization.
+    pub sync: Option<(Object, Object)>,
 }
 
 /// Nothing if there is no trace of Flux in the record's namespace.
@@ -51,5 +56,29 @@ pub async fn import(op: &Operation, record: &mut Record) -> Result<Option<Import
         entry.image = survey::is_controller(&entry).then(|| flux::image(object).to_owned());
         record.put(entry);
     }
-    Ok(Some(Imported { options, version }))
+    let sync = find_sync(op, &namespace, &controllers).await?;
+    // A source of another name may serve others too, so the sync gets one of its own and that one is left alone.
+    for object in sync.iter().flat_map(|(source, root)| {
+        [source, root].into_iter().filter(|it| it.name() == root.name() && it.namespace() == namespace)
+    }) {
+        record.put(Entry::unapplied(object.reference(), Role::Sync, Seen::Drifted));
+    }
+    Ok(Some(Imported { options, version, sync }))
+}
+
+/// The root is the Kustomization that applies the controllers, or one that we made, or else the namespace's namesake.
+async fn find_sync(op: &Operation, namespace: &str, controllers: &[Object]) -> Result<Option<(Object, Object)>, Error> {
+    let any = Reference::new("kustomize.toolkit.fluxcd.io/v1", names::KUSTOMIZATION.1, namespace, "");
+    let Some(Address { resource, .. }) = op.cluster.locate(&any, namespace).await? else { return Ok(None) };
+    let all = op.cluster.list(&resource, Query::within(namespace)).await?;
+    let parent = controllers.iter().find_map(names::kustomization_of).map(|reference| reference.id);
+    let root = (all.iter().find(|it| Some(it.id()) == parent))
+        .or(all
+            .iter()
+            .find(|it| it.annotation(marks::OWNER).is_some() && it.annotation(names::NEVER_APPLY.0).is_some()))
+        .or(all.iter().find(|it| it.name() == namespace));
+    let Some(root) = survey::whole(&op.cluster, &resource, root.map_or(&[], std::slice::from_ref)).await?.pop() else {
+        return Ok(None);
+    };
+    Ok(survey::source_of(&op.cluster, &root).await?.map(|(_, source)| (source, root)))
 }

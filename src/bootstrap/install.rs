@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Record, Standing, adopt, apply, preflight,
-    record::{Entry, keyed},
-    take_turn, teardown, upgrade,
+    NeededSecret, Record, Standing, adopt, apply, preflight, reconcile,
+    record::{Entry, digest_of, keyed},
+    secrets, take_turn, teardown, upgrade,
 };
 use crate::{
     cluster::concurrently,
     flux::{self, names},
-    manifest::{Document, ObjectSet, Role, digest, kinds},
+    manifest::{Document, Object, ObjectSet, Role, kinds},
     operation::{Error, Operation},
 };
 
@@ -21,19 +21,21 @@ pub struct Desired {
     pub create_namespace: bool,
     pub adopt: bool,
     pub wait: Wait,
+    pub needed_secrets: Vec<NeededSecret>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wait {
     None,
     Controllers,
+    Sync,
 }
 
 /// `record` tells the truth at every moment, so the caller can store it whatever the outcome.
 pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_create: bool) -> Result<(), Error> {
     let turn = take_turn(op).await?;
     op.phase("checking the cluster");
-    let found = preflight::check(op, desired, record, is_create).await?;
+    let mut found = preflight::check(op, desired, record, is_create).await?;
     record.cluster = op.cluster.identity().await?.to_owned();
     record.standing = match (is_create, found.had_flux) {
         (true, false) => Standing::Creating,
@@ -47,13 +49,28 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
     op.phase("migrating stored objects");
     concurrently(found.changing_crds(desired, record).into_iter().map(|(live, next)| upgrade::migrate(op, live, next)))
         .await?;
-    let applied = apply::all(op, desired, found, record).await?;
+    secrets::hand_over(desired, record);
+    let affects_sync = reconcile::is_affected(desired, &found, record);
+    let held = reconcile::hold(op, desired, &mut found, record).await?;
+    let mut applied = apply::all(op, desired, found, record).await?;
+    if let Some(root) = held {
+        reconcile::resume(op, desired, root, &mut applied, record).await?;
+    }
     teardown::prune(op, record, desired).await?;
     drop(turn);
-    if desired.wait != Wait::None {
-        op.phase("waiting for Flux to be ready");
-        op.wait_until_healthy(&applied).await?;
-    }
+
+    let mut take =
+        |document: &Document| applied.extract_if(.., |(address, _)| address.id() == document.object.id()).next();
+    let sync: Vec<_> = reconcile::sync_documents(desired).into_iter().filter_map(&mut take).collect();
+    // The user's objects come last, since they may need what the sync deploys.
+    let is_flux = |live: &Object| desired.objects.get(&live.id()).is_some_and(|document| document.role == Role::Flux);
+    let (flux, extras): (Vec<_>, Vec<_>) =
+        applied.into_iter().filter(|_| desired.wait != Wait::None).partition(|(_, live)| is_flux(live));
+    op.phase("waiting for Flux's controllers");
+    op.wait_until_healthy(&flux).await?;
+    reconcile::run(op, &sync, affects_sync, desired.wait == Wait::Sync).await?;
+    op.phase("waiting for the objects of manifests");
+    op.wait_until_healthy(&extras).await?;
     record.standing = Standing::Complete;
     record.rendered_by = env!("CARGO_PKG_VERSION").to_owned();
     Ok(())
@@ -62,7 +79,7 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
 impl Desired {
     /// In the form of the `objects` attribute.
     pub fn digests(&self) -> BTreeMap<String, String> {
-        keyed(self.objects.objects().map(|object| (object.id(), digest(object))))
+        keyed(self.objects.documents().map(|document| (document.object.id(), digest_of(document))))
     }
 
     pub fn images(&self) -> BTreeMap<String, String> {

@@ -2,13 +2,16 @@
 
 mod adopt;
 mod apply;
+pub mod deploy_key;
 mod drift;
 mod import;
 mod install;
 mod marks;
 mod preflight;
 mod preview;
+mod reconcile;
 mod record;
+mod secrets;
 mod survey;
 mod teardown;
 mod upgrade;
@@ -25,6 +28,7 @@ pub use import::{Imported, import};
 pub use install::{Desired, Wait, install};
 pub use preview::{preview_destroy, preview_update};
 pub use record::{Record, Standing};
+pub use secrets::{NeededSecret, stale_secrets};
 pub use teardown::{OnDestroy, uninstall};
 
 use crate::operation::{Error, Operation};

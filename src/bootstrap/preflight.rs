@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Desired, Record, adopt,
     marks::{self, Claim},
-    survey, upgrade,
+    record::{Entry, digest_of},
+    secrets, survey, upgrade,
 };
 use crate::{
     cluster::{self, Address, FIELD_MANAGER, Resource, concurrently, resource::NAMESPACES},
     flux::names,
-    manifest::{Document, Id, Object, Role, digest, kinds, owned},
+    manifest::{Document, Id, Object, Role, kinds, owned},
     operation::{Error, Operation, holding},
     words::bullets,
 };
@@ -34,26 +35,28 @@ impl Found {
         self.places.values().filter_map(|place| place.live.as_ref())
     }
 
+    pub(super) fn live_of(&self, document: &Document) -> Option<&Object> {
+        self.places.get(&document.object.id())?.live.as_ref().map(|(_, live)| live)
+    }
+
     /// Each of Flux's live CRDs that is to be replaced by another, with that one.
     pub(super) fn changing_crds<'a>(&'a self, desired: &'a Desired, record: &Record) -> Vec<(&'a Object, &'a Object)> {
         let crds = self.live().map(|(_, live)| live).filter(|live| names::is_flux_crd(&live.id()));
-        let pairs = crds.filter_map(|live| Some((live, &desired.objects.get(&live.id())?.object)));
-        pairs
-            .filter(|(live, next)| {
-                !is_current(next, live, record) && !is_kept_by_neighbour(next, live, &self.neighbours)
-            })
-            .collect()
+        let pairs = crds.filter_map(|live| Some((live, desired.objects.get(&live.id())?)));
+        let pairs =
+            pairs.filter(|(live, next)| !is_current(next, live, record)).map(|(live, next)| (live, &next.object));
+        pairs.filter(|(live, next)| !is_kept_by_neighbour(next, live, &self.neighbours)).collect()
     }
 }
 
-pub(super) fn is_current(desired: &Object, live: &Object, record: &Record) -> bool {
+pub(super) fn is_current(desired: &Document, live: &Object, record: &Record) -> bool {
     let is_marked = names::is_flux_crd(&live.id()) || live.annotation(marks::OWNER) == Some(&record.owner);
-    record.entry(&desired.id()).is_some_and(|entry| {
-        is_marked
-            && !live.is_terminating()
-            && entry.digest == digest(desired)
-            && entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER)
-    })
+    let is_same = |entry: &Entry| match desired.role {
+        Role::Credential => secrets::holds(live, &desired.object),
+        _ => entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER),
+    };
+    let entry = record.entry(&desired.object.id()).filter(|entry| entry.digest == digest_of(desired));
+    is_marked && !live.is_terminating() && entry.is_some_and(is_same)
 }
 
 /// Of two installations, the newer one keeps the CRDs that they share.
@@ -94,6 +97,7 @@ pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is
         places: desired.objects.objects().map(Object::id).zip(places).collect(),
     };
     check_pruned_crds(desired, record)?;
+    secrets::check_needed(op, desired).await?;
     upgrade::check(op, &found.changing_crds(desired, record)).await?;
     let undeclared =
         bullets(controllers.iter().map(Object::id).filter(|id| is_create && desired.objects.get(id).is_none()));
@@ -203,7 +207,7 @@ fn check_ownership(document: &Document, live: &Object, desired: &Desired, record
             summary,
             format!(
                 "{source} would overwrite a Secret that something else made, which this provider never does. \
-                 Use the Secret as it is, choose another name, or delete it first."
+                 Use it as it is (see sync.existing_secret), choose another name, or delete it first."
             ),
         )),
         () if desired.adopt || names::is_flux_crd(&id) || record.entry(&id).is_some() => Ok(()),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::{Id, Reference, Role};
+use crate::manifest::{Document, Id, Reference, Role, digest};
 
 const FORMAT: u32 = 1;
 
@@ -109,6 +109,10 @@ impl Record {
         keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), entry.digest.clone())))
     }
 
+    pub fn credentials(&self) -> impl Iterator<Item = &Id> {
+        self.objects.iter().filter(|entry| entry.role == Role::Credential).map(Entry::id)
+    }
+
     pub fn images(&self) -> BTreeMap<String, String> {
         self.objects.iter().filter_map(|entry| Some((entry.reference.id.name.clone(), entry.image.clone()?))).collect()
     }
@@ -139,6 +143,11 @@ impl Entry {
     pub(super) fn id(&self) -> &Id {
         &self.reference.id
     }
+}
+
+/// Even a hash would let a weak password be guessed from state.
+pub(super) fn digest_of(document: &Document) -> String {
+    if document.role == Role::Credential { "write-only".to_owned() } else { digest(&document.object) }
 }
 
 /// Keys are `Kind/namespace/name`. Where two groups have that in common, the later one's kind gets its group.

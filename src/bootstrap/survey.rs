@@ -88,6 +88,11 @@ pub(super) async fn find(
     Ok(cluster.get(&address).await?.map(|live| (address, live)))
 }
 
+pub(super) async fn source_of(cluster: &Cluster, kustomization: &Object) -> Result<Option<(Address, Object)>, Error> {
+    let Some(source) = names::source_of(kustomization) else { return Ok(None) };
+    find(cluster, &source, kustomization.namespace()).await
+}
+
 pub(super) fn is_controller(entry: &Entry) -> bool {
     entry.role == Role::Flux && entry.id().is(kinds::DEPLOYMENT)
 }

@@ -5,10 +5,11 @@ mod options;
 mod pod;
 mod profile;
 mod render;
+pub mod sync;
 mod version;
 
 pub use options::Options;
 pub use pod::{image, images, restart_with_accounts};
 pub use profile::{Profile, Size};
 pub use render::{Bundle, Error, render};
-pub use version::Version;
+pub use version::{Feature, Version};

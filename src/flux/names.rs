@@ -65,3 +65,11 @@ pub fn kustomization_of(object: &Object) -> Option<Reference> {
     let [namespace, name] = ["namespace", "name"].map(|part| object.label(&format!("{}/{part}", KUSTOMIZATION.0)));
     Some(Reference::new("kustomize.toolkit.fluxcd.io/v1", KUSTOMIZATION.1, namespace?, name?))
 }
+
+/// What a Kustomization or a HelmRelease is built from.
+pub fn source_of(object: &Object) -> Option<Reference> {
+    let spec = &object["spec"];
+    let source = spec.get("sourceRef").or(spec.get("chartRef")).or(spec["chart"]["spec"].get("sourceRef"))?;
+    let namespace = source["namespace"].as_str().unwrap_or(object.namespace());
+    Some(Reference::new("source.toolkit.fluxcd.io/v1", source["kind"].as_str()?, namespace, source["name"].as_str()?))
+}

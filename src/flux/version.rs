@@ -44,6 +44,27 @@ impl Version {
     }
 }
 
+/// What a sync can ask for that older releases lack.
+#[derive(Clone, Copy)]
+pub enum Feature {
+    BucketCertificates,
+    GitWithAzure,
+    GitHubApp,
+    GitClientCertificate,
+    GitWithAws,
+}
+
+impl Feature {
+    pub fn first_minor(self) -> u64 {
+        match self {
+            Self::BucketCertificates | Self::GitWithAzure => 4,
+            Self::GitHubApp => 5,
+            Self::GitClientCertificate => 6,
+            Self::GitWithAws => 9,
+        }
+    }
+}
+
 impl FromStr for Version {
     type Err = String;
 

@@ -28,6 +28,10 @@ pub struct Document {
 pub enum Role {
     /// Part of Flux itself.
     Flux,
+    /// The source or the root Kustomization.
+    Sync,
+    /// A Secret with write-only values, of which no digest may be made.
+    Credential,
     /// The user's own.
     Extra,
 }

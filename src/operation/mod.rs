@@ -98,6 +98,18 @@ impl Operation {
         })
     }
 
+    /// Whether this is the cluster with that identity. It warns if not.
+    pub async fn is_on(&self, cluster: &str) -> Result<bool, Error> {
+        let is_same = self.cluster.identity().await? == cluster;
+        if !is_same {
+            let detail = "The provider's settings no longer lead to the cluster on which this resource was made. It is \
+                          planned anew here, and nothing will be removed from either cluster. If the settings are \
+                          wrong, correct them before you apply.";
+            self.warn("This is another cluster", detail);
+        }
+        Ok(is_same)
+    }
+
     /// `phase` completes the sentence "Timed out while …".
     pub fn phase(&self, phase: &str) {
         log::info!("{phase}");

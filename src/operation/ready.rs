@@ -13,7 +13,9 @@ impl Operation {
     /// Each object is given as last seen; one that was ready then costs no request.
     pub async fn wait_until_healthy(&self, objects: &[(Address, Object)]) -> Result<(), Error> {
         let unready = objects.iter().filter(|(_, seen)| health::of(seen) != Health::Ready);
-        concurrently(unready.map(|(address, _)| self.wait_until(address, health::of))).await.map(drop)
+        concurrently(unready.map(|(address, seen)| self.wait_until(address, |live| health::since(seen, live))))
+            .await
+            .map(drop)
     }
 
     /// Gives the object as it was when `judge` found it ready.

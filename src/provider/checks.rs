@@ -3,6 +3,7 @@
 use std::{sync::LazyLock, time::Duration};
 
 use regex::Regex;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::{
     flux::Version,
@@ -61,6 +62,18 @@ pub(super) fn registry(text: &str) -> Result<(), String> {
     (!text.contains("://") && !text.contains(['@', ' ']))
         .then_some(())
         .ok_or_else(|| "give a host and path such as ghcr.io/fluxcd, with no scheme or credentials.".into())
+}
+
+pub(super) fn certificate(text: &str) -> Result<(), String> {
+    CertificateDer::from_pem_slice(text.as_bytes()).map(drop).map_err(|_| not_pem("certificate"))
+}
+
+pub(super) fn private_key(text: &str) -> Result<(), String> {
+    PrivateKeyDer::from_pem_slice(text.as_bytes()).map(drop).map_err(|_| not_pem("private key"))
+}
+
+fn not_pem(what: &str) -> String {
+    format!("it holds no PEM {what}. Give the text of the file, not its path or its base64.")
 }
 
 pub(super) fn duration(text: &str) -> Result<(), String> {

@@ -14,7 +14,7 @@ use crate::{
 /// What one call of a run must know of another, by resource ID.
 #[derive(Default)]
 pub(super) struct Notes {
-    planned_installs: HashSet<String>,
+    planned_creates: HashSet<(&'static str, String)>,
     failed_creates: HashSet<String>,
 }
 
@@ -39,12 +39,12 @@ pub(super) fn record(stored: &Stored) -> Result<Record, Diagnostic> {
 
 /// A resource that is renamed without `moved` is planned as a destroy and an unrelated create. Uninstalling in
 /// between would cost the user's Flux objects, so the create is noted here for the destroy to find.
-pub(super) fn note_planned_install(call: &Call<Flux>, id: &str) {
-    notes(call).planned_installs.insert(id.to_owned());
+pub(super) fn note_planned_create(call: &Call<Flux>, thing: &'static str, planned: &Value) {
+    notes(call).planned_creates.extend(planned.get("id").as_str().map(|id| (thing, id.to_owned())));
 }
 
-pub(super) fn has_successor(call: &Call<Flux>, stored: &Stored) -> bool {
-    stored.state.get("id").as_str().is_some_and(|id| notes(call).planned_installs.contains(id))
+pub(super) fn has_successor(call: &Call<Flux>, thing: &'static str, stored: &Stored) -> bool {
+    stored.state.get("id").as_str().is_some_and(|id| notes(call).planned_creates.contains(&(thing, id.to_owned())))
 }
 
 pub(super) fn warn_of_successor(call: &Call<Flux>, record: &Record) {

@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod checks;
+mod deploy_key;
 mod installation;
 mod kubernetes;
 mod run;
@@ -56,7 +57,7 @@ impl Provider for Flux {
     }
 
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)> {
-        vec![("flux_bootstrap", Box::new(bootstrap::Bootstrap))]
+        vec![("flux_bootstrap", Box::new(bootstrap::Bootstrap)), ("flux_deploy_key", Box::new(deploy_key::DeployKey))]
     }
 
     fn validate(config: &Value, report: &Report) {

@@ -1,5 +1,7 @@
 //! From a call to an operation on its cluster, and from that operation's errors to diagnostics.
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::{
     Flux,
     timeouts::{Action, Timeouts, timeout},
@@ -7,7 +9,7 @@ use super::{
 use crate::{
     cluster,
     operation::{self, Notice, Operation},
-    terraform::{Call, Diagnostic, Field, Record, Value, attributes, optional},
+    terraform::{Call, Diagnostic, Field, Record, Stored, Value, attributes, optional},
 };
 
 attributes! {
@@ -53,6 +55,23 @@ pub(super) fn unless_forgotten<T>(
         }
         result => Ok(Some(result?)),
     }
+}
+
+pub(super) fn private<T: DeserializeOwned + Default>(stored: &Stored) -> Result<T, Diagnostic> {
+    if stored.private.is_empty() {
+        return Ok(T::default());
+    }
+    let damaged = |_| {
+        Diagnostic::error(
+            "Cannot open the resource's state",
+            "Its private state is damaged. Remove the resource from state.",
+        )
+    };
+    serde_json::from_slice(&stored.private).map_err(damaged)
+}
+
+pub(super) fn stored(state: Value, private: &impl Serialize) -> Stored {
+    Stored { state, private: serde_json::json!(private).to_string().into_bytes() }
 }
 
 /// `cluster/rest` on a named cluster. Import IDs have the same form.

@@ -40,7 +40,7 @@ impl Location {
             {
                 Ok(Self::Disk(path))
             }
-            _ => invalid("this URL cannot be used. Give an https:// URL or a path."),
+            _ => invalid("this URL cannot be used. Give an https:// or oci:// URL, or a path."),
         }
     }
 

@@ -3,6 +3,7 @@
 mod archive;
 mod cache;
 mod location;
+mod oci;
 
 use std::collections::BTreeMap;
 
@@ -52,25 +53,35 @@ pub enum Error {
 
 /// `version` has its `v`, and matters only for a source that is laid out like the release page.
 pub async fn load(source: &str, version: &str) -> Result<Release, Error> {
+    if let Some(address) = source.strip_prefix("oci://") {
+        return unpacked(&oci::pull(&oci::parse(address, version)?).await?, source);
+    }
     let location = Location::parse(source)?;
     let bytes = if location.is_release_page() { verified(&location, version).await? } else { location.read().await? };
-    let sha256 = sha256(&bytes);
-    if !archive::is_gzip(&bytes) && !location.is_named_as_archive() && !location.is_release_page() {
-        return Ok(Release { manifests: Manifests::Rendered(bytes), sha256 });
+    if archive::is_gzip(&bytes) || location.is_named_as_archive() || location.is_release_page() {
+        return unpacked(&bytes, &location.to_string());
     }
-    let mut files = archive::unpack(&bytes, &location.to_string())?;
+    Ok(Release { sha256: sha256(&bytes), manifests: Manifests::Rendered(bytes) })
+}
+
+fn unpacked(bytes: &[u8], location: &str) -> Result<Release, Error> {
+    let mut files = archive::unpack(bytes, location)?;
     let manifests = files.remove(RENDERED_FILE).map_or(Manifests::Bundle(files), Manifests::Rendered);
-    Ok(Release { manifests, sha256 })
+    Ok(Release { manifests, sha256: sha256(bytes) })
 }
 
 /// Refuses what could never be loaded, with no I/O.
 pub fn check_source(source: &str) -> Result<(), String> {
-    Location::parse(source).map(drop).map_err(|error| error.to_string())
+    let checked = source
+        .strip_prefix("oci://")
+        .map_or_else(|| Location::parse(source).map(drop), |it| oci::parse(it, "any").map(drop));
+    checked.map_err(|error| error.to_string())
 }
 
 /// Whether the source gives the same bytes for a version for ever.
 pub fn is_immutable(source: &str) -> bool {
-    Location::parse(source).is_ok_and(|location| location.is_remote() && location.is_release_page())
+    (source.starts_with("oci://") && source.contains("@sha256:"))
+        || Location::parse(source).is_ok_and(|location| location.is_remote() && location.is_release_page())
 }
 
 /// The version in a path such as `download/v2.8.8/manifests.tar.gz`.

@@ -37,6 +37,15 @@ pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc
     let is_confined = pod["spec"]["containers"][0]["args"].to_string().contains("--watch-all-namespaces=false");
     let kinds = kinds_of(text(&pod["metadata"]["labels"]["app"]));
     let Some(token) = kinds.first().and_then(|_| token_of(admin, pod)) else { return };
+    let real = world
+        .real_controllers
+        .lock()
+        .unwrap()
+        .clone()
+        .map(|folder| folder.join(text(&pod["metadata"]["labels"]["app"])));
+    if let Some(binary) = real.filter(|binary| binary.exists()) {
+        return super::real::start(&binary, &admin.with_token(&token), world, pod, is_alive);
+    }
     for kind in kinds {
         let (api, world, is_alive, home) =
             (admin.with_token(&token), world.clone(), is_alive.clone(), namespace.to_owned());
@@ -52,7 +61,7 @@ pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc
     }
 }
 
-pub(super) fn token_of(admin: &Api, pod: &Value) -> Option<String> {
+fn token_of(admin: &Api, pod: &Value) -> Option<String> {
     let account =
         format!("ServiceAccount/{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["spec"]["serviceAccountName"]));
     Some(text(&admin.post(&account, "/token", &json!({ "spec": {} })).ok()?["status"]["token"]).to_owned())

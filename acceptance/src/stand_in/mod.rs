@@ -3,9 +3,11 @@
 mod controllers;
 mod deployer;
 mod kubelet;
+mod real;
 
 use std::{
     collections::HashMap,
+    path::PathBuf,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
@@ -27,6 +29,8 @@ pub struct World {
     repository: Mutex<HashMap<String, Vec<Value>>>,
     journal: Mutex<Vec<String>>,
     without_controllers: AtomicBool,
+    /// A folder with real controllers to run in place of the stand-ins.
+    real_controllers: Mutex<Option<PathBuf>>,
     has_ended: AtomicBool,
 }
 
@@ -49,6 +53,11 @@ impl World {
     /// From now on pods only report ready.
     pub fn run_no_controllers(&self) {
         self.without_controllers.store(true, Ordering::Relaxed);
+    }
+
+    /// From now on the binaries in `FLUX_CONTROLLERS` run, as local processes, for as long as their pods do.
+    pub fn run_real_controllers(&self) {
+        *self.real_controllers.lock().unwrap() = Some(crate::tools::real_controllers().expect("the test needs them"));
     }
 
     pub fn commit(&self, path: &str, objects: Vec<Value>) {

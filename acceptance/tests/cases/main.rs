@@ -18,14 +18,19 @@ macro_rules! case {
 
 mod adoption;
 mod connection;
+mod deploy_key;
 mod destroy;
 mod drift;
 mod input;
 mod install;
+mod oci;
 mod patches;
 mod plugin;
+mod real_controllers;
 mod render;
+mod secrets;
 mod stored_state;
+mod sync;
 mod upgrade;
 
 use std::{env, process::ExitCode};
@@ -48,6 +53,11 @@ inventory::collect!(Case);
 
 mod needs {
     use super::Skip;
+
+    pub fn controllers() -> Result<(), Skip> {
+        let reason = "opt-in: set FLUX_CONTROLLERS to a folder with source-controller and kustomize-controller".into();
+        acceptance::tools::real_controllers().map(drop).ok_or(Skip { reason, is_opt_in: true })
+    }
 
     pub fn releases() -> Result<(), Skip> {
         acceptance::tools::RELEASES.clone().map(drop).map_err(|reason| Skip { reason, is_opt_in: false })

@@ -29,6 +29,17 @@ pub fn of(object: &Object) -> Health {
     })
 }
 
+/// For an object that was `written` by us. A Deployment that returns to an earlier template goes on showing the failure
+/// of the rollout before, even under its new generation.
+pub fn since(written: &Object, live: &Object) -> Health {
+    let is_inherited = unsettled(written).is_some()
+        && live.condition("Progressing").is_some_and(|condition| Some(condition) == written.condition("Progressing"));
+    match of(live) {
+        Failed(_) if is_inherited => Waiting("its new rollout has not reported yet".into()),
+        verdict => verdict,
+    }
+}
+
 /// A status that cannot be trusted at all.
 fn unsettled(object: &Object) -> Option<Health> {
     if object.is_terminating() {

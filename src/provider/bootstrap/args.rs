@@ -1,5 +1,6 @@
 //! The schema of `flux_bootstrap`.
 
+use super::sync::SyncArgs;
 use crate::{
     flux::names,
     provider::{checks, timeouts::Timeouts},
@@ -18,7 +19,7 @@ attributes! {
         /// The release of Flux, as `v2.8.8` or `2.8.8`. Default: the provider's own at creation, which a newer
         /// provider never moves.
         version: String = optional().or_computed().check(checks::version),
-        /// Where Flux's manifests come from: a URL or folder laid out like Flux's release page, a `.tar.gz`, or a
+        /// Where Flux's manifests come from: a URL or folder laid out like Flux's release page, a `.tar.gz`, an `oci://` artifact, or a
         /// rendered YAML file. Default: Flux's release page.
         manifests_source: String = optional().check(release::check_source),
         /// The controllers to install. Default: source-, kustomize-, helm- and notification-controller.
@@ -46,8 +47,13 @@ attributes! {
         /// YAML texts, each of any number of documents, that are applied and removed with Flux. Namespace documents
         /// are dropped, and an object that names no namespace goes in `namespace`. They are stored in state.
         manifests: List<String> = optional(),
-        /// What an apply waits for. `controllers` covers `manifests` too. Default: `controllers`.
-        wait: String = optional().one_of(&["controllers", "none"]),
+        /// What Flux syncs the cluster from. Without it, only the controllers are installed.
+        sync: SyncArgs = optional(),
+        /// Secrets by name, in `namespace`, which are in place before the controllers start and never in state or a plan.
+        secrets_wo: Map<SecretArgs> = optional().write_only(),
+        /// What an apply waits for. `sync` and `controllers` cover `manifests` too. Default: `sync` if that is set,
+        /// and otherwise `controllers`.
+        wait: String = optional().one_of(&["sync", "controllers", "none"]),
         /// Take over a Flux, or objects of `manifests`, that another tool made.
         adopt: bool = optional().default_to(false),
         /// What a destroy does. It is read from state, so apply a change before you destroy.
@@ -103,6 +109,15 @@ attributes! {
         label_selector: String = optional(),
         /// In the form of a label selector.
         annotation_selector: String = optional(),
+    }
+}
+
+attributes! {
+    pub(super) struct SecretArgs {
+        /// Default: `Opaque`.
+        r#type: String = optional(),
+        /// The values, as plain text and not base64.
+        data: Map<String> = required(),
     }
 }
 

@@ -1,18 +1,23 @@
 //! From the arguments to the whole installation as it should be.
 
 use super::{
-    args::{Args, PatchArgs, ProfileArgs},
+    args::{Args, PatchArgs, ProfileArgs, SecretArgs},
     flux_objects::{self, FluxObjects, invalid},
+    sync,
 };
 use crate::{
-    bootstrap::{Desired, Wait},
-    flux::{self, Profile, Size, names},
+    bootstrap::{Desired, NeededSecret, Wait},
+    flux::{
+        self, Profile, Size, Version, names,
+        sync::{SignIn, Sync},
+    },
     manifest::{
         Document, ObjectSet, Role, kinds,
         patch::{Patch, Selectors, Target},
         read_documents,
     },
-    terraform::{Diagnostic, Field},
+    provider::checks,
+    terraform::{Diagnostic, Field, Report},
 };
 
 /// The user's own documents, as far as they are known.
@@ -64,6 +69,16 @@ fn profile(args: &ProfileArgs) -> Profile {
 pub(super) fn build(args: &Args, flux: &FluxObjects) -> Result<Desired, Diagnostic> {
     let mut documents = flux.documents.clone();
     documents.retain(|document| !document.object.is(kinds::NAMESPACE));
+    let sync = sync(args)?;
+    if let Some(sync) = &sync {
+        let objects = sync.objects(documents.iter().map(|document| &document.object)).map_err(|kind| {
+            args.sync.error(
+                "Sync needs another component",
+                format!("the installation has no {kind}. Add its controller to components."),
+            )
+        })?;
+        documents.extend(objects.map(|object| Document::made_by("sync", Role::Sync, object)));
+    }
     args.profile.get().map(profile).unwrap_or_default().apply(&mut documents);
     for field in args.patches.items() {
         patch(field)?
@@ -75,12 +90,72 @@ pub(super) fn build(args: &Args, flux: &FluxObjects) -> Result<Desired, Diagnost
     for Document { object, .. } in &mut documents {
         [names::NEVER_PRUNE, names::NEVER_APPLY].into_iter().for_each(|(key, value)| object.annotate(key, value));
     }
+    documents.extend(secrets(args)?);
     documents.extend(extras(args)?);
     Ok(Desired {
         namespace: args.namespace.value(),
         objects: object_set(args, documents)?,
         create_namespace: args.create_namespace.is_true(),
         adopt: args.adopt.is_true(),
-        wait: if args.wait.text() == Some("none") { Wait::None } else { Wait::Controllers },
+        wait: match args.wait.text() {
+            Some("none") => Wait::None,
+            Some("sync") | None if sync.is_some() => Wait::Sync,
+            _ => Wait::Controllers,
+        },
+        needed_secrets: sync.as_ref().map(needed_secrets).unwrap_or_default(),
     })
+}
+
+pub(super) fn check_sync(args: &Args, version: Option<&Version>, report: &Report) {
+    if args.wait.text() == Some("sync") {
+        checks::needs(&args.wait, &args.sync, report);
+    }
+    let Some(given) = args.sync.get() else { return };
+    sync::check(given, version, report);
+    let components = [args.components.strings(), args.components_extra.strings()].concat();
+    let is_complete = [names::SOURCE, names::KUSTOMIZE].iter().all(|needed| components.iter().any(|it| it == needed));
+    if args.components.is_set()
+        && args.components.is_wholly_known()
+        && args.components_extra.is_wholly_known()
+        && !is_complete
+    {
+        report.add(
+            args.components
+                .error("Conflicting arguments", "sync needs source-controller and kustomize-controller. Add them."),
+        );
+    }
+}
+
+pub(super) fn sync(args: &Args) -> Result<Option<Sync>, Diagnostic> {
+    args.sync.get().map(|sync| sync.parse(&args.namespace.value())).transpose()
+}
+
+/// Every Secret with write-only values. They need no release.
+pub(super) fn secrets(args: &Args) -> Result<Vec<Document>, Diagnostic> {
+    let of_sync = sync(args)?.into_iter().flat_map(|sync| sync.secrets());
+    Ok(of_sync.map(|secret| Document::made_by("sync", Role::Credential, secret)).chain(own_secrets(args)?).collect())
+}
+
+pub(super) fn own_secrets(args: &Args) -> Result<Vec<Document>, Diagnostic> {
+    let document = |(name, secret): (&String, &SecretArgs)| {
+        checks::dns_name(name).map_err(|problem| {
+            args.secrets_wo.error("Invalid Secret name", format!("for one of its keys, {problem}"))
+        })?;
+        let object = flux::sync::secret(&args.namespace.value(), name, secret.r#type.text(), secret.data.entries());
+        Ok(Document::made_by("secrets_wo", Role::Credential, object))
+    };
+    args.secrets_wo.entries().map(document).collect()
+}
+
+fn needed_secrets(sync: &Sync) -> Vec<NeededSecret> {
+    let mut needed = Vec::new();
+    if let SignIn::Existing(name) = &sync.access.sign_in {
+        needed.push(NeededSecret { attribute: "sync.existing_secret", name: name.clone(), keys: sync.usable_keys() });
+    }
+    needed.extend(sync.decryption_secret.clone().map(|name| NeededSecret {
+        attribute: "sync.decryption_secret",
+        name,
+        keys: &[],
+    }));
+    needed
 }

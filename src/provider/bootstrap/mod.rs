@@ -5,6 +5,7 @@ mod desired;
 mod flux_objects;
 mod import;
 mod plan;
+mod sync;
 
 use async_trait::async_trait;
 
@@ -31,6 +32,8 @@ impl Resource<Flux> for Bootstrap {
         let args = Args::read(config);
         report.check(desired::extras(&args).and_then(|documents| desired::object_set(&args, documents)));
         args.patches.items().for_each(|field| drop(report.check(desired::patch(field))));
+        desired::check_sync(&args, args.version.text().and_then(|text| text.parse().ok()).as_ref(), report);
+        report.check(desired::own_secrets(&args));
     }
 
     async fn read(&self, call: &Call<Flux>, stored: Stored) -> Result<Option<Stored>, Diagnostic> {
@@ -49,7 +52,7 @@ impl Resource<Flux> for Bootstrap {
 
     async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let mut record = installation::record(stored)?;
-        record.has_successor = installation::has_successor(call, stored);
+        record.has_successor = installation::has_successor(call, "Flux", stored);
         if record.has_successor {
             installation::warn_of_successor(call, &record);
             stored.private = record.to_bytes();
@@ -71,6 +74,7 @@ impl Resource<Flux> for Bootstrap {
         // A change to how we destroy, say, needs neither the release nor the cluster.
         if let Some(prior) = &prior
             && plan::is_unchanged(prior, &record, &planned)
+            && planned.is_wholly_known()
             && ["objects", "images", "wait", "adopt"].into_iter().all(|name| is_same(prior, name))
         {
             return Ok(store(planned, &record));
@@ -110,7 +114,7 @@ impl Resource<Flux> for Bootstrap {
         let Some(mode) = on_destroy(&stored.state) else { return Ok(()) };
         let op = run::required_operation(call, &stored.state, Action::Delete)?;
         let uninstall = async {
-            if record.has_successor || installation::has_successor(call, &stored) {
+            if record.has_successor || installation::has_successor(call, "Flux", &stored) {
                 installation::warn_of_successor(call, &record);
                 return Ok(());
             }

@@ -1,90 +1,172 @@
 //! The plan of `flux_bootstrap`: one digest for each object, so that it names what changes and no more.
 
+use std::collections::BTreeSet;
+
 use super::{
     args::{Args, BEHAVIOUR, COMPUTED},
     desired, flux_objects,
 };
 use crate::{
     bootstrap::{self, Record, Standing},
+    flux::sync::normal_path,
+    manifest::{Id, Object},
+    operation::Operation,
     provider::{Flux, installation, run, timeouts::Action},
     release,
     terraform::{Call, Change, Diagnostic, Record as _, Stored, Value},
 };
+
+struct Planner<'a> {
+    call: &'a Call<Flux>,
+    args: Args,
+    planned: Value,
+    prior: Option<(Stored, Record)>,
+    /// Nothing for a create, and while the cluster is unknown.
+    op: Option<Operation>,
+}
 
 pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
     let Change { prior, config, mut planned } = change;
     let args = Args::read(&config);
     call.provider.target(&args.cluster)?;
     planned.set("id", run::id(&args.cluster, &[&args.namespace]));
-    if let (None, Some(id)) = (&prior, planned.get("id").as_str()) {
-        installation::note_planned_install(call, id);
-    }
-    let left_for_apply = |mut planned: Value| {
-        ["objects", "images", "source_sha256"].into_iter().for_each(|name| planned.set(name, Value::Unknown));
-        if config.get("version").is_null() && (prior.is_none() || args.manifests_source.was_written()) {
-            planned.set("version", Value::Unknown);
+    let (prior, op) = match prior {
+        Some(prior) => {
+            (Some((prior.clone(), installation::record(&prior)?)), run::operation(call, &planned, Action::Read)?)
         }
-        planned
-    };
-    if !shaping(&config).all(|(_, value)| value.is_wholly_known()) {
-        return Ok(left_for_apply(planned));
-    }
-    let record = prior.as_ref().map(installation::record).transpose()?;
-    let unchanged = prior.as_ref().zip(record.as_ref()).filter(|(prior, record)| is_unchanged(prior, record, &planned));
-    if let Some((_, record)) = unchanged
-        && release::is_immutable(flux_objects::source(&args))
-        && record.rendered_by == env!("CARGO_PKG_VERSION")
-        && record.digests() == record.applied_digests()
-    {
-        return Ok(planned);
-    }
-    let version = flux_objects::version(&args, prior.as_ref().and_then(|it| it.state.get("version").as_str()));
-    let flux = match release::load(flux_objects::source(&args), &version.to_string()).await {
-        Ok(release) => flux_objects::from_release(&args, version, release)?,
-        // A destroy begins with an ordinary plan, and must not depend on the release.
-        Err(error) => {
-            let diagnostic = flux_objects::unavailable(&args, &error);
-            let had_it = |prior: &Stored| {
-                ["manifests_source", "version"].iter().all(|it| prior.state.get(it) == planned.get(it))
-            };
-            let is_outage = matches!(error, release::Error::Unavailable { .. });
-            if !prior
-                .as_ref()
-                .map_or(installation::is_failed_create(call, &planned), |prior| is_outage || had_it(prior))
-            {
-                return Err(diagnostic);
-            }
-            let detail = format!(
-                "{}\n\nA refresh and a destroy work without it; an apply that changes objects does not.",
-                diagnostic.detail
-            );
-            call.report.add(Diagnostic { is_error: false, detail, ..diagnostic });
-            let Some((_, record)) = unchanged else { return Ok(left_for_apply(planned)) };
-            planned.set("objects", Value::map(record.applied_digests()));
-            return Ok(planned);
+        None => {
+            installation::note_planned_create(call, "Flux", &planned);
+            (None, None)
         }
     };
-    let desired = desired::build(&args, &flux)?;
-    if let Some(record) = &record
-        && let Some(op) = run::operation(call, &planned, Action::Read)?
-    {
-        op.run(bootstrap::preview_update(&op, &desired, record)).await?;
+    let mut planner = Planner { call, args, planned, prior, op };
+    if shaping(&config).all(|(_, value)| value.is_wholly_known()) {
+        planner.complete().await?;
+    } else {
+        planner.leave_for_apply();
     }
-    if unchanged.is_some_and(|(prior, _)| prior.state.get("source_sha256").as_str() != Some(&flux.sha256)) {
-        let detail = "it gives other content than at the last apply. A plan that was saved before it changed cannot be applied; plan again.";
-        call.report
-            .add(Diagnostic { is_error: false, ..args.manifests_source.error("The source has changed", detail) });
-    }
-    if config.get("version").is_null() {
-        planned.set("version", flux.version.map(|version| version.to_string()));
-    }
-    planned.set("objects", Value::map(desired.digests()));
-    planned.set("images", Value::map(desired.images()));
-    planned.set("source_sha256", flux.sha256);
-    Ok(planned)
+    Ok(planner.planned)
 }
 
-/// Whether the same objects are asked for as in the last apply, and that apply finished.
+impl Planner<'_> {
+    async fn complete(&mut self) -> Result<(), Diagnostic> {
+        let secrets: Vec<_> = desired::secrets(&self.args)?.into_iter().map(|document| document.object).collect();
+        let all_secrets: BTreeSet<_> = secrets.iter().map(Object::id).collect();
+        let stale = self.stale(&secrets).await?;
+        let unchanged = self.prior.clone().filter(|(prior, record)| {
+            is_unchanged(prior, record, &self.planned) && stale.is_empty() && record.credentials().eq(&all_secrets)
+        });
+        let source = flux_objects::source(&self.args);
+        if let Some((_, record)) = &unchanged
+            && release::is_immutable(source)
+            && record.rendered_by == env!("CARGO_PKG_VERSION")
+            && record.digests() == record.applied_digests()
+        {
+            return Ok(());
+        }
+        let version = flux_objects::version(&self.args, self.before().get("version").as_str());
+        let flux = match release::load(source, &version.to_string()).await {
+            Ok(release) => flux_objects::from_release(&self.args, version, release)?,
+            Err(error) => {
+                self.go_on_without_release(&error)?;
+                match unchanged {
+                    Some((_, record)) => self.planned.set("objects", Value::map(record.applied_digests())),
+                    None => self.leave_for_apply(),
+                }
+                return Ok(());
+            }
+        };
+        desired::check_sync(&self.args, flux.version.as_ref(), &self.call.report);
+        let desired = desired::build(&self.args, &flux)?;
+        if let Some((op, (_, record))) = self.op.as_ref().zip(self.prior.as_ref()) {
+            op.run(bootstrap::preview_update(op, &desired, record)).await?;
+        }
+        self.warn_of_pruning()?;
+        if unchanged.is_some() && self.before().get("source_sha256").as_str() != Some(&flux.sha256) {
+            let detail = "it gives other content than at the last apply. A plan that was saved before it changed cannot be applied; plan again.";
+            self.warn(self.args.manifests_source.error("The source has changed", detail));
+        }
+        // The same version keeps its spelling.
+        let installed = self.before().get("version").as_str().and_then(|text| text.parse().ok());
+        if !self.args.version.was_written() && installed != flux.version {
+            self.planned.set("version", flux.version.map(|version| version.to_string()));
+        }
+        let mut objects = Value::map(desired.digests());
+        self.planned.set("objects", objects.clone());
+        self.planned.set("images", Value::map(desired.images()));
+        self.planned.set("source_sha256", flux.sha256);
+        // With no cluster to compare with, an apply that runs at all may find any Secret changed.
+        let is_blind = self.op.is_none() && self.planned != *self.before();
+        (if is_blind { all_secrets } else { stale }).iter().for_each(|id| objects.set(&id.to_string(), Value::Unknown));
+        self.planned.set("objects", objects);
+        Ok(())
+    }
+
+    async fn stale(&self, secrets: &[Object]) -> Result<BTreeSet<Id>, Diagnostic> {
+        match self.op.as_ref().zip(self.prior.as_ref()).filter(|_| !secrets.is_empty()) {
+            Some((op, (_, record))) => Ok(op.run(bootstrap::stale_secrets(op, secrets, record)).await?),
+            None => Ok(BTreeSet::new()),
+        }
+    }
+
+    /// A destroy begins with an ordinary plan, and must not depend on the release.
+    fn go_on_without_release(&self, error: &release::Error) -> Result<(), Diagnostic> {
+        let diagnostic = flux_objects::unavailable(&self.args, error);
+        let had_it =
+            ["manifests_source", "version"].iter().all(|name| self.before().get(name) == self.planned.get(name));
+        let is_outage = matches!(error, release::Error::Unavailable { .. });
+        if !(if self.prior.is_some() {
+            had_it || is_outage
+        } else {
+            installation::is_failed_create(self.call, &self.planned)
+        }) {
+            return Err(diagnostic);
+        }
+        let detail = format!(
+            "{}\n\nA refresh and a destroy work without it; an apply that changes objects does not.",
+            diagnostic.detail
+        );
+        self.warn(Diagnostic { detail, ..diagnostic });
+        Ok(())
+    }
+
+    fn leave_for_apply(&mut self) {
+        ["objects", "images", "source_sha256"].into_iter().for_each(|name| self.planned.set(name, Value::Unknown));
+        if !self.args.version.was_written()
+            && (self.before().get("version").is_null() || self.args.manifests_source.was_written())
+        {
+            self.planned.set("version", Value::Unknown);
+        }
+    }
+
+    fn warn_of_pruning(&self) -> Result<(), Diagnostic> {
+        // The old arguments lack their write-only values, so only their place can be relied on.
+        let (Ok(Some(old)), Some(new)) = (desired::sync(&Args::read(self.before())), desired::sync(&self.args)?) else {
+            return Ok(());
+        };
+        let [from, to] = [&old, &new].map(|sync| {
+            let bucket = sync.location.bucket.as_deref().unwrap_or_default();
+            format!("{} in {}{bucket}", normal_path(&sync.path), sync.location.text())
+        });
+        if from != to && new.prune && old.name == new.name {
+            let detail = format!(
+                "it moves from {from} to {to}. Flux will delete whatever the new place lacks. To keep that, set sync.prune = false for this apply."
+            );
+            self.warn(self.args.sync.error("Flux may prune workloads", detail));
+        }
+        Ok(())
+    }
+
+    fn warn(&self, diagnostic: Diagnostic) {
+        self.call.report.add(Diagnostic { is_error: false, ..diagnostic });
+    }
+
+    fn before(&self) -> &Value {
+        self.prior.as_ref().map_or(&Value::Null, |(prior, _)| &prior.state)
+    }
+}
+
+/// Whether the same objects are asked for as in the last apply, write-only values aside, and that apply finished.
 pub(super) fn is_unchanged(prior: &Stored, record: &Record, planned: &Value) -> bool {
     record.standing == Standing::Complete && shaping(&prior.state).eq(shaping(planned))
 }

@@ -1,0 +1,37 @@
+//! `manifests_source = "oci://…"`, against a real registry.
+
+use std::fs;
+
+use acceptance::{
+    Cluster, Workspace,
+    forge::{Forge, PASSWORD, USER},
+    process::output,
+    text, tools,
+};
+use serde_json::Value;
+
+case! {
+    fn an_artifact_is_pulled_by_tag_or_by_digest() {
+        let (cluster, forge) = (Cluster::start(), Forge::start(None));
+        let workspace = Workspace::on(&cluster);
+        let (repository, export) = (format!("oci://{}/{USER}/flux", forge.web), fs::read_to_string(&*tools::EXPORT).unwrap());
+        let push = |tag: &str, content: &str| {
+            let file = workspace.folder.write("artifact/gotk-components.yaml", content);
+            let mut flux = tools::command("flux");
+            flux.args(["push", "artifact", &format!("{repository}:{tag}"), "--path", &file, "--creds", &format!("{USER}:{PASSWORD}")]);
+            let pushed = output(flux.args(["--source=test", "--revision=test", "--output=json"]));
+            text(&serde_json::from_str::<Value>(&pushed).unwrap()["digest"]).to_owned()
+        };
+        let pinned = format!("{repository}@{}", push("kept", &export));
+        push("v2.8.8", &export);
+        workspace.bootstrap_from(&format!("{repository}@sha256:{}", "0".repeat(64)), "").plan().fails(&["manifests_source: cannot read"]);
+        workspace.bootstrap_from(&repository, "").apply();
+        assert_eq!(cluster.controller_pods().len(), 7);
+
+        push("v2.8.8", &export.replace("--log-level=info", "--log-level=debug"));
+        workspace.plan().succeeds().says(&["The source has changed", "Deployment/flux-system/helm-controller"]);
+        workspace.bootstrap_from(&pinned, "").apply().never_says(&["Deployment/"]);
+        drop(forge);
+        workspace.bootstrap_from(&pinned, "log_level = \"info\"").apply().never_says(&["Warning"]);
+    }
+}

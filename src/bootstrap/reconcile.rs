@@ -1,0 +1,121 @@
+//! Asking Flux to sync now, and knowing when it has.
+
+use serde_json::json;
+
+use super::{
+    Desired, Record, apply, marks,
+    preflight::{Found, is_current},
+};
+use crate::{
+    cluster::{Address, FIELD_MANAGER},
+    flux::names,
+    manifest::{
+        Document, Object, Role,
+        health::{self, Health},
+    },
+    operation::{Error, Operation},
+};
+
+const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
+/// The source, then the root Kustomization.
+pub(super) fn sync_documents(desired: &Desired) -> Vec<&Document> {
+    let mut documents: Vec<_> = desired.objects.documents().filter(|it| it.role == Role::Sync).collect();
+    documents.sort_by_key(|document| document.object.is(names::KUSTOMIZATION));
+    documents
+}
+
+/// Whether this apply writes anything that the sync depends on.
+pub(super) fn is_affected(desired: &Desired, found: &Found, record: &Record) -> bool {
+    let is_written =
+        |document: &&Document| !found.live_of(document).is_some_and(|live| is_current(document, live, record));
+    desired
+        .objects
+        .documents()
+        .filter(is_written)
+        .any(|document| matches!(document.role, Role::Sync | Role::Credential))
+}
+
+/// If a new source and a new path were applied together, Flux could build the new path from the old source, or the
+/// reverse, and prune by that. So the Kustomization is suspended, and is left for [`resume`] to apply.
+pub(super) async fn hold(
+    op: &Operation,
+    desired: &Desired,
+    found: &mut Found,
+    record: &Record,
+) -> Result<Option<Address>, Error> {
+    let [source, root] = sync_documents(desired)[..] else { return Ok(None) };
+    let differs = |document: &Document, fields: &[&str]| {
+        found
+            .live_of(document)
+            .is_some_and(|live| fields.iter().any(|field| live["spec"][field] != document.object["spec"][field]))
+    };
+    if !differs(source, &["url", "ref", "endpoint", "bucketName"])
+        || !differs(root, &["path", "suspend"])
+        || !root.object["spec"]["suspend"].is_null()
+    {
+        return Ok(None);
+    }
+    let Some(place) = found.places.remove(&root.object.id()) else { return Ok(None) };
+    // By our own apply, so that a run which dies here leaves drift for the next one to repair.
+    let mut held = marks::marked(&root.object, record);
+    held.put(&["spec", "suspend"], true);
+    op.cluster.apply(&place.address, &held, FIELD_MANAGER).await?;
+    Ok(Some(place.address))
+}
+
+pub(super) async fn resume(
+    op: &Operation,
+    desired: &Desired,
+    root: Address,
+    applied: &mut Vec<(Address, Object)>,
+    record: &mut Record,
+) -> Result<(), Error> {
+    op.phase("waiting for the new source before the new path is used");
+    let [source, document] = sync_documents(desired)[..] else { return Ok(()) };
+    let source: Vec<_> = applied.iter().filter(|(address, _)| address.id() == source.object.id()).cloned().collect();
+    op.wait_until_healthy(&source).await?;
+    let live = op.cluster.apply(&root, &marks::marked(&document.object, record), FIELD_MANAGER).await?;
+    record.put(apply::entry(document, &live));
+    applied.push((root, live));
+    Ok(())
+}
+
+/// Sync is judged by generations and by our request, not by a revision, so a ref may move meanwhile. The
+/// Kustomization is asked only once its source has answered.
+pub(super) async fn run(
+    op: &Operation,
+    sync: &[(Address, Object)],
+    is_affected: bool,
+    waits: bool,
+) -> Result<(), Error> {
+    if !is_affected && (!waits || sync.iter().all(|(_, live)| health::of(live) == Health::Ready)) {
+        return Ok(());
+    }
+    if let Some((address, _)) = sync.iter().find(|(_, live)| live["spec"]["suspend"] == true) {
+        op.warn(
+            format!("{address} is suspended"),
+            "Flux does not sync until it is resumed, so this apply did not wait for that.",
+        );
+        return Ok(());
+    }
+    op.phase("waiting for Flux to sync");
+    let request = json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
+    for (address, _) in sync {
+        op.cluster.patch(address, &request).await?;
+        if waits {
+            op.wait_until(address, answered).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A later request by someone else answers ours too. An older verdict, even `Stalled`, is not about this one.
+fn answered(live: &Object) -> Health {
+    let is_answered = live.annotation(REQUESTED_AT) == live["status"]["lastHandledReconcileAt"].as_str();
+    match health::of(live) {
+        verdict if is_answered => verdict,
+        Health::Ready => Health::Waiting("its controller has not yet answered our request to reconcile".into()),
+        Health::Waiting(why) | Health::Failed(why) => Health::Waiting(why),
+    }
+}

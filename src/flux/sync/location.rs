@@ -1,0 +1,77 @@
+//! What a sync's URL points at. No error quotes the URL, which might hold a password.
+
+use url::Url;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SourceKind {
+    Git,
+    Oci,
+    Bucket,
+}
+
+pub struct Location {
+    pub kind: SourceKind,
+    pub url: Url,
+    pub bucket: Option<String>,
+}
+
+impl SourceKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Git => "GitRepository",
+            Self::Oci => "OCIRepository",
+            Self::Bucket => "Bucket",
+        }
+    }
+}
+
+impl Location {
+    pub fn parse(text: &str, bucket: Option<&str>) -> Result<Self, &'static str> {
+        let text = text.trim();
+        let full = match text.split_once(':') {
+            _ if text.contains("://") => text.to_owned(),
+            _ if bucket.is_some() => format!("https://{text}"),
+            Some((_, rest)) if rest.split('/').next().is_some_and(|it| it.contains('@')) => format!("ssh://{text}"),
+            // As scp writes it: git@host:team/repo.git
+            Some((host, path)) => format!("ssh://{host}/{}", path.trim_start_matches('/')),
+            None => return Err("it has no scheme. Begin it with https://, ssh:// or oci://, or set bucket."),
+        };
+        const WITH_PASSWORD: &str =
+            "it has credentials in it, which would be stored in state. Move them to credentials_wo.";
+        let url = Url::parse(&full).ok().filter(Url::has_host);
+        let url = url.ok_or(if text.matches(':').count() > 1 && text.contains('@') {
+            WITH_PASSWORD
+        } else {
+            "it is not a valid URL. Check its host and port."
+        })?;
+        let is_token =
+            ["ghp_", "gho_", "ghs_", "github_pat_", "glpat-"].iter().any(|prefix| url.username().starts_with(prefix));
+        if url.password().is_some() || is_token {
+            return Err(WITH_PASSWORD);
+        }
+        let kind = match (url.scheme(), bucket) {
+            ("http" | "https", Some(_)) if url.path() == "/" => SourceKind::Bucket,
+            (_, Some(_)) => return Err("with sync.bucket it is the endpoint alone, such as https://s3.amazonaws.com."),
+            ("http" | "https" | "ssh", None) => SourceKind::Git,
+            ("oci", None) if url.path().contains([':', '@']) => {
+                return Err("its tag or digest belongs in sync.tag or sync.digest.");
+            }
+            ("oci", None) => SourceKind::Oci,
+            _ => return Err("Flux cannot sync over that scheme. Use https://, ssh:// or oci://."),
+        };
+        Ok(Self { kind, url, bucket: bucket.map(String::from) })
+    }
+
+    pub fn is_ssh(&self) -> bool {
+        self.url.scheme() == "ssh"
+    }
+
+    pub fn text(&self) -> &str {
+        self.url.as_str()
+    }
+
+    /// The host, and the port if there is one.
+    pub fn authority(&self) -> &str {
+        &self.url[url::Position::BeforeHost..url::Position::AfterPort]
+    }
+}

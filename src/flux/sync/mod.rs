@@ -1,0 +1,90 @@
+//! The source and the root Kustomization, as `flux create` would make them.
+
+mod location;
+mod secrets;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+pub use location::{Location, SourceKind};
+pub use secrets::{Access, SignIn, secret};
+
+use crate::manifest::{Object, kinds, kinds::Crd};
+
+pub struct Sync {
+    pub namespace: String,
+    pub name: String,
+    pub location: Location,
+    /// A field of the source's `ref`, and its value.
+    pub reference: Option<(&'static str, String)>,
+    pub path: String,
+    pub interval: String,
+    pub prune: bool,
+    pub provider: Option<String>,
+    pub recurse_submodules: bool,
+    pub decryption_secret: Option<String>,
+    pub substitutions: BTreeMap<String, String>,
+    pub access: Access,
+}
+
+impl Sync {
+    /// In the API versions of the CRDs among `flux`. The error is a kind that has none.
+    pub fn objects<'a>(&self, flux: impl Iterator<Item = &'a Object> + Clone) -> Result<[Object; 2], &'static str> {
+        let make = |kind: &'static str, spec: Value| -> Result<_, &'static str> {
+            let crd = flux.clone().map(Crd).find(|crd| crd.0.is(kinds::CRD) && crd.kind() == kind).ok_or(kind)?;
+            let mut object =
+                Object::new(&format!("{}/{}", crd.group(), crd.preferred_version()), kind, &self.namespace, &self.name);
+            object.put(&["spec"], spec);
+            Ok(object)
+        };
+        Ok([make(self.location.kind.name(), self.source())?, make("Kustomization", self.kustomization())?])
+    }
+
+    fn source(&self) -> Value {
+        let (location, kind) = (&self.location, self.location.kind);
+        let mut spec = match &location.bucket {
+            Some(bucket) => json!({ "endpoint": location.authority(), "bucketName": bucket }),
+            None => {
+                let default = if kind == SourceKind::Oci { ("tag", "latest") } else { ("branch", "main") };
+                let (field, value) = self.reference.as_ref().map_or(default, |(field, value)| (field, value));
+                json!({ "url": location.text(), "ref": { field: value } })
+            }
+        };
+        spec["interval"] = self.interval.as_str().into();
+        let implied = if kind == SourceKind::Git {
+            matches!(self.access.sign_in, SignIn::GitHubApp { .. }).then_some("github")
+        } else {
+            Some("generic")
+        };
+        let (secret, certificates) = self.secret_names();
+        for (field, value) in [
+            ("provider", self.provider.as_deref().or(implied).map(Value::from)),
+            ("insecure", (kind == SourceKind::Bucket && location.url.scheme() == "http").then_some(true.into())),
+            ("recurseSubmodules", self.recurse_submodules.then_some(true.into())),
+            ("secretRef", secret.map(|name| json!({ "name": name }))),
+            ("certSecretRef", certificates.map(|name| json!({ "name": name }))),
+        ] {
+            value.into_iter().for_each(|value| spec[field] = value);
+        }
+        spec
+    }
+
+    fn kustomization(&self) -> Value {
+        let source = json!({ "kind": self.location.kind.name(), "name": self.name });
+        let mut spec =
+            json!({ "interval": "10m0s", "path": normal_path(&self.path), "prune": self.prune, "sourceRef": source });
+        if let Some(name) = &self.decryption_secret {
+            spec["decryption"] = json!({ "provider": "sops", "secretRef": { "name": name } });
+        }
+        if !self.substitutions.is_empty() {
+            spec["postBuild"] = json!({ "substitute": self.substitutions });
+        }
+        spec
+    }
+}
+
+/// `./a/b`, however it was written.
+pub fn normal_path(path: &str) -> String {
+    format!("./{}", path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/"))
+}

@@ -1,0 +1,142 @@
+//! The Secrets through which a source signs in.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::json;
+
+use super::{SourceKind, Sync};
+use crate::manifest::Object;
+
+#[derive(Default)]
+pub struct Access {
+    pub sign_in: SignIn,
+    pub ca_certificate: Option<String>,
+    /// A certificate and its key.
+    pub client_certificate: Option<(String, String)>,
+}
+
+#[derive(Default)]
+pub enum SignIn {
+    /// A public source, or a cloud identity.
+    #[default]
+    None,
+    Existing(String),
+    Basic {
+        username: String,
+        password: String,
+    },
+    Bearer(String),
+    Ssh {
+        private_key: String,
+        public_key: String,
+        passphrase: Option<String>,
+        known_hosts: String,
+    },
+    GitHubApp {
+        id: String,
+        installation_id: String,
+        private_key: String,
+        base_url: Option<String>,
+    },
+    BucketKeys {
+        access_key: String,
+        secret_key: String,
+    },
+}
+
+/// The one place where a Secret's values are encoded.
+pub fn secret<K: AsRef<str>, V: AsRef<[u8]>>(
+    namespace: &str,
+    name: &str,
+    kind: Option<&str>,
+    data: impl IntoIterator<Item = (K, V)>,
+) -> Object {
+    let mut secret = Object::new("v1", "Secret", namespace, name);
+    kind.inspect(|kind| secret.put(&["type"], *kind));
+    data.into_iter().for_each(|(key, value)| secret.put(&["data", key.as_ref()], STANDARD.encode(value)));
+    secret
+}
+
+impl Sync {
+    pub fn secrets(&self) -> Vec<Object> {
+        let (mut data, tls) = (self.sign_in_data(), self.tls_data());
+        let kind = match (&self.access.sign_in, self.location.kind) {
+            (SignIn::Basic { .. }, SourceKind::Oci) => Some("kubernetes.io/dockerconfigjson"),
+            (SignIn::GitHubApp { .. }, _) => Some("Opaque"),
+            _ => None,
+        };
+        let mut secrets = Vec::new();
+        match self.secret_names().1 {
+            Some(name) => {
+                let kind = if self.access.client_certificate.is_some() { "kubernetes.io/tls" } else { "Opaque" };
+                secrets.push(secret(&self.namespace, &name, Some(kind), tls));
+            }
+            None => data.extend(tls),
+        }
+        secrets.extend((!data.is_empty()).then(|| secret(&self.namespace, &self.name, kind, data)));
+        secrets
+    }
+
+    /// For `secretRef` and for `certSecretRef`. Git keeps its certificates with its credentials.
+    pub(super) fn secret_names(&self) -> (Option<String>, Option<String>) {
+        let (has_tls, is_git) = (!self.tls_data().is_empty(), self.location.kind == SourceKind::Git);
+        let secret = match &self.access.sign_in {
+            SignIn::Existing(name) => Some(name.clone()),
+            SignIn::None if !(has_tls && is_git) => None,
+            _ => Some(self.name.clone()),
+        };
+        (secret, (has_tls && !is_git).then(|| format!("{}-tls", self.name)))
+    }
+
+    /// An existing Secret must have all the keys of one of these sets.
+    pub fn usable_keys(&self) -> &'static [&'static [&'static str]] {
+        match (self.location.kind, self.provider.as_deref()) {
+            (SourceKind::Git, _) if self.location.is_ssh() => &[&["identity", "known_hosts"]],
+            (SourceKind::Git, Some("github")) => &[&["githubAppID", "githubAppPrivateKey"]],
+            (SourceKind::Git, _) => {
+                &[&["username", "password"], &["bearerToken"], &["tls.crt", "tls.key"], &["ca.crt"], &["caFile"]]
+            }
+            (SourceKind::Oci, _) => &[&[".dockerconfigjson"]],
+            (SourceKind::Bucket, Some("gcp")) => &[&["serviceaccount"]],
+            (SourceKind::Bucket, Some("azure")) => &[&["accountKey"], &["sasKey"], &["clientId"]],
+            (SourceKind::Bucket, _) => &[&["accesskey", "secretkey"]],
+        }
+    }
+
+    fn sign_in_data(&self) -> Vec<(&'static str, String)> {
+        let pairs = |pairs: &[(&'static str, Option<&String>)]| {
+            pairs.iter().filter_map(|(key, value)| Some((*key, value.cloned()?))).collect()
+        };
+        match &self.access.sign_in {
+            SignIn::None | SignIn::Existing(_) => Vec::new(),
+            SignIn::Basic { username, password } if self.location.kind == SourceKind::Oci => {
+                let login = json!({ "username": username, "password": password, "auth": STANDARD.encode(format!("{username}:{password}")) });
+                vec![(".dockerconfigjson", json!({ "auths": { self.location.authority(): login } }).to_string())]
+            }
+            SignIn::Basic { username, password } => {
+                pairs(&[("username", Some(username)), ("password", Some(password))])
+            }
+            SignIn::Bearer(token) => pairs(&[("bearerToken", Some(token))]),
+            SignIn::Ssh { private_key, public_key, passphrase, known_hosts } => pairs(&[
+                ("identity", Some(private_key)),
+                ("identity.pub", Some(&format!("{public_key}\n"))),
+                ("known_hosts", Some(known_hosts)),
+                ("password", passphrase.as_ref()),
+            ]),
+            SignIn::GitHubApp { id, installation_id, private_key, base_url } => pairs(&[
+                ("githubAppID", Some(id)),
+                ("githubAppInstallationID", Some(installation_id)),
+                ("githubAppPrivateKey", Some(private_key)),
+                ("githubAppBaseURL", base_url.as_ref()),
+            ]),
+            SignIn::BucketKeys { access_key, secret_key } => {
+                pairs(&[("accesskey", Some(access_key)), ("secretkey", Some(secret_key))])
+            }
+        }
+    }
+
+    fn tls_data(&self) -> Vec<(&'static str, String)> {
+        let (certificate, key) = self.access.client_certificate.clone().unzip();
+        let all = [("ca.crt", self.access.ca_certificate.clone()), ("tls.crt", certificate), ("tls.key", key)];
+        all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+}

@@ -1,0 +1,197 @@
+//! The resource `flux_deploy_key`.
+
+use async_trait::async_trait;
+
+use super::{
+    Flux,
+    checks::{self, conflict},
+    installation, run,
+    timeouts::{Action, Timeouts},
+};
+use crate::{
+    bootstrap::deploy_key::{self, KeyRecord, StoredKey, Wanted},
+    cluster::{Address, resource::SECRETS},
+    flux::names::DEFAULT_NAMESPACE,
+    operation::{Error, Operation},
+    ssh::{self, Host, Key},
+    terraform::{
+        Call, Change, Diagnostic, Failure, Map, Record, Report, Resource, Schema, Stored, Value, attributes, computed,
+        optional,
+    },
+};
+
+attributes! {
+    struct Args {
+        /// A key of the provider's `clusters`. Default: the provider's `kubernetes`.
+        cluster: String = optional().replaces(),
+        /// Of the Secret. If it is missing, it is created bare and never deleted.
+        namespace: String = optional().default_to(DEFAULT_NAMESPACE).replaces().check(checks::dns_label),
+        /// Of the Secret, for `sync.existing_secret`.
+        name: String = optional().default_to(DEFAULT_NAMESPACE).replaces().check(checks::dns_name),
+        /// `ecdsa` is P-384 and `rsa` has 4096 bits. A change makes a new key. Default: `ed25519`.
+        algorithm: String = optional().or_computed().one_of(&ssh::ALGORITHMS),
+        /// The Git host's keys, as `ssh-keyscan` prints them. Set this or `scan_host`.
+        known_hosts: String = optional().or_computed().check(ssh::check_known_hosts),
+        /// A `host` or `host:port` to ask for its keys, once, from where Terraform runs. Nothing vouches for the answer.
+        scan_host: String = optional().check(|text| text.parse::<Host>().map(drop)),
+        /// A change makes a new key, in the same Secret.
+        triggers: Map<String> = optional(),
+        /// Limits on each action, as Go durations.
+        timeouts: Timeouts = optional(),
+        /// `namespace/name`, or `cluster/namespace/name`.
+        id: String = computed(),
+        /// As in `authorized_keys`.
+        public_key: String = computed(),
+        /// As in `SHA256:…`.
+        fingerprint: String = computed(),
+    }
+}
+
+pub(super) struct DeployKey;
+
+#[async_trait]
+impl Resource<Flux> for DeployKey {
+    fn schema(&self) -> Schema {
+        Schema::of::<Args>(1, "Makes an SSH key in a cluster Secret. Only its public half reaches Terraform.")
+    }
+
+    fn validate(&self, config: &Value, report: &Report) {
+        let args = Args::read(config);
+        conflict(&args.known_hosts, &args.scan_host, report);
+        if args.known_hosts.is_unset() && args.scan_host.is_unset() {
+            report.add(
+                args.known_hosts.error("Missing argument", "Flux needs the Git host's keys. Set this or scan_host."),
+            );
+        }
+    }
+
+    async fn read(&self, call: &Call<Flux>, mut stored: Stored) -> Result<Option<Stored>, Diagnostic> {
+        let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
+        let record: KeyRecord = run::private(&stored)?;
+        let found = run::unless_forgotten(call, op.run(read_on(&op, &address(&stored.state), &record.cluster)).await)?;
+        let Some(found) = found.flatten() else { return Ok(None) };
+        describe(found.key.as_ref(), &mut stored.state);
+        // With `scan_host`, a configured empty string must stay as it is.
+        if stored.state.get("known_hosts").as_str() != Some("") {
+            stored.state.set("known_hosts", found.known_hosts);
+        }
+        Ok(Some(stored))
+    }
+
+    async fn plan(&self, call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
+        let Change { prior, config, mut planned } = change;
+        let args = Args::read(&config);
+        call.provider.target(&args.cluster)?;
+        planned.set("id", run::id(&args.cluster, &[&args.namespace, &args.name]));
+        let record: KeyRecord = prior.as_ref().map_or(Ok(KeyRecord::default()), run::private)?;
+        let before = prior.map_or(Value::Null, |prior| prior.state);
+        if before.is_null() {
+            installation::note_planned_create(call, "key", &planned);
+        }
+        let is_new_algorithm = !args.algorithm.is_unset() && config.get("algorithm") != before.get("algorithm");
+        let is_triggered = !record.is_imported && config.get("triggers") != before.get("triggers");
+        if before.get("public_key").is_null() || is_new_algorithm || is_triggered {
+            ["public_key", "fingerprint"].into_iter().for_each(|name| planned.set(name, Value::Unknown));
+            if planned.get("algorithm").is_null() {
+                planned.set("algorithm", Value::Unknown);
+            }
+        }
+        if config.get("known_hosts").is_null() {
+            planned.set(
+                "known_hosts",
+                if must_scan(&config, &before, &record) { Value::Unknown } else { record.scanned.into() },
+            );
+        }
+        Ok(planned)
+    }
+
+    async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
+        let record =
+            KeyRecord { has_successor: installation::has_successor(call, "key", stored), ..run::private(stored)? };
+        *stored = run::stored(stored.state.clone(), &record);
+        Ok(())
+    }
+
+    async fn apply(&self, call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
+        let Change { prior, config, mut planned } = change;
+        let (args, action) = (Args::read(&config), if prior.is_some() { Action::Update } else { Action::Create });
+        let mut record: KeyRecord = prior.as_ref().map_or(Ok(KeyRecord::default()), run::private)?;
+        let before = prior.map_or(Value::Null, |prior| prior.state);
+        let op = run::required_operation(call, &planned, action)?;
+        let algorithm = planned.get("algorithm").as_str().filter(|it| !it.is_empty()).map(String::from);
+        // A create never rotates: it carries on with a key of ours whose state was lost.
+        let rotate = action == Action::Update && *planned.get("public_key") == Value::Unknown;
+        let write = async {
+            if let Some(Ok(host)) =
+                args.scan_host.text().map(str::parse::<Host>).filter(|_| must_scan(&config, &before, &record))
+            {
+                let failed = |problem| {
+                    Error::refusal("Cannot scan the host", format!("scan_host: {problem}. Set known_hosts instead."))
+                };
+                record.scanned = ssh::scan(&host).await.map_err(failed)?;
+            }
+            let known_hosts = args.known_hosts.owned().unwrap_or(record.scanned.clone());
+            let wanted = Wanted { algorithm: algorithm.as_deref(), known_hosts: &known_hosts, rotate };
+            deploy_key::write(&op, &address(&planned), wanted, &mut record).await
+        };
+        let key = op.run(write).await.map_err(Diagnostic::from)?;
+        describe(Some(&key), &mut planned);
+        if config.get("known_hosts").is_null() {
+            planned.set("known_hosts", &record.scanned);
+        }
+        Ok(run::stored(planned, &record))
+    }
+
+    async fn delete(&self, call: &Call<Flux>, stored: Stored) -> Result<(), Diagnostic> {
+        let (op, record): (_, KeyRecord) =
+            (run::required_operation(call, &stored.state, Action::Delete)?, run::private(&stored)?);
+        if record.has_successor || installation::has_successor(call, "key", &stored) {
+            return Ok(());
+        }
+        run::unless_forgotten(call, op.run(deploy_key::delete(&op, &address(&stored.state), &record)).await).map(drop)
+    }
+
+    async fn import(&self, call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
+        let mut parts = id.rsplitn(3, '/');
+        let mut state = Value::map([
+            ("id", Some(id)),
+            ("name", parts.next()),
+            ("namespace", parts.next()),
+            ("cluster", parts.next()),
+        ]);
+        if state.get("namespace").is_null() {
+            return Err(Diagnostic::error("Invalid import ID", "Give `namespace/name` or `cluster/namespace/name`."));
+        }
+        let (op, address) = (run::required_operation(call, &state, Action::Read)?, address(&state));
+        let Some(StoredKey { key: Some(key), owner, .. }) = op.run(deploy_key::read(&op, &address)).await? else {
+            return Err(Diagnostic::error(
+                format!("{address} holds no SSH key"),
+                "Name a Secret that has a private key under `identity`.",
+            ));
+        };
+        describe(Some(&key), &mut state);
+        let cluster = op.cluster.identity().await?.to_owned();
+        Ok(run::stored(state, &KeyRecord { cluster, owner, is_imported: true, ..KeyRecord::default() }))
+    }
+}
+
+async fn read_on(op: &Operation, address: &Address, cluster: &str) -> Result<Option<StoredKey>, Error> {
+    if op.is_on(cluster).await? { deploy_key::read(op, address).await } else { Ok(None) }
+}
+
+fn must_scan(config: &Value, before: &Value, record: &KeyRecord) -> bool {
+    record.scanned.is_empty() || config.get("scan_host") != before.get("scan_host")
+}
+
+fn address(state: &Value) -> Address {
+    let args = Args::read(state);
+    SECRETS.named(&args.namespace.value(), &args.name.value())
+}
+
+fn describe(key: Option<&Key>, state: &mut Value) {
+    state.set("public_key", key.map(Key::public_line));
+    state.set("fingerprint", key.map(Key::fingerprint));
+    if let Some(key) = key.filter(|_| state.get("algorithm").as_str() != Some("")) {
+        state.set("algorithm", key.algorithm());
+    }
+}

@@ -1,0 +1,73 @@
+//! Manifests as an OCI artifact, such as `oci://ghcr.io/fluxcd/flux-manifests`.
+
+use std::{env, fs, path::PathBuf, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::TryStreamExt;
+use oci_client::{
+    Client, Reference,
+    client::{ClientConfig, ClientProtocol},
+    secrets::RegistryAuth,
+};
+
+use super::{Error, cache, location::LARGEST_DOWNLOAD};
+use crate::words::causes;
+
+const LONGEST_PULL: Duration = Duration::from_secs(120);
+
+/// With neither a tag nor a digest, the tag is `version`.
+pub(super) fn parse(address: &str, version: &str) -> Result<Reference, Error> {
+    let is_bare = !address.rsplit('/').next().unwrap_or_default().contains([':', '@']);
+    let full = if is_bare { format!("{address}:{version}") } else { address.to_owned() };
+    full.parse().map_err(|_| {
+        Error::Source("write an artifact as oci://host/repository, with :tag or @sha256:… if wanted.".into())
+    })
+}
+
+/// Its one layer. The client checks the manifest against a pinned digest, and the layer against the manifest.
+pub(super) async fn pull(reference: &Reference) -> Result<Vec<u8>, Error> {
+    let location = format!("oci://{reference}");
+    let entry = reference.digest().and_then(|_| cache::Entry::for_address(&location));
+    if let Some(bytes) = entry.as_ref().and_then(cache::Entry::read) {
+        return Ok(bytes);
+    }
+    let layer =
+        tokio::time::timeout(LONGEST_PULL, layer(reference)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    let bytes = layer.map_err(|error| Error::Unavailable { location: location.clone(), cause: causes(&*error) })?;
+    if bytes.len() as u64 > LARGEST_DOWNLOAD {
+        return Err(Error::TooLarge { location, limit_mib: LARGEST_DOWNLOAD >> 20 });
+    }
+    entry.inspect(|entry| entry.write(&bytes));
+    Ok(bytes)
+}
+
+async fn layer(reference: &Reference) -> Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>> {
+    // As container tools do, plain HTTP only on loopback.
+    let is_loopback = matches!(reference.registry().split(':').next(), Some("localhost" | "127.0.0.1"));
+    let protocol = if is_loopback { ClientProtocol::Http } else { ClientProtocol::Https };
+    let client = Client::try_from(ClientConfig {
+        protocol,
+        connect_timeout: Some(Duration::from_secs(8)),
+        ..Default::default()
+    })?;
+    let auth = docker_login(reference).unwrap_or(RegistryAuth::Anonymous);
+    let (manifest, _) = client.pull_image_manifest(reference, &auth).await?;
+    let mut chunks =
+        client.pull_blob_stream(reference, manifest.layers.first().ok_or("the artifact has no layer")?).await?;
+    let mut bytes = Vec::new();
+    while bytes.len() as u64 <= LARGEST_DOWNLOAD
+        && let Some(chunk) = chunks.try_next().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+/// What `docker login` wrote to its file. Credential helpers are not run.
+fn docker_login(reference: &Reference) -> Option<RegistryAuth> {
+    let folder = env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".docker")))?;
+    let config: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("config.json")).ok()?).ok()?;
+    let key = if reference.registry() == "docker.io" { "https://index.docker.io/v1/" } else { reference.registry() };
+    let pair = String::from_utf8(STANDARD.decode(config["auths"][key]["auth"].as_str()?).ok()?).ok()?;
+    pair.split_once(':').map(|(user, password)| RegistryAuth::Basic(user.into(), password.into()))
+}

@@ -1,0 +1,9 @@
+//! SSH keys and host keys.
+
+mod key;
+mod known_hosts;
+mod scan;
+
+pub use key::{ALGORITHMS, Key};
+pub use known_hosts::{Host, check_known_hosts, knows};
+pub use scan::scan;
