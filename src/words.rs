@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt::Display};
 
-const LONGEST_LIST: usize = 10;
+pub const LONGEST_LIST: usize = 10;
 
 /// One item a line; a long list is cut, with a count.
 pub fn bullets<T: Display>(items: impl IntoIterator<Item = T>) -> String {

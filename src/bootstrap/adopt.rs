@@ -57,7 +57,14 @@ pub(super) async fn protect(op: &Operation, namespace: &str, taken: &[(Address, 
         exposed.extend(survey::source_of(&op.cluster, &parent).await?);
         exposed.push((address, parent));
     }
-    let own = NAMESPACES.named("", namespace);
+    annotate(op, &exposed, &[NEVER_PRUNE]).await?;
+    protect_installation(op, namespace).await?;
+    annotate(op, taken, &[NEVER_PRUNE, NEVER_APPLY]).await
+}
+
+/// Keeps any Kustomization from pruning Flux or its Namespace. This is our only write to an existing Namespace.
+pub(super) async fn protect_installation(op: &Operation, namespace: &str) -> Result<(), Error> {
+    let (own, mut exposed) = (NAMESPACES.named("", namespace), Vec::new());
     exposed.extend(op.cluster.get_metadata(&own).await?.map(|live| (own, live)));
     exposed.extend(survey::crds(&op.cluster).await?.into_iter().map(|crd| (CRDS.of(&crd), crd)));
     for resource in SUPPORT.into_iter().chain([&DEPLOYMENTS]) {
@@ -65,8 +72,7 @@ pub(super) async fn protect(op: &Operation, namespace: &str, taken: &[(Address, 
             survey::labelled(&op.cluster, resource, namespace).await?.into_iter().map(|it| (resource.of(&it), it)),
         );
     }
-    annotate(op, &exposed, &[NEVER_PRUNE]).await?;
-    annotate(op, taken, &[NEVER_PRUNE, NEVER_APPLY]).await
+    annotate(op, &exposed, &[NEVER_PRUNE]).await
 }
 
 async fn annotate(op: &Operation, objects: &[(Address, Object)], switches: &[(&str, &str)]) -> Result<(), Error> {

@@ -12,7 +12,7 @@ use super::{
     survey,
 };
 use crate::{
-    cluster::{self, Address, FIELD_MANAGER, concurrently, resource::NAMESPACES},
+    cluster::{self, Address, FIELD_MANAGER, concurrently},
     flux,
     manifest::{
         Document, Object, Role,
@@ -40,7 +40,7 @@ pub(super) async fn all(
     mut found: Found,
     record: &mut Record,
 ) -> Result<Vec<(Address, Object)>, Error> {
-    concurrently(found.missing_namespaces.iter().map(|name| create_namespace(op, name))).await?;
+    concurrently(found.missing_namespaces.iter().map(|name| op.ensure_namespace(name))).await?;
     let mut applied = Vec::new();
     for (stage, phase) in STAGES {
         // Controllers crash without their CRDs, and objects cannot be made without theirs.
@@ -90,14 +90,6 @@ pub(super) async fn all(
         first_error.map_or(Ok(()), Err)?;
     }
     Ok(applied)
-}
-
-/// Bare, and never touched again.
-pub(super) async fn create_namespace(op: &Operation, name: &str) -> Result<(), Error> {
-    match op.cluster.create(&NAMESPACES.named("", name), &Object::new("v1", "Namespace", "", name)).await {
-        Err(error) if !error.is_conflict() => Err(error.into()),
-        _ => Ok(()),
-    }
 }
 
 pub(super) fn entry(document: &Document, live: &Object) -> Entry {

@@ -3,9 +3,8 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
-use super::apply::create_namespace;
 use crate::{
-    cluster::{Address, FIELD_MANAGER, resource::NAMESPACES},
+    cluster::{Address, FIELD_MANAGER},
     flux::sync,
     manifest::{Object, text},
     operation::{Error, Operation},
@@ -68,9 +67,7 @@ pub async fn write(
         let detail = "Something else made it, and this provider never overwrites such a Secret. Import it, or choose another name.";
         return Err(Error::refusal(format!("{address} already exists"), detail));
     }
-    if stored.is_none() && op.cluster.get_metadata(&NAMESPACES.named("", &address.namespace)).await?.is_none() {
-        create_namespace(op, &address.namespace).await?;
-    }
+    op.ensure_namespace(&address.namespace).await?;
     let (old_key, old_secret) = stored.map(|it| (it.key, it.secret)).unzip();
     let failed = |problem: String| Error::refusal("Cannot make an SSH key", problem);
     let kept =

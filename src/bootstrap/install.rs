@@ -35,7 +35,13 @@ pub enum Wait {
 pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_create: bool) -> Result<(), Error> {
     let turn = take_turn(op).await?;
     op.phase("checking the cluster");
+    // The same apply may have replaced the cluster, which no plan could know. Nothing here is ours to prune.
+    let is_create = is_create || (!record.is_blank() && !op.is_on(&record.cluster).await?);
+    if is_create {
+        *record = Record::new(&desired.namespace);
+    }
     let mut found = preflight::check(op, desired, record, is_create).await?;
+    let affects_sync = reconcile::is_affected(desired, &found, record);
     record.cluster = op.cluster.identity().await?.to_owned();
     record.standing = match (is_create, found.had_flux) {
         (true, false) => Standing::Creating,
@@ -50,7 +56,7 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
     concurrently(found.changing_crds(desired, record).into_iter().map(|(live, next)| upgrade::migrate(op, live, next)))
         .await?;
     secrets::hand_over(desired, record);
-    let affects_sync = reconcile::is_affected(desired, &found, record);
+
     let held = reconcile::hold(op, desired, &mut found, record).await?;
     let mut applied = apply::all(op, desired, found, record).await?;
     if let Some(root) = held {

@@ -3,6 +3,7 @@
 mod adopt;
 mod apply;
 pub mod deploy_key;
+mod drain;
 mod drift;
 mod import;
 mod install;

@@ -1,6 +1,6 @@
 //! What a plan says beyond its diff: a change that cannot work, and what of the user's would go with one.
 
-use super::{Desired, OnDestroy, Record, preflight, survey, upgrade};
+use super::{Desired, OnDestroy, Record, Standing, preflight, survey, upgrade};
 use crate::{
     cluster::{Resource, concurrently, resource::CRDS},
     flux::names,
@@ -61,8 +61,13 @@ pub async fn preview_destroy(op: &Operation, record: &Record, mode: OnDestroy) -
     ] {
         parts.extend((!list.is_empty()).then(|| format!("{lead}\n{list}")));
     }
-    if !parts.is_empty() {
-        parts.push("The workloads that Flux deployed stay, and so does the namespace.".into());
+    let drains = mode == OnDestroy::Drain && record.standing != Standing::Creating;
+    if !parts.is_empty() || drains {
+        parts.push(match drains {
+            true => "on_destroy is \"drain\": the workloads that Flux deployed are DELETED first. The namespace stays."
+                .into(),
+            false => "The workloads that Flux deployed stay, and so does the namespace.".into(),
+        });
         op.warn(format!("This uninstalls Flux from {}", record.namespace), parts.join("\n\n"));
     }
     Ok(())

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Desired, Record, apply, marks,
+    Desired, Record, Standing, apply, marks,
     preflight::{Found, is_current},
 };
 use crate::{
@@ -25,15 +25,14 @@ pub(super) fn sync_documents(desired: &Desired) -> Vec<&Document> {
     documents
 }
 
-/// Whether this apply writes anything that the sync depends on.
+/// Whether this apply, or one that it finishes, writes anything that the sync depends on.
 pub(super) fn is_affected(desired: &Desired, found: &Found, record: &Record) -> bool {
     let is_written =
         |document: &&Document| !found.live_of(document).is_some_and(|live| is_current(document, live, record));
-    desired
-        .objects
-        .documents()
-        .filter(is_written)
-        .any(|document| matches!(document.role, Role::Sync | Role::Credential))
+    let matters = |document: &Document| {
+        matches!(document.role, Role::Sync | Role::Credential) || names::is_flux_crd(&document.object.id())
+    };
+    record.standing != Standing::Complete || desired.objects.documents().filter(is_written).any(matters)
 }
 
 /// If a new source and a new path were applied together, Flux could build the new path from the old source, or the

@@ -24,6 +24,15 @@ pub struct Record {
     /// Set by a plan in which another resource installs Flux in the same place.
     pub has_successor: bool,
     pub(super) objects: Vec<Entry>,
+    /// What a drain has had deleted and has not yet seen go. Nothing on the cluster lists it any more.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) draining: Vec<Draining>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Draining {
+    pub deployer: Id,
+    pub inventory: Vec<Reference>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

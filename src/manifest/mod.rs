@@ -1,6 +1,7 @@
 //! Kubernetes objects as data: no I/O and no clock.
 
 mod documents;
+mod field_path;
 pub mod health;
 pub mod kinds;
 mod object;
@@ -11,5 +12,6 @@ mod set;
 pub mod yaml;
 
 pub use documents::{Document, Error, Role, read_documents, read_file};
+pub use field_path::FieldPath;
 pub use object::{Id, Object, Reference, array, digest, text};
 pub use set::ObjectSet;

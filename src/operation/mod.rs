@@ -1,5 +1,8 @@
 //! One bounded, interruptible piece of work on a cluster, which can always say what it was waiting for.
 
+mod explain;
+mod export;
+mod fields;
 mod ready;
 
 use std::{
@@ -10,12 +13,13 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
+pub use export::Export;
+pub use fields::{Awaited, Values};
 pub use ready::holding;
 
 use crate::{
-    cluster::{self, Address, Cluster},
-    manifest::Id,
-    words::bullets,
+    cluster::{self, Address, Cluster, resource::NAMESPACES},
+    manifest::{Id, Object},
 };
 
 pub struct Operation {
@@ -110,6 +114,18 @@ impl Operation {
         Ok(is_same)
     }
 
+    /// A missing one is made bare, and is never touched again.
+    pub async fn ensure_namespace(&self, name: &str) -> Result<(), Error> {
+        let address = NAMESPACES.named("", name);
+        if self.cluster.get_metadata(&address).await?.is_some() {
+            return Ok(());
+        }
+        match self.cluster.create(&address, &Object::new("v1", "Namespace", "", name)).await {
+            Err(error) if !error.is_conflict() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// `phase` completes the sentence "Timed out while …".
     pub fn phase(&self, phase: &str) {
         log::info!("{phase}");
@@ -145,7 +161,8 @@ impl Operation {
     }
 
     async fn pending(&self) -> String {
-        bullets(self.progress().pending.values().map(|(address, why)| format!("{address}: {why}")))
+        let pending: Vec<_> = self.progress().pending.values().cloned().collect();
+        explain::explain(&self.cluster, &pending).await
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {

@@ -49,6 +49,13 @@ pub(super) fn dns_name(name: &str) -> Result<(), String> {
     })
 }
 
+/// Kinds differ in what they allow, but no name can be these.
+pub(super) fn object_name(name: &str) -> Result<(), String> {
+    (!name.contains(['/', '%']) && name != "." && name != "..")
+        .then_some(())
+        .ok_or_else(|| format!("{name:?} is not a name. Give the object's name alone."))
+}
+
 fn is_label(part: &str) -> bool {
     let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
     !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part

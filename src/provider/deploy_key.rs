@@ -142,10 +142,10 @@ impl Resource<Flux> for DeployKey {
         Ok(run::stored(planned, &record))
     }
 
-    async fn delete(&self, call: &Call<Flux>, stored: Stored) -> Result<(), Diagnostic> {
+    async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let (op, record): (_, KeyRecord) =
-            (run::required_operation(call, &stored.state, Action::Delete)?, run::private(&stored)?);
-        if record.has_successor || installation::has_successor(call, "key", &stored) {
+            (run::required_operation(call, &stored.state, Action::Delete)?, run::private(stored)?);
+        if record.has_successor || installation::has_successor(call, "key", stored) {
             return Ok(());
         }
         run::unless_forgotten(call, op.run(deploy_key::delete(&op, &address(&stored.state), &record)).await).map(drop)

@@ -7,6 +7,7 @@ mod installation;
 mod kubernetes;
 mod run;
 mod timeouts;
+mod wait;
 
 use std::{
     collections::BTreeMap,
@@ -57,7 +58,11 @@ impl Provider for Flux {
     }
 
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)> {
-        vec![("flux_bootstrap", Box::new(bootstrap::Bootstrap)), ("flux_deploy_key", Box::new(deploy_key::DeployKey))]
+        vec![
+            ("flux_bootstrap", Box::new(bootstrap::Bootstrap)),
+            ("flux_deploy_key", Box::new(deploy_key::DeployKey)),
+            ("flux_wait", Box::new(wait::Wait)),
+        ]
     }
 
     fn validate(config: &Value, report: &Report) {

@@ -70,7 +70,8 @@ pub trait Resource<P: Provider>: Send + Sync {
 
     async fn apply(&self, call: &Call<P>, change: Change) -> Result<Stored, Failure>;
 
-    async fn delete(&self, call: &Call<P>, stored: Stored) -> Result<(), Diagnostic>;
+    /// After a failure, `stored` is what stays in state.
+    async fn delete(&self, call: &Call<P>, stored: &mut Stored) -> Result<(), Diagnostic>;
 
     async fn import(&self, _call: &Call<P>, _id: &str) -> Result<Stored, Diagnostic> {
         Err(Diagnostic::error("This resource cannot be imported", "Remove the import, and apply to create it."))

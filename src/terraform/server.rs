@@ -155,8 +155,8 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             let (resource, schema) = self.resource(&request.type_name)?;
             let (call, change) = (self.call(&report)?, decode_change(&request, &schema, &report)?);
             let stored = if change.planned.is_null() {
-                resource.delete(&call, change.prior.unwrap_or_default()).await?;
-                Stored::default()
+                let mut stored = change.prior.unwrap_or_default();
+                report.check(resource.delete(&call, &mut stored).await).map_or(stored, |()| Stored::default())
             } else {
                 match resource.apply(&call, change).await {
                     Ok(stored) => stored,

@@ -20,6 +20,12 @@ pub(super) fn deploy(api: &Api, world: &World, parent: &Value) -> Result<Outcome
             return Ok(Err(("ArtifactFailed", "Source artifact not found, retrying in 30s".into())));
         }
     }
+    for dependency in spec["dependsOn"].as_array().into_iter().flatten() {
+        let key = format!("{}/{namespace}/{}", text(&parent["kind"]), text(&dependency["name"]));
+        if find(api, &key)?.is_none() {
+            return Ok(Err(("DependencyNotReady", format!("dependency {key} not found"))));
+        }
+    }
     let path = spec["path"].as_str().or(spec["chart"]["spec"]["chart"].as_str()).unwrap_or("./");
     let committed = world.repository.lock().unwrap().get(path).cloned();
     let Some(objects) = committed.or((path == "./").then(Vec::new)) else {

@@ -21,17 +21,23 @@ mod connection;
 mod deploy_key;
 mod destroy;
 mod drift;
+mod examples;
+mod faults;
 mod input;
 mod install;
 mod oci;
+mod on_destroy;
 mod patches;
+mod pipelines;
 mod plugin;
+mod readiness;
 mod real_controllers;
 mod render;
 mod secrets;
 mod stored_state;
 mod sync;
 mod upgrade;
+mod wait;
 
 use std::{env, process::ExitCode};
 

@@ -54,6 +54,17 @@ case! {
     }
 
     #[needs(controllers)]
+    fn drain_removes_a_dependent_before_its_operator() {
+        let (cluster, forge, workspace, url) = start();
+        for (path, objects) in crate::on_destroy::layered_repository() {
+            objects.iter().enumerate().for_each(|(number, object)| forge.commit(&format!("{}/{number}.yaml", &path[2..]), object));
+        }
+        workspace.bootstrap(&(over_https(&cluster, &url, PASSWORD) + "on_destroy = \"drain\"")).apply();
+        crate::on_destroy::drains_in_order(&cluster, &workspace);
+        assert!(!cluster.api.has(WORKLOAD));
+    }
+
+    #[needs(controllers)]
     fn a_commit_arrives_over_ssh() {
         let (cluster, forge, workspace, _) = start();
         workspace.folder.write("key.tf", key(&format!("name = \"deploy\"\nscan_host = {:?}", forge.ssh)));

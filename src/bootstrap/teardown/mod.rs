@@ -7,11 +7,12 @@
 mod controllers;
 mod custom_objects;
 mod leftovers;
+mod rights;
 
 use std::collections::BTreeSet;
 
 use super::{
-    Desired, Record,
+    Desired, Record, Standing, drain,
     marks::{self, Claim},
     record::Entry,
     survey, take_turn,
@@ -35,6 +36,7 @@ const MOST_ROUNDS: usize = 3;
 pub enum OnDestroy {
     Uninstall,
     KeepCrds,
+    Drain,
 }
 
 struct Teardown<'a> {
@@ -56,9 +58,12 @@ pub async fn uninstall(op: &Operation, record: &mut Record, mode: OnDestroy) -> 
         op.warn("Flux was left in place", format!("{reason} The resource is only removed from state."));
         return Ok(());
     }
-    Teardown { op, record, entries: &record.objects, components: None, keep_crds: mode == OnDestroy::KeepCrds }
-        .run()
-        .await
+    Teardown::whole(op, record, mode).check_rights().await?;
+    // After a failed create, what Flux has deployed so far is not the user's word to delete it.
+    if mode == OnDestroy::Drain && record.standing != Standing::Creating {
+        drain::drain(op, record).await?;
+    }
+    Teardown::whole(op, record, mode).run().await
 }
 
 /// Removes what an update no longer wants.
@@ -69,7 +74,9 @@ pub(super) async fn prune(op: &Operation, record: &mut Record, desired: &Desired
     }
     let was_dropped = |component| entries.iter().any(|it| survey::is_controller(it) && it.id().name == component);
     let components = names::COMPONENTS.into_iter().filter(|it| was_dropped(*it) && !desired.runs(it)).collect();
-    Teardown { op, record, entries: &entries, components: Some(components), keep_crds: false }.run().await?;
+    let teardown = Teardown { op, record, entries: &entries, components: Some(components), keep_crds: false };
+    teardown.check_rights().await?;
+    teardown.run().await?;
     record.objects.retain(|entry| desired.objects.get(entry.id()).is_some());
     Ok(())
 }
@@ -88,7 +95,11 @@ async fn reason_to_leave_alone(op: &Operation, record: &Record) -> Result<Option
     })
 }
 
-impl Teardown<'_> {
+impl<'a> Teardown<'a> {
+    fn whole(op: &'a Operation, record: &'a Record, mode: OnDestroy) -> Self {
+        Self { op, record, entries: &record.objects, components: None, keep_crds: mode == OnDestroy::KeepCrds }
+    }
+
     async fn run(&self) -> Result<(), Error> {
         for _ in 0..MOST_ROUNDS {
             self.stop_controllers().await?;

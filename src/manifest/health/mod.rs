@@ -1,10 +1,13 @@
 //! Whether an object is ready, judged from that object alone, by the rules of kstatus and Flux's conventions.
 
 mod built_in;
+mod custom;
+#[cfg(test)]
+mod tests;
 
 use serde_json::Value;
 
-use super::{Object, text};
+use super::{Object, array, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -21,11 +24,19 @@ pub fn of(object: &Object) -> Health {
     if is_static(object) && !object.is_terminating() {
         return Ready;
     }
-    unsettled(object).or_else(|| in_progress(object)).or_else(|| built_in::of(object)).unwrap_or_else(|| {
-        match object.condition("Ready") {
-            Some(ready) => awaited(object, ready, "True"),
-            None => Ready,
-        }
+    let rules = [unsettled, custom::failure, in_progress, built_in::of, custom::unready];
+    let is_flux = object.id().group.ends_with(".fluxcd.io") && object.kind() != "ExternalArtifact";
+    rules.iter().find_map(|rule| rule(object)).unwrap_or_else(|| {
+        if is_flux || object.condition("Ready").is_some() { awaited(object, "Ready", "True") } else { Ready }
+    })
+}
+
+/// `wanted` is `Type` or `Type=Status`. An object that has failed in some other way is not waited for.
+pub fn by_condition(object: &Object, wanted: &str) -> Health {
+    let (name, status) = wanted.split_once('=').unwrap_or((wanted, "True"));
+    unsettled(object).unwrap_or_else(|| match (awaited(object, name, status), of(object)) {
+        (Waiting(_), failed @ Failed(_)) => failed,
+        (verdict, _) => verdict,
     })
 }
 
@@ -79,7 +90,13 @@ fn is_static(object: &Object) -> bool {
     is_notification || (object.is(("source.toolkit.fluxcd.io", "HelmRepository")) && object["spec"]["type"] == "oci")
 }
 
-fn awaited(object: &Object, condition: &Value, status: &str) -> Health {
+fn awaited(object: &Object, name: &str, status: &str) -> Health {
+    let all = array(&object["status"]["conditions"]);
+    let Some(condition) = all.iter().find(|condition| text(&condition["type"]).eq_ignore_ascii_case(name)) else {
+        let others: Vec<_> = all.iter().map(|condition| text(&condition["type"])).collect();
+        let only = if others.is_empty() { String::new() } else { format!(", only {}", others.join(", ")) };
+        return Waiting(format!("it has no {name} condition{only}"));
+    };
     match () {
         () if is_stale(object, condition) => {
             Waiting(format!("{} is from an older generation", text(&condition["type"])))

@@ -57,7 +57,7 @@ attributes! {
         /// Take over a Flux, or objects of `manifests`, that another tool made.
         adopt: bool = optional().default_to(false),
         /// What a destroy does. It is read from state, so apply a change before you destroy.
-        on_destroy: String = optional().default_to("uninstall").one_of(&["uninstall", "keep_crds", "forget"]),
+        on_destroy: String = optional().default_to("uninstall").one_of(&["uninstall", "keep_crds", "drain", "forget"]),
         /// Limits on each action, as Go durations.
         timeouts: Timeouts = optional(),
         /// The namespace, or `cluster/namespace`.

@@ -109,18 +109,20 @@ impl Resource<Flux> for Bootstrap {
         Err(Failure { error: error.into(), left: left.map(|state| store(state, &record).into()) })
     }
 
-    async fn delete(&self, call: &Call<Flux>, stored: Stored) -> Result<(), Diagnostic> {
-        let mut record = installation::record(&stored)?;
+    async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
+        let mut record = installation::record(stored)?;
         let Some(mode) = on_destroy(&stored.state) else { return Ok(()) };
         let op = run::required_operation(call, &stored.state, Action::Delete)?;
         let uninstall = async {
-            if record.has_successor || installation::has_successor(call, "Flux", &stored) {
+            if record.has_successor || installation::has_successor(call, "Flux", stored) {
                 installation::warn_of_successor(call, &record);
                 return Ok(());
             }
             bootstrap::uninstall(&op, &mut record, mode).await
         };
-        run::unless_forgotten(call, op.run(uninstall).await).map(drop)
+        let result = op.run(uninstall).await;
+        stored.private = record.to_bytes();
+        run::unless_forgotten(call, result).map(drop)
     }
 
     async fn import(&self, call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
@@ -132,6 +134,7 @@ impl Resource<Flux> for Bootstrap {
 fn on_destroy(state: &Value) -> Option<OnDestroy> {
     match state.get("on_destroy").as_str() {
         Some("forget") => None,
+        Some("drain") => Some(OnDestroy::Drain),
         Some("keep_crds") => Some(OnDestroy::KeepCrds),
         _ => Some(OnDestroy::Uninstall),
     }

@@ -1,0 +1,14 @@
+# Not run against a cloud: only flux.tf is validated. The cluster may as well be a resource of this configuration.
+provider "azurerm" {
+  features {}
+}
+
+data "azurerm_kubernetes_cluster" "this" {
+  name                = "production"
+  resource_group_name = "platform"
+}
+
+locals {
+  host = data.azurerm_kubernetes_cluster.this.kube_config[0].host
+  ca   = base64decode(data.azurerm_kubernetes_cluster.this.kube_config[0].cluster_ca_certificate)
+}

@@ -1,0 +1,10 @@
+# Not run against a cloud: only flux.tf is validated. The cluster may as well be a resource of this configuration.
+data "google_container_cluster" "this" {
+  name     = "production"
+  location = "europe-west1"
+}
+
+locals {
+  host = data.google_container_cluster.this.endpoint
+  ca   = base64decode(data.google_container_cluster.this.master_auth[0].cluster_ca_certificate)
+}

@@ -1,0 +1,5 @@
+terraform {
+  required_providers {
+    flux = { source = "terraform.local/flux/flux" }
+  }
+}

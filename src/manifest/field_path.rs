@@ -1,0 +1,113 @@
+//! Paths to a field as kubectl writes them: `.status.conditions[?(@.type=="Ready")].message`, `{.data.tls\.crt}`.
+
+use std::str::FromStr;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use jsonpath_rust::JsonPath;
+use serde_json::Value;
+
+use super::{Object, kinds};
+
+/// Held as standard JSONPath.
+pub struct FieldPath(String);
+
+impl FieldPath {
+    /// Nothing where the field is absent or empty. Several matches are joined by spaces, as in kubectl, and a
+    /// Secret's data is decoded unless it is not text.
+    pub fn read(&self, object: &Object) -> Option<String> {
+        let is_encoded = object.is(kinds::SECRET) && self.0.starts_with("$['data'][");
+        let as_text = |value: &Value| match value {
+            Value::String(text) if is_encoded => {
+                STANDARD.decode(text).ok().and_then(|it| String::from_utf8(it).ok()).unwrap_or(text.clone())
+            }
+            Value::String(text) => text.clone(),
+            Value::Null => String::new(),
+            other => Some(other.to_string()).filter(|json| json != "[]" && json != "{}").unwrap_or_default(),
+        };
+        let found: Vec<_> =
+            object.0.query(&self.0).ok()?.into_iter().map(as_text).filter(|text| !text.is_empty()).collect();
+        (!found.is_empty()).then(|| found.join(" "))
+    }
+}
+
+impl FromStr for FieldPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bare = text
+            .trim()
+            .strip_prefix('{')
+            .and_then(|it| it.strip_suffix('}'))
+            .unwrap_or(text)
+            .trim()
+            .trim_start_matches('$');
+        let standard =
+            format!("${}", bracketed(&if bare.starts_with(['.', '[']) { bare.to_owned() } else { format!(".{bare}") }));
+        match Value::Null.query(&standard) {
+            Ok(_) if standard != "$" => Ok(Self(standard)),
+            _ => Err(format!(
+                "{text:?} is not a path. Write one as .status.endpoint.address, with \\. for a dot in a name."
+            )),
+        }
+    }
+}
+
+/// Turns each `.name` into `['name']`, since standard JSONPath has no dashes, slashes or escapes in the first form.
+fn bracketed(path: &str) -> String {
+    let (mut out, mut chars) = (String::new(), path.chars().peekable());
+    while let Some(next) = chars.next() {
+        match next {
+            '\'' | '"' => {
+                let quoted: String = chars.by_ref().take_while(|it| *it != next).collect();
+                out += &format!("{next}{}{next}", quoted.replace("\\.", "."));
+            }
+            '.' if chars.next_if_eq(&'.').is_some() => out += &format!("..{}", name(&mut chars)),
+            '.' if !out.ends_with(|it: char| it.is_ascii_digit()) => out += &name(&mut chars),
+            other => out.push(other),
+        }
+    }
+    out
+}
+
+fn name(chars: &mut std::iter::Peekable<std::str::Chars>) -> String {
+    let mut name = String::new();
+    while let Some(next) = chars.next_if(|it| !".[]()=!<> &|".contains(*it)) {
+        name.extend(if next == '\\' { chars.next() } else { Some(next) });
+    }
+    match name.as_str() {
+        "" => name,
+        "*" => "[*]".into(),
+        _ => format!("['{name}']"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn paths_read_what_kubectl_reads() {
+        let object = Object(json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": { "labels": { "app.example/my-name": "shop" } }, "data": { "tls.crt": "cGVt" },
+            "status": { "empty": "", "none": [], "zero": 0, "ports": [{ "port-name": "a.b", "port": 80 }, { "port-name": "c", "port": 443 }] },
+        }));
+        for (path, expected) in [
+            (r".metadata.labels.app\.example/my-name", Some("shop")),
+            (r"{.metadata.labels['app\.example/my-name']}", Some("shop")),
+            (r"data.tls\.crt", Some("pem")),
+            (r#".status.ports[?(@.port-name=="a.b")].port"#, Some("80")),
+            (".status.ports[?(@.port>80.5)].port-name", Some("c")),
+            (".status.ports[*].port", Some("80 443")),
+            ("$.status.ports[-1].port", Some("443")),
+            ("..zero", Some("0")),
+            (".status.empty", None),
+            (".status.none", None),
+            (".status.absent.deeper", None),
+        ] {
+            assert_eq!(path.parse::<FieldPath>().unwrap().read(&object).as_deref(), expected, "{path}");
+        }
+        assert!([".a[", "{}", ".a[?(@.b=="].iter().all(|path| path.parse::<FieldPath>().is_err()));
+    }
+}

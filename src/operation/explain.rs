@@ -1,0 +1,148 @@
+//! Why an object is not ready: the cause beneath its own condition, and the next step to take.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use crate::{
+    cluster::{
+        Address, Cluster, Error, Query,
+        resource::{CRDS, EVENTS, PODS},
+    },
+    flux::names,
+    manifest::{
+        Object,
+        health::{self, Health},
+        kinds::{self, Crd},
+        text,
+    },
+    words::{LONGEST_LIST, bullets},
+};
+
+/// The operation's own time is already up.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_PER_OBJECT: usize = 3;
+
+/// Words of a cause, and what to do about it.
+const REMEDIES: [(&[&str], &str); 9] = [
+    (
+        &["ImagePull", "InvalidImageName"],
+        "Check `registry` and `image_pull_secret`, and that the nodes can reach the registry.",
+    ),
+    (&["Unschedulable"], "Give the cluster a node that fits, or set `toleration_keys` or a node selector that does."),
+    (
+        &["CrashLoopBackOff"],
+        "Read the container's last log with `kubectl logs --previous`; if it was OOMKilled, raise its memory.",
+    ),
+    (&["exceeded quota", "failed quota"], "Raise the ResourceQuota, or ask for less."),
+    (
+        &["admission", "violates PodSecurity"],
+        "Change the pod with `patches` so that the policy admits it, or exempt the namespace.",
+    ),
+    (
+        &["authentication", "authorization failed", "unable to authenticate", "knownhosts"],
+        "Check the sync's credentials and host keys, and that they may read the source.",
+    ),
+    (&["path not found"], "Check `sync.path`: the source has no such folder at that ref."),
+    (&["couldn't find remote ref"], "Check the sync's branch or tag: the source has no such ref."),
+    (&["finalizer"], "Find out why the finalizer's owner is not removing it."),
+];
+
+pub(super) async fn explain(cluster: &Cluster, pending: &[(Address, String)]) -> String {
+    let entries = pending.iter().enumerate().map(|(index, (address, why))| async move {
+        let mut lines = vec![format!("{address}: {why}")];
+        if index < LONGEST_LIST {
+            match tokio::time::timeout(PATIENCE, causes(cluster, address)).await {
+                Ok(Ok(causes)) => lines.extend(causes),
+                Ok(Err(error)) => {
+                    lines.push(format!("(no more is known: {})", error.to_string().lines().next().unwrap_or_default()))
+                }
+                Err(_) => lines.push("(no more is known: the cluster did not answer)".into()),
+            }
+        }
+        lines.join("\n      ")
+    });
+    let list = bullets(futures::future::join_all(entries.collect::<Vec<_>>()).await);
+    let remedies =
+        REMEDIES.iter().filter(|(words, _)| words.iter().any(|word| list.contains(word))).map(|(_, remedy)| *remedy);
+    [list.as_str()].into_iter().chain(remedies).collect::<Vec<_>>().join("\n\n")
+}
+
+async fn causes(cluster: &Cluster, address: &Address) -> Result<Vec<String>, Error> {
+    // A kind that is not served has no plural yet.
+    let live = if address.resource.plural.is_empty() { None } else { cluster.get(address).await? };
+    let Some(live) = live else { return Ok(Vec::new()) };
+    let (mut lines, mut involved) = (Vec::new(), vec![live.meta("uid").to_owned()]);
+    if let Some(failure) = live.condition("ReplicaFailure") {
+        lines.push(format!("its pods cannot be made: {}", text(&failure["message"])));
+    }
+    for pod in unready_pods(cluster, &live).await?.iter().take(MOST_PER_OBJECT) {
+        lines.extend(unready(pod));
+        involved.push(pod.meta("uid").to_owned());
+    }
+    if let Some(source) = names::source_of(&live).filter(|_| names::is_flux_group(&live.id().group)) {
+        let found = match cluster.locate(&source, live.namespace()).await? {
+            Some(address) => cluster.get(&address).await?,
+            None => None,
+        };
+        lines.extend(
+            found
+                .map_or(Some(format!("{} does not exist", source.id)), |source| unready(&source))
+                .map(|it| format!("its source {it}")),
+        );
+    }
+    if live["status"].as_object().is_none_or(serde_json::Map::is_empty)
+        && !kinds::is_built_in(&live.id())
+        && !live.is_terminating()
+    {
+        lines.push(why_no_status(cluster, address).await?.to_owned());
+    }
+    lines.extend(warnings(cluster, live.namespace(), &involved).await?);
+    Ok(lines)
+}
+
+fn unready(object: &Object) -> Option<String> {
+    match health::of(object) {
+        Health::Ready => None,
+        Health::Waiting(why) | Health::Failed(why) => Some(format!("{}: {why}", object.id())),
+    }
+}
+
+async fn unready_pods(cluster: &Cluster, owner: &Object) -> Result<Vec<Object>, Error> {
+    let Some(labels) = owner["spec"]["selector"]["matchLabels"].as_object().filter(|_| kinds::is_workload(&owner.id()))
+    else {
+        return Ok(Vec::new());
+    };
+    let selector = labels.iter().map(|(key, value)| format!("{key}={}", text(value))).collect::<Vec<_>>().join(",");
+    let mut pods = cluster.list(&PODS, Query::within(owner.namespace()).labelled(&selector).whole_objects()).await?;
+    pods.retain(|pod| health::of(pod) != Health::Ready);
+    pods.sort_by_key(Object::is_terminating);
+    Ok(pods)
+}
+
+async fn why_no_status(cluster: &Cluster, address: &Address) -> Result<&'static str, Error> {
+    let crd = cluster.get(&CRDS.named("", &address.resource.to_string())).await?;
+    let version = crd.as_ref().and_then(|crd| Crd(crd).version(&address.reference().version));
+    let schema = version.map(|version| &version["schema"]["openAPIV3Schema"]);
+    Ok(
+        if schema.is_some_and(|it| {
+            it["properties"]["status"].is_null() && it["x-kubernetes-preserve-unknown-fields"] != true
+        }) {
+            "it has no status at all, and its CRD has no status schema, so the API server drops any that is written. Update the CRD, or await no condition."
+        } else {
+            "it has no status at all: its CRD allows one, but no controller has written it. Check that the controller runs and is set to write status."
+        },
+    )
+}
+
+/// The latest, each once.
+async fn warnings(cluster: &Cluster, namespace: &str, uids: &[String]) -> Result<Vec<String>, Error> {
+    let mut events = Vec::new();
+    for uid in uids {
+        let query = Query::within(namespace).with_fields(&format!("type=Warning,involvedObject.uid={uid}"));
+        events.extend(cluster.list(&EVENTS, query.whole_objects()).await?);
+    }
+    events.sort_by_key(|event| event["lastTimestamp"].as_str().unwrap_or(event.meta("creationTimestamp")).to_owned());
+    let mut seen = BTreeSet::new();
+    let lines =
+        events.iter().rev().map(|event| format!("event {}: {}", text(&event["reason"]), text(&event["message"])));
+    Ok(lines.filter(|line| seen.insert(line.clone())).take(MOST_PER_OBJECT).collect())
+}

@@ -1,0 +1,133 @@
+//! The resource `flux_wait`.
+
+mod args;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Flux, run, timeouts::Action};
+use crate::{
+    operation::{Error, Values},
+    terraform::{Call, Change, Diagnostic, Failure, Record, Report, Resource, Schema, Stored, Value},
+};
+use args::Args;
+
+/// A change to one of these makes the resource wait again.
+const AWAITED: [&str; 4] = ["object", "condition", "fields", "triggers"];
+
+/// In private state. A stored format.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Private {
+    cluster: String,
+    /// Names the export's field manager.
+    owner: String,
+}
+
+pub(super) struct Wait;
+
+#[async_trait]
+impl Resource<Flux> for Wait {
+    fn schema(&self) -> Schema {
+        Schema::of::<Args>(
+            1,
+            "Waits until an object is ready, reads fields of it, and can export them to a ConfigMap or a Secret.",
+        )
+    }
+
+    fn validate(&self, config: &Value, report: &Report) {
+        Args::read(config).validate(report);
+    }
+
+    async fn read(&self, call: &Call<Flux>, mut stored: Stored) -> Result<Option<Stored>, Diagnostic> {
+        let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
+        let (args, private): (_, Private) = (Args::read(&stored.state), run::private(&stored)?);
+        let awaited = args.awaited()?;
+        let refresh = async {
+            if !op.is_on(&private.cluster).await? {
+                return Ok(None);
+            }
+            let read = match awaited.read(&op).await {
+                Err(error @ Error::Cluster(_)) if !error.is_unreachable() => Err(error.to_string()),
+                result => result?,
+            };
+            let values = read.unwrap_or_else(|why| {
+                op.warn(
+                    format!("{} is not ready", awaited.object.id),
+                    format!("{why}\n\nIts last values are kept. Change triggers to wait for it again."),
+                );
+                args.stored_values()
+            });
+            let held = match args.export(&private.owner) {
+                Some(export) => export.read(&op).await?,
+                None => Values::new(),
+            };
+            Ok(Some((values, held)))
+        };
+        let Some((values, held)) = run::unless_forgotten(call, op.run(refresh).await)?.flatten() else {
+            return Ok(None);
+        };
+        describe(&args, &values, &held, &mut stored.state);
+        Ok(Some(stored))
+    }
+
+    async fn plan(&self, call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
+        let Change { prior, config, mut planned } = change;
+        let (args, before) = (Args::read(&config), prior.map_or(Value::Null, |prior| prior.state));
+        call.provider.target(&args.cluster)?;
+        let object = args.object.get().map(|it| [&it.kind, &it.namespace, &it.name]);
+        planned.set("id", object.map_or(Value::Unknown, |parts| run::id(&args.cluster, &parts)));
+        if AWAITED.iter().any(|name| config.get(name) != before.get(name)) || !args.export_to.is_wholly_known() {
+            ["values", "sensitive_values", "exported"].into_iter().for_each(|name| planned.set(name, Value::Unknown));
+        } else {
+            let values = Args::read(&before).stored_values();
+            describe(&args, &values, &values, &mut planned);
+        }
+        Ok(planned)
+    }
+
+    async fn apply(&self, call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
+        let Change { prior, config, mut planned } = change;
+        let mut private: Private = prior.as_ref().map_or(Ok(Private::default()), run::private)?;
+        if private.owner.is_empty() {
+            private.owner = format!("{:016x}", fastrand::u64(..));
+        }
+        let op =
+            run::required_operation(call, &planned, if prior.is_some() { Action::Update } else { Action::Create })?;
+        let (args, before) =
+            (Args::read(&config), Args::read(prior.as_ref().map_or(&Value::Null, |prior| &prior.state)));
+        let (awaited, must_wait) = (args.awaited()?, *planned.get("values") == Value::Unknown);
+        let work = async {
+            let values = if must_wait { awaited.wait(&op).await? } else { before.stored_values() };
+            let cluster = op.cluster.identity().await?.to_owned();
+            let (new, old) =
+                (args.export(&private.owner), before.export(&private.owner).filter(|_| cluster == private.cluster));
+            let is_same_target = new.as_ref().map(|it| &it.address) == old.as_ref().map(|it| &it.address);
+            if let Some(new) = new {
+                new.write(&op, &values, |key| is_same_target && before.stored_values().contains_key(key)).await?;
+            }
+            if let Some(old) = old.filter(|_| !is_same_target) {
+                old.remove(&op).await?;
+            }
+            Ok((values, cluster))
+        };
+        let (values, cluster) = op.run(work).await.map_err(Diagnostic::from)?;
+        describe(&args, &values, &values, &mut planned);
+        Ok(run::stored(planned, &Private { cluster, ..private }))
+    }
+
+    async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
+        let private: Private = run::private(stored)?;
+        let Some(export) = Args::read(&stored.state).export(&private.owner) else { return Ok(()) };
+        let op = run::required_operation(call, &stored.state, Action::Delete)?;
+        run::unless_forgotten(call, op.run(export.remove(&op)).await).map(drop)
+    }
+}
+
+fn describe(args: &Args, values: &Values, held: &Values, state: &mut Value) {
+    let (filled, empty) =
+        if args.is_of_secret() { ("sensitive_values", "values") } else { ("values", "sensitive_values") };
+    state.set(filled, Value::map(values.clone()));
+    state.set(empty, Value::map(Values::new()));
+    state.set("exported", Value::map(args.exported(values, held)));
+}
