@@ -1,13 +1,14 @@
 //! A Terraform and OpenTofu provider that installs Flux and removes it cleanly.
 //!
 //! Dependencies point one way:
-//! `provider` > `bootstrap` > `operation` > {`cluster`, `flux`, `release`, `ssh`} > `manifest`.
+//! `provider` > `bootstrap` > `operation` > {`cluster`, `flux`, `git`, `release`} > {`manifest`, `ssh`}.
 //! Only `provider` uses `terraform`, and only the binary uses `plugin`; those two know nothing of Flux.
 //! The modules in braces never use each other. `flux` and `manifest` do no I/O.
 
 mod bootstrap;
 mod cluster;
 mod flux;
+mod git;
 mod home;
 mod manifest;
 mod operation;

@@ -15,9 +15,11 @@ use crate::{
 pub const USER: &str = "team";
 pub const PASSWORD: &str = "forge-password-1";
 
-static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| tools::conda_environment(&["gitea=1.25.5", "openssh=10"]));
+static PREFIX: LazyLock<PathBuf> =
+    LazyLock::new(|| tools::conda_environment(&["gitea=1.25.5", "openssh=10", "gnupg=2.5"]));
 
-pub fn ssh_tool(name: &str) -> PathBuf {
+/// OpenSSH's programs, `git` or `gpg`.
+pub fn forge_tool(name: &str) -> PathBuf {
     PREFIX.join("bin").join(name)
 }
 
@@ -88,6 +90,13 @@ impl Forge {
         self.call(
             &format!("repos/{USER}/fleet/contents/{path}"),
             json!({ "content": STANDARD.encode(object.to_string()) }),
+        );
+    }
+
+    pub fn protect_main(&self) {
+        self.call(
+            &format!("repos/{USER}/fleet/branch_protections"),
+            json!({ "rule_name": "main", "enable_push": false }),
         );
     }
 

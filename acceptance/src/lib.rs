@@ -6,6 +6,7 @@ mod cli;
 mod cluster;
 pub mod fixtures;
 pub mod forge;
+pub mod git_server;
 pub mod process;
 pub mod proxy;
 pub mod stand_in;

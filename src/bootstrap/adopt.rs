@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{marks, survey, teardown::SUPPORT};
+use super::{Desired, marks, survey, teardown::SUPPORT};
 use crate::{
     cluster::{
         Address, FIELD_MANAGER, Query, concurrently,
         resource::{CRDS, DEPLOYMENTS, NAMESPACES},
     },
-    flux::names::{self, NEVER_APPLY, NEVER_PRUNE},
-    manifest::{Object, array, kinds, text},
+    flux::names::{self, NEVER_PRUNE},
+    manifest::{Object, Role, array, kinds, text},
     operation::{Error, Operation},
 };
 
@@ -45,7 +45,12 @@ pub(super) async fn refuse_operator(op: &Operation, controllers: &[Object]) -> R
 
 /// Before anything else is written. Flux then does not revert what we take over, and when the old files leave Git
 /// it prunes neither that, nor its Namespace, its CRDs, or the root Kustomization with all its workloads.
-pub(super) async fn protect(op: &Operation, namespace: &str, taken: &[(Address, Object)]) -> Result<(), Error> {
+pub(super) async fn protect(
+    op: &Operation,
+    namespace: &str,
+    taken: &[(Address, Object)],
+    switches: &[(&str, &str)],
+) -> Result<(), Error> {
     let parents: BTreeSet<_> = taken.iter().filter_map(|(_, live)| names::kustomization_of(live)).collect();
     if parents.is_empty() {
         return Ok(());
@@ -59,7 +64,7 @@ pub(super) async fn protect(op: &Operation, namespace: &str, taken: &[(Address, 
     }
     annotate(op, &exposed, &[NEVER_PRUNE]).await?;
     protect_installation(op, namespace).await?;
-    annotate(op, taken, &[NEVER_PRUNE, NEVER_APPLY]).await
+    annotate(op, taken, switches).await
 }
 
 /// Keeps any Kustomization from pruning Flux or its Namespace. This is our only write to an existing Namespace.
@@ -86,7 +91,13 @@ async fn annotate(op: &Operation, objects: &[(Address, Object)], switches: &[(&s
 }
 
 /// Makes the installers' fields ours, so that the next apply removes those that it does not declare.
-pub(super) async fn absorb_managers(op: &Operation, address: &Address, desired: &Object) -> Result<(), Error> {
+pub(super) async fn absorb_managers(
+    op: &Operation,
+    address: &Address,
+    desired: &Object,
+    is_in_git: bool,
+) -> Result<(), Error> {
+    let is_installer = |entry: &Value| is_installer(entry) && !(is_in_git && entry["manager"] == names::KUSTOMIZE);
     let Some(live) = &op.cluster.get_metadata(address).await? else { return Ok(()) };
     let absorb = |live: &Object| {
         let (old, mut kept): (Vec<_>, Vec<_>) =
@@ -115,6 +126,13 @@ fn is_installer(entry: &Value) -> bool {
     let is_applier = entry["operation"] == "Apply" && [FIELD_MANAGER, names::KUSTOMIZE].contains(&manager);
     entry["subresource"].is_null()
         && (is_applier || INSTALLERS.contains(&manager) || manager.starts_with("terraform-provider-kubectl"))
+}
+
+/// An object of `manifests` that is already ours may be in Git too, because its user is handing it to Flux.
+pub(super) fn is_taken_from_git(live: &Object, desired: &Desired) -> bool {
+    let is_extra =
+        desired.objects.get(&live.id()).is_none_or(|document| matches!(document.role, Role::Extra | Role::Credential));
+    !desired.is_in_git && names::kustomization_of(live).is_some() && (is_foreign(live) || !is_extra)
 }
 
 pub(super) fn is_foreign(live: &Object) -> bool {

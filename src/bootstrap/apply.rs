@@ -65,13 +65,22 @@ pub(super) async fn all(
                 live => {
                     let is_adopted =
                         desired.adopt || record.entry(&document.object.id()).is_some_and(|it| it.digest.is_empty());
+                    let absorbs = live.as_ref().is_some_and(|(_, it)| {
+                        (is_adopted && adopt::is_foreign(it)) || adopt::is_taken_from_git(it, desired)
+                    });
                     // Recorded first, so that a write whose reply never comes is still cleaned up.
                     if record.entry(&document.object.id()).is_none() {
                         record.put(Entry::unapplied(document.object.reference(), document.role, Seen::Missing));
                     }
                     let object = marks::marked(&document.object, record);
                     writes.push(async move {
-                        (document, write(op, &address, object, live.map(|it| it.1), is_adopted).await, address)
+                        let written = async {
+                            if absorbs {
+                                adopt::absorb_managers(op, &address, &object, desired.is_in_git).await?;
+                            }
+                            write(op, &address, object, live.map(|(_, live)| live)).await
+                        };
+                        (document, written.await, address)
                     });
                 }
             }
@@ -102,18 +111,10 @@ pub(super) fn entry(document: &Document, live: &Object) -> Entry {
     entry
 }
 
-async fn write(
-    op: &Operation,
-    address: &Address,
-    mut object: Object,
-    live: Option<Object>,
-    is_adopted: bool,
-) -> Result<Object, Error> {
+async fn write(op: &Operation, address: &Address, mut object: Object, live: Option<Object>) -> Result<Object, Error> {
     object.set_namespace(&address.namespace);
-    match &live {
-        Some(live) if live.is_terminating() => op.wait_until_gone(address, live).await?,
-        Some(live) if is_adopted && adopt::is_foreign(live) => adopt::absorb_managers(op, address, &object).await?,
-        _ => {}
+    if let Some(live) = live.as_ref().filter(|live| live.is_terminating()) {
+        op.wait_until_gone(address, live).await?;
     }
     match (apply(op, address, &object).await, live) {
         (Err(error), Some(live)) if error.is_immutable_field() => {

@@ -8,7 +8,7 @@ use super::{
     secrets, take_turn, teardown, upgrade,
 };
 use crate::{
-    cluster::concurrently,
+    cluster::{Address, concurrently},
     flux::{self, names},
     manifest::{Document, Object, ObjectSet, Role, kinds},
     operation::{Error, Operation},
@@ -20,6 +20,8 @@ pub struct Desired {
     pub objects: ObjectSet,
     pub create_namespace: bool,
     pub adopt: bool,
+    /// Flux applies these same objects from Git, and is meant to.
+    pub is_in_git: bool,
     pub wait: Wait,
     pub needed_secrets: Vec<NeededSecret>,
 }
@@ -50,8 +52,8 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
         (false, _) if record.standing == Standing::Found => Standing::Found,
         (false, _) => Standing::Changing,
     };
-    let foreign: Vec<_> = found.live().filter(|(_, live)| adopt::is_foreign(live)).cloned().collect();
-    adopt::protect(op, &desired.namespace, &foreign).await?;
+    let taken: Vec<_> = found.live().filter(|(_, live)| adopt::is_taken_from_git(live, desired)).cloned().collect();
+    adopt::protect(op, &desired.namespace, &taken, &[names::NEVER_PRUNE, names::NEVER_APPLY]).await?;
     op.phase("migrating stored objects");
     concurrently(found.changing_crds(desired, record).into_iter().map(|(live, next)| upgrade::migrate(op, live, next)))
         .await?;
@@ -62,6 +64,7 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
     if let Some(root) = held {
         reconcile::resume(op, desired, root, &mut applied, record).await?;
     }
+    forget_aliases(op, desired, &applied, record).await?;
     teardown::prune(op, record, desired).await?;
     drop(turn);
 
@@ -79,6 +82,40 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
     op.wait_until_healthy(&extras).await?;
     record.standing = Standing::Complete;
     record.rendered_by = env!("CARGO_PKG_VERSION").to_owned();
+    Ok(())
+}
+
+/// For an installation that is in Git. A commit that drops objects, or moves the files, would have the running Flux
+/// prune its own parts in no safe order, so they are protected and left for us to remove.
+pub async fn prepare_for_commit(
+    op: &Operation,
+    desired: &Desired,
+    record: &Record,
+    is_create: bool,
+) -> Result<(), Error> {
+    op.phase("checking the cluster");
+    let found = preflight::check(op, desired, record, is_create).await?;
+    if !desired.dropped(record).is_empty() || reconcile::moved_root(desired, &found).is_some() {
+        let own: Vec<_> = found.live().filter(|(_, live)| live.is(kinds::DEPLOYMENT)).cloned().collect();
+        adopt::protect(op, &desired.namespace, &own, &[names::NEVER_PRUNE]).await?;
+    }
+    Ok(())
+}
+
+/// The scope of a custom kind is known only to its cluster, so writing out the namespace that an object was in anyway
+/// gives it a new ID. Pruning the old one would delete the very object that was just applied.
+async fn forget_aliases(
+    op: &Operation,
+    desired: &Desired,
+    applied: &[(Address, Object)],
+    record: &mut Record,
+) -> Result<(), Error> {
+    for dropped in desired.dropped(record).iter().filter(|entry| entry.role == Role::Extra) {
+        let place = op.cluster.locate(&dropped.reference, &desired.namespace).await?;
+        if place.is_some_and(|place| applied.iter().any(|(address, _)| address.id() == place.id())) {
+            record.objects.retain(|entry| entry.id() != dropped.id());
+        }
+    }
     Ok(())
 }
 

@@ -26,11 +26,11 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use drift::refresh;
 pub use import::{Imported, import};
-pub use install::{Desired, Wait, install};
+pub use install::{Desired, Wait, install, prepare_for_commit};
 pub use preview::{preview_destroy, preview_update};
 pub use record::{Record, Standing};
 pub use secrets::{NeededSecret, stale_secrets};
-pub use teardown::{OnDestroy, uninstall};
+pub use teardown::{OnDestroy, delete_namespace, uninstall};
 
 use crate::operation::{Error, Operation};
 

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Desired, Record, adopt,
+    Desired, Record, Standing, adopt,
     marks::{self, Claim},
+    reconcile,
     record::{Entry, digest_of},
     secrets, survey, upgrade,
 };
@@ -97,6 +98,13 @@ pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is
         places: desired.objects.objects().map(Object::id).zip(places).collect(),
     };
     check_pruned_crds(desired, record)?;
+    // An update is warned of this in its plan. A create's plan cannot see the cluster.
+    if let Some(path) = reconcile::moved_root(desired, &found).filter(|_| is_create) {
+        let detail = format!(
+            "It syncs {path}, and would delete whatever the new path lacks. Take it over with that path first, and change the path in a later apply."
+        );
+        return Err(Error::refusal("The root Kustomization has another path", detail));
+    }
     secrets::check_needed(op, desired).await?;
     upgrade::check(op, &found.changing_crds(desired, record)).await?;
     let undeclared =
@@ -203,6 +211,8 @@ fn check_ownership(document: &Document, live: &Object, desired: &Desired, record
     let (summary, source) = (format!("{id} already exists"), &document.origin);
     match () {
         () if marks::is_of_installation(live, record) => Ok(()),
+        // Inherited with another provider's state.
+        () if record.standing == Standing::Found && record.credentials().any(|it| *it == id) => Ok(()),
         () if id.is(kinds::SECRET) => Err(Error::refusal(
             summary,
             format!(

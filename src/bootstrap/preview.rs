@@ -64,10 +64,10 @@ pub async fn preview_destroy(op: &Operation, record: &Record, mode: OnDestroy) -
     let drains = mode == OnDestroy::Drain && record.standing != Standing::Creating;
     if !parts.is_empty() || drains {
         parts.push(match drains {
-            true => "on_destroy is \"drain\": the workloads that Flux deployed are DELETED first. The namespace stays."
-                .into(),
-            false => "The workloads that Flux deployed stay, and so does the namespace.".into(),
+            true => "on_destroy is \"drain\": the workloads that Flux deployed are DELETED first.".into(),
+            false => "The workloads that Flux deployed stay.".into(),
         });
+        parts.push("If the resource is only being renamed, add a `moved` block.".into());
         op.warn(format!("This uninstalls Flux from {}", record.namespace), parts.join("\n\n"));
     }
     Ok(())

@@ -8,10 +8,11 @@ use super::{
 };
 use crate::{
     cluster::{Address, FIELD_MANAGER},
-    flux::names,
+    flux::{names, sync::normal_path},
     manifest::{
         Document, Object, Role,
         health::{self, Health},
+        owned, text,
     },
     operation::{Error, Operation},
 };
@@ -35,6 +36,13 @@ pub(super) fn is_affected(desired: &Desired, found: &Found, record: &Record) -> 
     record.standing != Standing::Complete || desired.objects.documents().filter(is_written).any(matters)
 }
 
+/// The live root's path, if it is to get another and then prune.
+pub(super) fn moved_root(desired: &Desired, found: &Found) -> Option<String> {
+    let root = sync_documents(desired).pop().filter(|root| root.object["spec"]["prune"] == true)?;
+    let [old, new] = [found.live_of(root)?, &root.object].map(|it| normal_path(text(&it["spec"]["path"])));
+    (old != new).then_some(old)
+}
+
 /// If a new source and a new path were applied together, Flux could build the new path from the old source, or the
 /// reverse, and prune by that. So the Kustomization is suspended, and is left for [`resume`] to apply.
 pub(super) async fn hold(
@@ -49,10 +57,10 @@ pub(super) async fn hold(
             .live_of(document)
             .is_some_and(|live| fields.iter().any(|field| live["spec"][field] != document.object["spec"][field]))
     };
-    if !differs(source, &["url", "ref", "endpoint", "bucketName"])
-        || !differs(root, &["path", "suspend"])
-        || !root.object["spec"]["suspend"].is_null()
-    {
+    let ours = found.live_of(root).and_then(|live| owned::applied_by(live, FIELD_MANAGER));
+    let is_still_held = ours.is_some_and(|fields| !fields["f:spec"]["f:suspend"].is_null());
+    let both_move = differs(source, &["url", "ref", "endpoint", "bucketName"]) && differs(root, &["path"]);
+    if !(both_move || is_still_held) || !root.object["spec"]["suspend"].is_null() {
         return Ok(None);
     }
     let Some(place) = found.places.remove(&root.object.id()) else { return Ok(None) };

@@ -21,6 +21,8 @@ pub struct Record {
     pub standing: Standing,
     /// The provider version whose rendering the digests are of.
     pub rendered_by: String,
+    /// Of Flux, as last asked for.
+    pub version: Option<String>,
     /// Set by a plan in which another resource installs Flux in the same place.
     pub has_successor: bool,
     pub(super) objects: Vec<Entry>,
@@ -116,6 +118,15 @@ impl Record {
     /// What the last complete apply left.
     pub fn applied_digests(&self) -> BTreeMap<String, String> {
         keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), entry.digest.clone())))
+    }
+
+    /// For a Secret that another provider's resource made, whose state this one has taken over.
+    pub fn inherit_secret(&mut self, name: &str) {
+        self.put(Entry::unapplied(
+            Reference::new("v1", "Secret", &self.namespace, name),
+            Role::Credential,
+            Seen::Drifted,
+        ));
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &Id> {

@@ -1,12 +1,12 @@
 //! Finding Flux on a cluster, by its labels and by our record, with no need of its release.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::record::Entry;
 use crate::{
     cluster::{
         Address, Cluster, Error, Query, Resource, concurrently,
-        resource::{CRDS, DEPLOYMENTS, PODS},
+        resource::{ACCOUNTS, CRDS, DEPLOYMENTS, PODS},
     },
     flux::names,
     manifest::{Object, Reference, Role, kinds},
@@ -69,8 +69,15 @@ pub(super) async fn neighbours(cluster: &Cluster, namespace: &str) -> Result<BTr
         cluster.list(&DEPLOYMENTS, Query::default().labelled(names::PART_OF_FLUX)),
         cluster.list(&PODS, Query::default().labelled(&pruners)),
     )?;
-    let with_pods: BTreeSet<_> = pods.iter().map(|pod| pod.namespace().to_owned()).collect();
-    let mut found: BTreeMap<_, _> = with_pods.into_iter().map(|namespace| (namespace, Vec::new())).collect();
+    let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for pod in pods.iter().filter(|pod| pod.namespace() != namespace) {
+        // Without its account it can do nothing, and other projects have a helm-controller too.
+        let app = pod.label("app").unwrap_or_default();
+        let account = cluster.get_metadata(&ACCOUNTS.named(pod.namespace(), app)).await?;
+        if account.is_some_and(|it| app == names::KUSTOMIZE || it.label(names::PART_OF) == Some("flux")) {
+            found.entry(pod.namespace().to_owned()).or_default();
+        }
+    }
     for deployment in deployments.into_iter().filter(|it| names::component_of(it).is_some()) {
         found.entry(deployment.namespace().to_owned()).or_default().push(deployment);
     }

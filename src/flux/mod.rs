@@ -1,6 +1,7 @@
 //! What Flux is made of, and how its options shape that: no I/O and no clock.
 
 pub mod deployed;
+pub mod files;
 pub mod names;
 mod options;
 mod pod;

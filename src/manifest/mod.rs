@@ -4,6 +4,7 @@ mod documents;
 mod field_path;
 pub mod health;
 pub mod kinds;
+mod kustomization;
 mod object;
 pub mod owned;
 pub mod patch;
@@ -13,5 +14,6 @@ pub mod yaml;
 
 pub use documents::{Document, Error, Role, read_documents, read_file};
 pub use field_path::FieldPath;
+pub use kustomization::Kustomization;
 pub use object::{Id, Object, Reference, array, digest, text};
 pub use set::ObjectSet;

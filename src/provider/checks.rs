@@ -83,6 +83,10 @@ fn not_pem(what: &str) -> String {
     format!("it holds no PEM {what}. Give the text of the file, not its path or its base64.")
 }
 
+pub(super) fn user_and_password(text: &str) -> Result<(), String> {
+    text.contains(':').then_some(()).ok_or_else(|| "it has no colon. Write it as user:password.".into())
+}
+
 pub(super) fn duration(text: &str) -> Result<(), String> {
     parse_duration(text)
         .map(drop)

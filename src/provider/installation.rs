@@ -5,10 +5,11 @@ use std::{
     sync::{MutexGuard, PoisonError},
 };
 
-use super::Flux;
+use super::{Flux, run, timeouts::Action};
 use crate::{
-    bootstrap::Record,
-    terraform::{Call, Diagnostic, Stored, Value},
+    bootstrap::{self, OnDestroy, Record, Standing},
+    operation,
+    terraform::{Call, Diagnostic, Failure, Stored, Value},
 };
 
 /// What one call of a run must know of another, by resource ID.
@@ -47,7 +48,70 @@ pub(super) fn has_successor(call: &Call<Flux>, thing: &'static str, stored: &Sto
     stored.state.get("id").as_str().is_some_and(|id| notes(call).planned_creates.contains(&(thing, id.to_owned())))
 }
 
-pub(super) fn warn_of_successor(call: &Call<Flux>, record: &Record) {
+pub(super) fn store(mut state: Value, record: &Record) -> Stored {
+    state.set("objects", Value::map(record.digests()));
+    state.set("images", Value::map(record.images()));
+    Stored { state, private: record.to_bytes() }
+}
+
+/// What an apply leaves in state. `immediate` names the arguments that take effect even if it failed.
+pub(super) fn outcome(
+    result: Result<(), operation::Error>,
+    prior: Option<Stored>,
+    planned: Value,
+    record: &Record,
+    immediate: &[&str],
+) -> Result<Stored, Failure> {
+    let Err(error) = result else { return Ok(store(planned, record)) };
+    let left = match prior {
+        // The old arguments stay, so that the next plan still has the change to finish.
+        Some(Stored { mut state, .. }) => {
+            immediate.iter().for_each(|name| state.set(name, planned.get(name).clone()));
+            Some(state)
+        }
+        // What a failed create returns is destroyed by the next apply, which must not befall an older Flux.
+        None => (record.standing == Standing::Creating).then_some(planned),
+    };
+    Err(Failure { error: error.into(), left: left.map(|state| store(state, record).into()) })
+}
+
+/// `mode` is nothing for a destroy that touches nothing.
+pub(super) async fn plan_delete(
+    call: &Call<Flux>,
+    stored: &mut Stored,
+    mode: Option<OnDestroy>,
+) -> Result<(), Diagnostic> {
+    let mut record = record(stored)?;
+    record.has_successor = has_successor(call, "Flux", stored);
+    if record.has_successor {
+        warn_of_successor(call, &record);
+        stored.private = record.to_bytes();
+    } else if let Some(mode) = mode
+        && let Some(op) = run::operation(call, &stored.state, Action::Read)?
+        // Only a courtesy: the destroy itself meets the same fault, and knows what to make of it.
+        && let Err(error) = op.run(bootstrap::preview_destroy(&op, &record, mode)).await
+    {
+        call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove", error));
+    }
+    Ok(())
+}
+
+/// False if the installation was left to someone else, or its cluster was forgotten.
+pub(super) async fn delete(call: &Call<Flux>, stored: &mut Stored, mode: OnDestroy) -> Result<bool, Diagnostic> {
+    let (op, mut record) = (run::required_operation(call, &stored.state, Action::Delete)?, record(stored)?);
+    let uninstall = async {
+        if record.has_successor || has_successor(call, "Flux", stored) {
+            warn_of_successor(call, &record);
+            return Ok(false);
+        }
+        bootstrap::uninstall(&op, &mut record, mode).await
+    };
+    let result = op.run(uninstall).await;
+    stored.private = record.to_bytes();
+    Ok(run::unless_forgotten(call, result)? == Some(true))
+}
+
+fn warn_of_successor(call: &Call<Flux>, record: &Record) {
     let detail = format!(
         "Another resource in this run installs Flux in {}, so this one is only removed from state. \
          A `moved` block says the same more plainly.",

@@ -1,8 +1,12 @@
 //! The provider and its resources: schemas, arguments into typed values, state, and errors into diagnostics.
 
 mod bootstrap;
+mod bootstrap_git;
 mod checks;
+mod data;
 mod deploy_key;
+mod flux_objects;
+mod git;
 mod installation;
 mod kubernetes;
 mod run;
@@ -17,7 +21,10 @@ use std::{
 
 use crate::{
     cluster::{self, Cluster, Settings},
-    terraform::{Diagnostic, Field, Map, Provider, Record, Report, Resource, Schema, Value, attributes, optional},
+    terraform::{
+        DataSource, Diagnostic, Field, Function, Map, Provider, Record, Report, Resource, Schema, Value, attributes,
+        optional,
+    },
 };
 use kubernetes::KubernetesArgs;
 
@@ -28,6 +35,8 @@ attributes! {
         /// More clusters, by the name that a resource's `cluster` gives. Each is shaped like `kubernetes`, reads no
         /// variables, and is connected to only when a resource uses it.
         clusters: Map<KubernetesArgs> = optional(),
+        /// The repository of `flux_bootstrap_git`. No other resource uses it.
+        git: git::GitArgs = optional(),
         /// Treat a cluster that cannot be reached as gone, and drop its resources from state. Also set by
         /// `FLUX_FORGET_UNREACHABLE=true`.
         forget_unreachable: bool = optional(),
@@ -39,6 +48,7 @@ pub struct Flux {
     /// Nothing while the whole map is unknown.
     clusters: Option<BTreeMap<String, Target>>,
     forget_unreachable: bool,
+    git: Field<git::GitArgs>,
     notes: Mutex<installation::Notes>,
 }
 
@@ -60,13 +70,23 @@ impl Provider for Flux {
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)> {
         vec![
             ("flux_bootstrap", Box::new(bootstrap::Bootstrap)),
+            ("flux_bootstrap_git", Box::new(bootstrap_git::BootstrapGit)),
             ("flux_deploy_key", Box::new(deploy_key::DeployKey)),
             ("flux_wait", Box::new(wait::Wait)),
         ]
     }
 
+    fn data_sources() -> Vec<(&'static str, Box<dyn DataSource>)> {
+        vec![("flux_install", Box::new(data::Install)), ("flux_sync", Box::new(data::SyncFiles))]
+    }
+
+    fn functions() -> Vec<Function> {
+        vec![data::documents()]
+    }
+
     fn validate(config: &Value, report: &Report) {
         let args = Args::read(config);
+        args.git.get().inspect(|git| git.validate(report));
         let named = args.clusters.entries().map(|(_, cluster)| cluster);
         args.kubernetes.get().into_iter().chain(named).for_each(|cluster| cluster.validate(report));
     }
@@ -80,6 +100,7 @@ impl Provider for Flux {
             default_cluster: Target::new(kubernetes::default_settings(&args.kubernetes, &variable)?),
             clusters: (args.clusters.is_set() || args.clusters.is_unset()).then(|| named.collect()),
             forget_unreachable: checks::flag(&args.forget_unreachable, "FLUX_FORGET_UNREACHABLE", &variable)?,
+            git: args.git,
             notes: Mutex::default(),
         })
     }
@@ -89,6 +110,18 @@ impl Flux {
     /// Nothing while its settings are unknown, as when the same apply makes the cluster.
     fn cluster(&self, name: &Field<String>) -> Result<Option<Arc<Cluster>>, Diagnostic> {
         self.target(name)?.map_or(Ok(None), Target::connect)
+    }
+
+    /// Nothing while its settings are unknown.
+    async fn repository(&self) -> Result<Option<git::Repository>, Diagnostic> {
+        match self.git.get() {
+            _ if !self.git.is_wholly_known() => Ok(None),
+            Some(git) => git.repository().await.map(Some),
+            None => Err(Diagnostic::error(
+                "No repository is set",
+                "flux_bootstrap_git needs the provider's git = { url = … }. Set it.",
+            )),
+        }
     }
 
     fn target(&self, name: &Field<String>) -> Result<Option<&Target>, Diagnostic> {

@@ -6,7 +6,7 @@ use ssh_key::{
 
 pub const ALGORITHMS: [&str; 3] = ["ed25519", "ecdsa", "rsa"];
 
-pub struct Key(PrivateKey);
+pub struct Key(pub(super) PrivateKey);
 
 impl Key {
     /// OpenSSH, PKCS#8, or the older PEM forms.
@@ -46,6 +46,14 @@ impl Key {
     /// As in `authorized_keys`, with no comment and no line break.
     pub fn public_line(&self) -> String {
         PublicKey::from(self.0.public_key().key_data().clone()).to_string()
+    }
+
+    /// As `ssh-keygen -Y sign` makes it.
+    pub fn sign(&self, namespace: &str, message: &[u8]) -> Result<String, String> {
+        self.0
+            .sign(namespace, HashAlg::Sha512, message)
+            .and_then(|it| it.to_pem(LineEnding::LF))
+            .map_err(|error| error.to_string())
     }
 
     pub fn fingerprint(&self) -> String {

@@ -2,7 +2,12 @@
 
 use std::{fmt, str::FromStr};
 
-use ssh_key::known_hosts::{Entry, HostPatterns};
+use aws_lc_rs::hmac;
+use regex::Regex;
+use ssh_key::{
+    PublicKey,
+    known_hosts::{Entry, HostPatterns},
+};
 
 #[derive(Clone)]
 pub struct Host {
@@ -17,15 +22,30 @@ pub fn check_known_hosts(text: &str) -> Result<(), String> {
     }
 }
 
-/// False only if it is certain that no entry is for the host: hashed names and wildcards get the benefit of the doubt.
 pub fn knows(text: &str, host: &Host) -> bool {
-    let names = [host.to_string(), format!("[{}]:{}", host.name, host.port)];
-    entries(text).unwrap_or_default().iter().any(|entry| match entry.host_patterns() {
+    !keys_for(text, host).is_empty()
+}
+
+/// The keys that are pinned for a host, and not revoked. A certificate authority's is not a host's key.
+pub(super) fn keys_for(text: &str, host: &Host) -> Vec<PublicKey> {
+    let (all, name) = (entries(text).unwrap_or_default(), host.to_string().to_lowercase());
+    let matches = |pattern: &str| {
+        let expression = regex::escape(&pattern.to_lowercase()).replace(r"\*", ".*").replace(r"\?", ".");
+        Regex::new(&format!("^{expression}$"))
+            .is_ok_and(|it| it.is_match(&name) || it.is_match(&format!("[{}]:{}", host.name, host.port)))
+    };
+    let is_for_host = |entry: &&Entry| match entry.host_patterns() {
         HostPatterns::Patterns(all) => {
-            all.iter().any(|it| it.contains(['*', '?']) || names.iter().any(|name| name.eq_ignore_ascii_case(it)))
+            all.iter().any(|it| matches(it)) && !all.iter().filter_map(|it| it.strip_prefix('!')).any(matches)
         }
-        HostPatterns::HashedName { .. } => true,
-    })
+        HostPatterns::HashedName { salt, hash } => {
+            hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes(), hash).is_ok()
+        }
+    };
+    let is_marked = |key: &PublicKey| {
+        all.iter().any(|entry| entry.marker().is_some() && entry.public_key().key_data() == key.key_data())
+    };
+    all.iter().filter(is_for_host).map(|entry| entry.public_key().clone()).filter(|key| !is_marked(key)).collect()
 }
 
 fn entries(text: &str) -> Result<Vec<Entry>, String> {

@@ -1,9 +1,11 @@
 //! SSH keys and host keys.
 
+mod command;
 mod key;
 mod known_hosts;
 mod scan;
 
+pub use command::{Command, Login};
 pub use key::{ALGORITHMS, Key};
 pub use known_hosts::{Host, check_known_hosts, knows};
 pub use scan::scan;

@@ -13,7 +13,7 @@ mod wire;
 pub use diagnostic::{Diagnostic, Path, Report};
 pub(crate) use field::attributes;
 pub use field::{Field, List, Map, Record, Set, Shape};
-pub use resource::{Call, Change, Failure, Provider, Resource, Stored};
+pub use resource::{Call, Change, DataSource, Failure, Function, Provider, Resource, Stored};
 pub use schema::{Attribute, Kind, Nesting, Schema, computed, optional, required};
 pub use server::routes;
 pub use value::{Type, Value};

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::{Diagnostic, Report, Schema, Value};
+use super::{Diagnostic, Report, Schema, Type, Value};
 
 /// A configured provider.
 pub trait Provider: Sized + Send + Sync + 'static {
     fn schema() -> Schema;
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)>;
+    fn data_sources() -> Vec<(&'static str, Box<dyn DataSource>)>;
+    fn functions() -> Vec<Function>;
     fn validate(config: &Value, report: &Report);
     /// Any part of `config` may be unknown during a plan.
     fn configure(config: &Value) -> Result<Self, Diagnostic>;
@@ -73,7 +75,29 @@ pub trait Resource<P: Provider>: Send + Sync {
     /// After a failure, `stored` is what stays in state.
     async fn delete(&self, call: &Call<P>, stored: &mut Stored) -> Result<(), Diagnostic>;
 
+    /// For a `moved` block from another type, whose state has been read with our schema. Nothing refuses the move.
+    fn moved_from(&self, _type_name: &str, _stored: Stored) -> Option<Stored> {
+        None
+    }
+
     async fn import(&self, _call: &Call<P>, _id: &str) -> Result<Stored, Diagnostic> {
         Err(Diagnostic::error("This resource cannot be imported", "Remove the import, and apply to create it."))
     }
+}
+
+#[async_trait]
+pub trait DataSource: Send + Sync {
+    fn schema(&self) -> Schema;
+
+    /// Completes the configuration, which has the defaults filled in.
+    async fn read(&self, config: Value) -> Result<Value, Diagnostic>;
+}
+
+/// A pure function of one argument, which is never null or unknown.
+pub struct Function {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub parameter: (&'static str, Type),
+    pub returns: Type,
+    pub call: fn(&Value) -> Result<Value, String>,
 }

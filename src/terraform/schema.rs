@@ -65,7 +65,7 @@ impl Schema {
     }
 
     /// Turns the CLI's proposal into the start of a plan.
-    pub(super) fn fill_defaults(&self, planned: &mut Value, config: &Value) {
+    pub fn fill_defaults(&self, planned: &mut Value, config: &Value) {
         for attribute in &self.attributes {
             if !attribute.default.is_null() && config.get(attribute.name).is_null() {
                 planned.set(attribute.name, attribute.default.clone());

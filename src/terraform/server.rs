@@ -1,6 +1,7 @@
 //! The RPCs. Each decodes, calls the provider, and encodes; every failure, a panic too, becomes a diagnostic.
 
 use std::{
+    collections::HashMap,
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -26,6 +27,8 @@ pub fn routes<P: Provider>() -> Routes {
 struct Server<P> {
     resources: Vec<(&'static str, Box<dyn Resource<P>>)>,
     configured: Mutex<Option<(Arc<P>, CancellationToken)>>,
+    /// The private bytes of what was refreshed, by type and ID.
+    refreshed: Mutex<HashMap<(String, String), Vec<u8>>>,
 }
 
 type Reply<T> = tonic::Result<Response<T>>;
@@ -36,7 +39,13 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
         Ok(Response::new(proto::SchemaReply {
             provider: Some(P::schema().into()),
             resources: self.resources.iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
-            abilities: Some(proto::ProviderAbilities { plans_destroy: true, schema_call_optional: true }),
+            data_sources: P::data_sources().iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
+            functions: P::functions().into_iter().map(|function| (function.name.to_owned(), function.into())).collect(),
+            abilities: Some(proto::ProviderAbilities {
+                plans_destroy: true,
+                schema_call_optional: true,
+                moves_state: true,
+            }),
         }))
     }
 
@@ -59,6 +68,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
     async fn configure_provider(&self, request: Request<proto::Configuration>) -> Reply<proto::Findings> {
         let ((), findings) = guarded(&Report::default(), async {
             let provider = P::configure(&decode(request.get_ref().config.as_ref(), &P::schema().ty())?)?;
+            self.refreshed.lock().unwrap_or_else(PoisonError::into_inner).clear();
             *self.configured() = Some((Arc::new(provider), CancellationToken::new()));
             Ok(())
         })
@@ -108,6 +118,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             let (resource, schema) = self.resource(&request.type_name)?;
             let stored = Stored { state: decode(request.state.as_ref(), &schema.ty())?, private: request.private };
             let fresh = resource.read(&self.call(&report)?, stored).await?.unwrap_or_default();
+            self.remember_private(&request.type_name, &fresh);
             Ok((encode_state(fresh.state, &schema)?, fresh.private))
         })
         .await;
@@ -138,6 +149,9 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                     change.planned
                 }
             };
+            if prior.state.is_null() {
+                prior.private = self.private_for_replacement(&request, &planned);
+            }
             Ok(proto::PlanReply {
                 planned: encode_state(planned, &schema)?,
                 replace_for: replace_for.into_iter().map(Into::into).collect(),
@@ -186,11 +200,89 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
         .await;
         Ok(Response::new(proto::ImportReply { imported, findings }))
     }
+
+    async fn move_resource_state(&self, request: Request<proto::Move>) -> Reply<proto::StateReply> {
+        let request = request.into_inner();
+        let ((state, private), findings) = guarded(&Report::default(), async {
+            let (resource, schema) = self.resource(&request.type_name)?;
+            let state = codec::from_json(&request.stored.unwrap_or_default().json, &schema.ty()).ok();
+            let moved = state.and_then(|state| {
+                resource.moved_from(&request.from_type_name, Stored { state, private: request.private })
+            });
+            let detail = format!(
+                "A {} cannot become a {}. Use a `removed` block, and import.",
+                request.from_type_name, request.type_name
+            );
+            let moved = moved.ok_or(Diagnostic::error("Cannot move between these types", detail))?;
+            Ok((encode_state(moved.state, &schema)?, moved.private))
+        })
+        .await;
+        Ok(Response::new(proto::StateReply { state, findings, private }))
+    }
+
+    async fn validate_data_resource_config(&self, request: Request<proto::Validation>) -> Reply<proto::Findings> {
+        let (request, report) = (request.into_inner(), Report::default());
+        let ((), findings) = guarded(&report, async {
+            let schema = find(&P::data_sources(), &request.type_name)?.schema();
+            schema.validate(&decode_config(request.config.as_ref(), &schema, &report)?, false, &report);
+            Ok(())
+        })
+        .await;
+        Ok(Response::new(proto::Findings { findings }))
+    }
+
+    async fn read_data_source(&self, request: Request<proto::Lookup>) -> Reply<proto::StateReply> {
+        let (request, report, all) = (request.into_inner(), Report::default(), P::data_sources());
+        let (state, findings) = guarded(&report, async {
+            let source = find(&all, &request.type_name)?;
+            let schema = source.schema();
+            let config = decode_config(request.config.as_ref(), &schema, &report)?;
+            let mut filled = config.clone();
+            schema.fill_defaults(&mut filled, &config);
+            encode_state(source.read(filled).await?, &schema)
+        })
+        .await;
+        Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))
+    }
+
+    async fn call_function(&self, request: Request<proto::Invocation>) -> Reply<proto::InvocationReply> {
+        let request = request.into_inner();
+        let (result, findings) = guarded(&Report::default(), async {
+            let failed = |detail: String| Diagnostic::error("", detail);
+            let function = P::functions()
+                .into_iter()
+                .find(|it| it.name == request.name)
+                .ok_or(failed("there is no such function".into()))?;
+            let argument = decode(request.arguments.first(), &function.parameter.1)?;
+            encode((function.call)(&argument).map_err(failed)?, &function.returns)
+        })
+        .await;
+        let fault = findings
+            .into_iter()
+            .next()
+            .map(|it| proto::invocation_reply::Fault { text: it.detail.trim_end_matches('.').to_owned() });
+        Ok(Response::new(proto::InvocationReply { result, fault }))
+    }
 }
 
 impl<P: Provider> Server<P> {
     fn new() -> Self {
-        Self { resources: P::resources(), configured: Mutex::default() }
+        Self { resources: P::resources(), configured: Mutex::default(), refreshed: Mutex::default() }
+    }
+
+    /// Two resources with one ID cancel out, rather than be taken for each other.
+    fn remember_private(&self, type_name: &str, stored: &Stored) {
+        let key = (type_name.to_owned(), stored.state.get("id").as_str().unwrap_or_default().to_owned());
+        let mut refreshed = self.refreshed.lock().unwrap_or_else(PoisonError::into_inner);
+        refreshed.entry(key).and_modify(Vec::clear).or_insert(stored.private.clone());
+    }
+
+    /// The delete of a replacement gets the private bytes of the plan for its create. The CLI hands us the old ones
+    /// for that plan, except those of a tainted resource, which only its refresh has shown.
+    fn private_for_replacement(&self, request: &proto::Change, planned: &Value) -> Vec<u8> {
+        let key = (request.type_name.clone(), planned.get("id").as_str().unwrap_or_default().to_owned());
+        let remembered = self.refreshed.lock().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
+        remembered.filter(|_| request.private.is_empty()).unwrap_or(request.private.clone())
     }
 
     fn configured(&self) -> MutexGuard<'_, Option<(Arc<P>, CancellationToken)>> {

@@ -1,6 +1,6 @@
 //! Our types as protobuf messages.
 
-use super::{Attribute, Diagnostic, Kind, Nesting, Path, Schema, Type, Value, codec, diagnostic::Step};
+use super::{Attribute, Diagnostic, Function, Kind, Nesting, Path, Schema, Type, Value, codec, diagnostic::Step};
 
 pub(super) mod proto {
     #![allow(clippy::enum_variant_names)]
@@ -58,6 +58,20 @@ impl From<Schema> for proto::Schema {
             description_format: proto::TextFormat::Markdown.into(),
         };
         Self { version: schema.version, block: Some(block) }
+    }
+}
+
+impl From<Function> for proto::Function {
+    fn from(function: Function) -> Self {
+        let encoded = |ty| codec::type_to_json(ty).to_string().into_bytes();
+        Self {
+            parameters: vec![proto::Parameter {
+                name: function.parameter.0.to_owned(),
+                value_type: encoded(&function.parameter.1),
+            }],
+            returns: Some(proto::Returns { value_type: encoded(&function.returns) }),
+            summary: function.description.to_owned(),
+        }
     }
 }
 

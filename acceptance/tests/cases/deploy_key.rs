@@ -5,7 +5,7 @@ use std::process::Command;
 use acceptance::{
     Cluster, Workspace,
     fixtures::object,
-    forge::{Forge, ssh_tool},
+    forge::{Forge, forge_tool},
     process::output,
     text,
 };
@@ -29,13 +29,13 @@ case! {
         let derived = || {
             let file = workspace.folder.write("identity", value(&cluster, SECRET, "identity"));
             output(Command::new("chmod").args(["600", &file]));
-            output(Command::new(ssh_tool("ssh-keygen")).args(["-y", "-f", &file])).trim().to_owned()
+            output(Command::new(forge_tool("ssh-keygen")).args(["-y", "-f", &file])).trim().to_owned()
         };
         workspace.write(&key(&scanning)).apply();
         let first = public_key();
         assert!(first.starts_with("ssh-ed25519 ") && first == derived());
         assert!(!workspace.folder.read("terraform.tfstate").contains("PRIVATE"));
-        let scanned = output(Command::new(ssh_tool("ssh-keyscan")).args(["-q", "-p", &forge.ssh[10..], "127.0.0.1"]));
+        let scanned = output(Command::new(forge_tool("ssh-keyscan")).args(["-q", "-p", &forge.ssh[10..], "127.0.0.1"]));
         assert_eq!(value(&cluster, SECRET, "known_hosts"), scanned);
         drop(forge);
 
@@ -56,6 +56,9 @@ case! {
         }
         cluster.api.delete(SECRET);
         workspace.write(&key(&pinned)).apply().says(&["1 added"]);
+        seen.push(public_key());
+        workspace.run(&["apply", "-auto-approve", "-replace=flux_deploy_key.this"]).succeeds();
+        assert!(!seen.contains(&public_key()));
         let identity = value(&cluster, SECRET, "identity");
         workspace.destroy();
         assert!(!cluster.api.has(SECRET) && cluster.api.has("Namespace/flux-system"));

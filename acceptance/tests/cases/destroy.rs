@@ -221,8 +221,11 @@ case! {
         let keys = [dashboard, deployment("flux-system", "source-controller-ui")].map(|it| key_of(&cluster.api.apply(&it)));
         let pods = || cluster.api.keys("Pod", "app in (dashboard,source-controller-ui)");
         eventually("they have pods", || pods().len() == 2);
+        cluster.api.apply(&deployment("default", "helm-controller"));
+        eventually("the namesake has a pod", || cluster.api.keys("Pod", "app=helm-controller").len() == 2);
         let before = (cluster.api.metas(&keys, "uid"), pods());
         workspace.destroy();
+        assert_eq!(cluster.api.keys("CustomResourceDefinition", ""), Vec::<String>::new());
         assert_eq!((cluster.api.metas(&keys, "uid"), pods()), before);
     }
 

@@ -50,6 +50,8 @@ case! {
         workspace.release("version = \"2.7.5\"").apply();
         assert!(workspace.folder.read("terraform.tfstate").len() < 20_000);
         workspace.release("").assert_settled();
+        workspace.release("version = \"\"").apply();
+        workspace.assert_settled();
         let images = "\"ghcr.io/fluxcd/source-controller:v1.7.4\" -> \"ghcr.io/fluxcd/source-controller:v1.8.5\"";
         assert!(workspace.release("version = \"2.8.8\"").plan().succeeds().says(&[images]).text.lines().count() < 100);
 
@@ -117,6 +119,18 @@ case! {
         assert!(!cluster.api.has("Deployment/default/tool"));
         assert_eq!(cluster.api.metas(&kept, "uid"), uids);
         assert!(cluster.api.object(kept[1])["metadata"]["finalizers"].is_array());
+        workspace.assert_settled();
+    }
+
+    fn writing_out_the_namespace_that_an_object_is_in_does_not_prune_it() {
+        let cluster = Cluster::start();
+        cluster.run("kubectl", &["apply", "-f", &cluster.folder.write("crd.yaml", crate::install::WIDGETS)]);
+        let workspace = Workspace::on(&cluster);
+        let uids = ["", ", namespace: flux-system"].map(|namespace| {
+            workspace.bootstrap(&manifests(&[&format!("{{apiVersion: test.example/v1, kind: Widget, metadata: {{name: w{namespace}}}}}")])).apply();
+            cluster.api.meta("Widget/flux-system/w", "uid")
+        });
+        assert_eq!(uids[0], uids[1]);
         workspace.assert_settled();
     }
 

@@ -75,6 +75,8 @@ case! {
         assert_eq!(cluster.api.object("Namespace/tools")["metadata"]["labels"], json!({ "kubernetes.io/metadata.name": "tools" }));
         assert!(!workspace.attribute("objects").to_string().contains("\"Namespace/"));
 
+        workspace.bootstrap(&manifests(&[WIDGETS])).run(&["apply", "-auto-approve", "-replace=flux_bootstrap.this"]).succeeds();
+        assert!(!cluster.api.has("ConfigMap/flux-system/notes"));
         workspace.destroy();
         assert!(!cluster.api.has("CustomResourceDefinition/widgets.test.example") && !cluster.api.has("ConfigMap/flux-system/notes"));
         assert!(cluster.api.metas(&["Namespace/tools", "Namespace/flux-system"], "deletionTimestamp").values().all(String::is_empty));

@@ -23,8 +23,10 @@ mod destroy;
 mod drift;
 mod examples;
 mod faults;
+mod git;
 mod input;
 mod install;
+mod migration;
 mod oci;
 mod on_destroy;
 mod patches;
@@ -63,6 +65,15 @@ mod needs {
     pub fn controllers() -> Result<(), Skip> {
         let reason = "opt-in: set FLUX_CONTROLLERS to a folder with source-controller and kustomize-controller".into();
         acceptance::tools::real_controllers().map(drop).ok_or(Skip { reason, is_opt_in: true })
+    }
+
+    pub fn sshd() -> Result<(), Skip> {
+        acceptance::git_server::check_sshd().map_err(|reason| Skip { reason, is_opt_in: false })
+    }
+
+    pub fn official_provider() -> Result<(), Skip> {
+        let reason = "opt-in: set FLUX_OFFICIAL_PROVIDER to the binary of fluxcd/flux 1.6.4".into();
+        std::env::var_os("FLUX_OFFICIAL_PROVIDER").map(drop).ok_or(Skip { reason, is_opt_in: true })
     }
 
     pub fn releases() -> Result<(), Skip> {

@@ -105,6 +105,9 @@ case! {
         failing["spec"]["progressDeadlineSeconds"] = 1.into();
         let extra = crate::install::manifests(&[&failing.to_string()]);
         workspace.bootstrap(&(sync(json!({ "url": URL, "path": "apps" })) + &extra + "on_destroy = \"drain\"")).try_apply().fails(&["ProgressDeadlineExceeded"]);
+        // The next apply replaces it, which is a destroy too.
+        workspace.try_apply().fails(&["Destruction complete", "ProgressDeadlineExceeded"]).never_says(&["already exists"]);
+        cluster.assert_nothing_pruned();
         workspace.destroy();
         assert!(cluster.api.has(&workload));
         cluster.assert_no_flux();

@@ -5,7 +5,7 @@ use std::process::Command;
 use acceptance::{
     Cluster, Workspace, eventually,
     fixtures::{deployment, object},
-    forge::{Forge, PASSWORD, USER, ssh_tool},
+    forge::{Forge, PASSWORD, USER, forge_tool},
     process::output,
     text,
     tools::command,
@@ -77,7 +77,7 @@ case! {
         // The same key once more, now encrypted and write-only; and the Secret that the CLI would make of it.
         let file = workspace.folder.write("identity", value(&cluster, "Secret/flux-system/deploy", "identity"));
         output(Command::new("chmod").args(["600", &file]));
-        output(Command::new(ssh_tool("ssh-keygen")).args(["-p", "-N", "passphrase", "-f", &file]));
+        output(Command::new(forge_tool("ssh-keygen")).args(["-p", "-N", "passphrase", "-f", &file]));
         let exported = output(command("flux").args(["create", "secret", "git", "own", "--export", "--password=passphrase", "--url", &url, "--private-key-file", &file]));
         let theirs = as_kubectl_reads(&exported)["Secret/flux-system/own"]["stringData"].clone();
         let credentials = json!({ "ssh_private_key": workspace.folder.read("identity"), "ssh_passphrase": "passphrase" });

@@ -40,7 +40,7 @@ case! {
         let proxy = Proxy::before(&cluster);
         let (workspace, (certificate, key)) = (proxy.workspace(), cluster.certificate(&[]));
         let key = format!("{key}{MARKER}\n");
-        output(Command::new(acceptance::forge::ssh_tool("ssh-keygen")).args(["-q", "-t", "ed25519", "-a1", "-N", MARKER, "-f"]).arg(workspace.folder.join("ssh")));
+        output(Command::new(acceptance::forge::forge_tool("ssh-keygen")).args(["-q", "-t", "ed25519", "-a1", "-N", MARKER, "-f"]).arg(workspace.folder.join("ssh")));
         let hosts = format!("git.example {}", workspace.folder.read("ssh.pub"));
         workspace.set_variable("TF_LOG", "trace");
         workspace.folder.write("variables.tf", "variable \"secret\" {\n type = any\n ephemeral = true\n}\n");

@@ -114,6 +114,21 @@ case! {
         cluster.assert_nothing_pruned();
     }
 
+    fn a_new_path_is_never_built_from_the_old_source_or_set_by_a_create() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        commit_workload(&cluster);
+        workspace.bootstrap(&sync(json!({ "url": URL, "path": "apps" }))).apply();
+        let other = Workspace::on(&cluster);
+        other.bootstrap(&sync(json!({ "url": URL }))).try_apply().fails(&["It syncs ./apps"]);
+        let unreachable = sync(json!({ "url": "https://git.example/other", "credentials_wo": { "password": "wrong-password" } }));
+        for _ in 0..2 {
+            workspace.bootstrap(&(unreachable.clone() + crate::readiness::BRIEFLY)).try_apply().fails(&["waiting for the new source"]);
+            assert_eq!(cluster.api.object(ROOT)["spec"]["suspend"], true);
+        }
+        cluster.assert_nothing_pruned();
+    }
+
     fn a_sync_with_a_custom_name_is_imported() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);

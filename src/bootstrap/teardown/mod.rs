@@ -20,7 +20,7 @@ use super::{
 use crate::{
     cluster::{
         Resource,
-        resource::{CRDS, DEPLOYMENTS},
+        resource::{CRDS, DEPLOYMENTS, NAMESPACES},
     },
     flux::names,
     manifest::Object,
@@ -49,21 +49,32 @@ struct Teardown<'a> {
     keep_crds: bool,
 }
 
-pub async fn uninstall(op: &Operation, record: &mut Record, mode: OnDestroy) -> Result<(), Error> {
+/// False if the installation turned out not to be ours to remove.
+pub async fn uninstall(op: &Operation, record: &mut Record, mode: OnDestroy) -> Result<bool, Error> {
+    // After a failed create, or with no record to say that it was not one, nobody has asked for workloads to go.
+    let drains = mode == OnDestroy::Drain && record.standing != Standing::Creating && !record.is_blank();
     if record.is_blank() && super::import(op, record).await?.is_none() {
-        return Ok(());
+        return Ok(false);
     }
     let _turn = take_turn(op).await?;
     if let Some(reason) = reason_to_leave_alone(op, record).await? {
         op.warn("Flux was left in place", format!("{reason} The resource is only removed from state."));
-        return Ok(());
+        return Ok(false);
     }
     Teardown::whole(op, record, mode).check_rights().await?;
-    // After a failed create, what Flux has deployed so far is not the user's word to delete it.
-    if mode == OnDestroy::Drain && record.standing != Standing::Creating {
+    if drains {
         drain::drain(op, record).await?;
     }
-    Teardown::whole(op, record, mode).run().await
+    Teardown::whole(op, record, mode).run().await?;
+    Ok(true)
+}
+
+/// Only for `flux_bootstrap_git`, whose users expect it.
+pub async fn delete_namespace(op: &Operation, name: &str) -> Result<(), Error> {
+    op.phase("deleting the namespace");
+    let address = NAMESPACES.named("", name);
+    let Some(live) = op.cluster.get_metadata(&address).await? else { return Ok(()) };
+    op.delete_and_wait(&address, &live).await
 }
 
 /// Removes what an update no longer wants.

@@ -9,6 +9,7 @@ pub enum SourceKind {
     Bucket,
 }
 
+#[derive(Clone)]
 pub struct Location {
     pub kind: SourceKind,
     pub url: Url,

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 pub use location::{Location, SourceKind};
-pub use secrets::{Access, SignIn, secret};
+pub use secrets::{Access, SignIn, registry_secret, secret};
 
 use crate::manifest::{Object, kinds, kinds::Crd};
 
@@ -29,6 +29,36 @@ pub struct Sync {
 }
 
 impl Sync {
+    /// Of the root of the default branch, with no credentials.
+    pub fn new(namespace: &str, name: &str, location: Location) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            location,
+            reference: None,
+            path: String::new(),
+            interval: "1m0s".into(),
+            prune: true,
+            provider: None,
+            recurse_submodules: false,
+            decryption_secret: None,
+            substitutions: BTreeMap::new(),
+            access: Access::default(),
+        }
+    }
+
+    /// For a Git source, whose API versions are the same in every release.
+    pub fn git_objects(&self) -> [Object; 2] {
+        [("source", "GitRepository", self.source()), ("kustomize", "Kustomization", self.kustomization())].map(
+            |(group, kind, spec)| {
+                let mut object =
+                    Object::new(&format!("{group}.toolkit.fluxcd.io/v1"), kind, &self.namespace, &self.name);
+                object.put(&["spec"], spec);
+                object
+            },
+        )
+    }
+
     /// In the API versions of the CRDs among `flux`. The error is a kind that has none.
     pub fn objects<'a>(&self, flux: impl Iterator<Item = &'a Object> + Clone) -> Result<[Object; 2], &'static str> {
         let make = |kind: &'static str, spec: Value| -> Result<_, &'static str> {
@@ -87,4 +117,13 @@ impl Sync {
 /// `./a/b`, however it was written.
 pub fn normal_path(path: &str) -> String {
     format!("./{}", path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/"))
+}
+
+/// As Go prints it, and so as Flux's own tools write it: `1m0s`.
+pub fn go_duration(duration: std::time::Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{}m{}s", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{SourceKind, Sync};
 use crate::manifest::Object;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Access {
     pub sign_in: SignIn,
     pub ca_certificate: Option<String>,
@@ -14,7 +14,7 @@ pub struct Access {
     pub client_certificate: Option<(String, String)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub enum SignIn {
     /// A public source, or a cloud identity.
     #[default]
@@ -56,11 +56,22 @@ pub fn secret<K: AsRef<str>, V: AsRef<[u8]>>(
     secret
 }
 
+pub fn registry_secret(namespace: &str, name: &str, registry: &str, username: &str, password: &str) -> Object {
+    secret(namespace, name, Some(REGISTRY_LOGIN), [registry_login(registry, username, password)])
+}
+
+const REGISTRY_LOGIN: &str = "kubernetes.io/dockerconfigjson";
+
+fn registry_login(registry: &str, username: &str, password: &str) -> (&'static str, String) {
+    let login = json!({ "username": username, "password": password, "auth": STANDARD.encode(format!("{username}:{password}")) });
+    (".dockerconfigjson", json!({ "auths": { registry: login } }).to_string())
+}
+
 impl Sync {
     pub fn secrets(&self) -> Vec<Object> {
         let (mut data, tls) = (self.sign_in_data(), self.tls_data());
         let kind = match (&self.access.sign_in, self.location.kind) {
-            (SignIn::Basic { .. }, SourceKind::Oci) => Some("kubernetes.io/dockerconfigjson"),
+            (SignIn::Basic { .. }, SourceKind::Oci) => Some(REGISTRY_LOGIN),
             (SignIn::GitHubApp { .. }, _) => Some("Opaque"),
             _ => None,
         };
@@ -109,8 +120,7 @@ impl Sync {
         match &self.access.sign_in {
             SignIn::None | SignIn::Existing(_) => Vec::new(),
             SignIn::Basic { username, password } if self.location.kind == SourceKind::Oci => {
-                let login = json!({ "username": username, "password": password, "auth": STANDARD.encode(format!("{username}:{password}")) });
-                vec![(".dockerconfigjson", json!({ "auths": { self.location.authority(): login } }).to_string())]
+                vec![registry_login(self.location.authority(), username, password)]
             }
             SignIn::Basic { username, password } => {
                 pairs(&[("username", Some(username)), ("password", Some(password))])

@@ -46,6 +46,16 @@ impl Patch {
     }
 
     pub fn apply(&self, documents: &mut Vec<Document>) -> Result<(), String> {
+        self.apply_where_it_matches(documents)?.then_some(()).ok_or_else(|| {
+            "it matches no object. Patches reach Flux's own objects and the sync's, but no Namespace and nothing in \
+             `manifests`. Correct its target, or remove it"
+                .into()
+        })
+    }
+
+    /// False if any part of it matched nothing.
+    pub(super) fn apply_where_it_matches(&self, documents: &mut Vec<Document>) -> Result<bool, String> {
+        let mut all_matched = true;
         for (target, edit) in &self.edits {
             let mut has_matched = false;
             for Document { object, .. } in documents.iter_mut().filter(|it| target.selects(&it.object)) {
@@ -57,14 +67,10 @@ impl Patch {
                 }
                 .map_err(|problem| format!("it does not apply to {id}: {problem}"))?;
             }
-            if !has_matched {
-                return Err("it matches no object. Patches reach Flux's own objects and the sync's, but no Namespace \
-                            and nothing in `manifests`. Correct its target, or remove it"
-                    .into());
-            }
+            all_matched &= has_matched;
             documents.retain(|document| !document.object.is_null());
         }
-        Ok(())
+        Ok(all_matched)
     }
 }
 

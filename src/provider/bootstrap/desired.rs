@@ -2,7 +2,6 @@
 
 use super::{
     args::{Args, PatchArgs, ProfileArgs, SecretArgs},
-    flux_objects::{self, FluxObjects, invalid},
     sync,
 };
 use crate::{
@@ -16,7 +15,7 @@ use crate::{
         patch::{Patch, Selectors, Target},
         read_documents,
     },
-    provider::checks,
+    provider::{checks, flux_objects::FluxObjects},
     terraform::{Diagnostic, Field, Report},
 };
 
@@ -31,7 +30,17 @@ pub(super) fn extras(args: &Args) -> Result<Vec<Document>, Diagnostic> {
 }
 
 pub(super) fn object_set(args: &Args, documents: Vec<Document>) -> Result<ObjectSet, Diagnostic> {
-    ObjectSet::new(documents, &args.namespace.value()).map_err(|error| flux_objects::invalid(args, &error))
+    ObjectSet::new(documents, &args.namespace.value()).map_err(|error| invalid(args, &error))
+}
+
+/// Points at the attribute that the faulty document came from.
+fn invalid(args: &Args, error: &crate::manifest::Error) -> Diagnostic {
+    let mut paths = args.manifests.items().map(Field::path);
+    let path = paths.find(|path| path.to_string() == error.origin.source).unwrap_or(args.manifests_source.path());
+    let diagnostic = Diagnostic::error("Invalid manifest", error);
+    // The CLI would print the lines that it is pointed at.
+    let may_hold_secret = args.manifests.strings().iter().any(|text| text.contains("Secret"));
+    if may_hold_secret { diagnostic } else { diagnostic.at(path) }
 }
 
 /// Nothing for a null, or while any part is unknown.
@@ -97,6 +106,7 @@ pub(super) fn build(args: &Args, flux: &FluxObjects) -> Result<Desired, Diagnost
         objects: object_set(args, documents)?,
         create_namespace: args.create_namespace.is_true(),
         adopt: args.adopt.is_true(),
+        is_in_git: false,
         wait: match args.wait.text() {
             Some("none") => Wait::None,
             Some("sync") | None if sync.is_some() => Wait::Sync,

@@ -8,7 +8,7 @@ use crate::{
     terraform::{Call, Diagnostic, Stored, Value},
 };
 
-pub(super) async fn import(call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
+pub(in crate::provider) async fn import(call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
     let (cluster, namespace) =
         id.rsplit_once('/').map_or((None, id), |(cluster, namespace)| (Some(cluster), namespace));
     checks::dns_label(namespace).map_err(|problem| {
@@ -83,5 +83,7 @@ fn describe_sync(source: &Object, root: &Object) -> Value {
 
 fn without_password(text: &str) -> String {
     let Ok(mut url) = url::Url::parse(text) else { return String::new() };
-    url.set_password(None).map_or_else(|()| String::new(), |()| url.into())
+    // Over HTTP a token may stand where the user does.
+    let user = if url.scheme() == "ssh" { url.username().to_owned() } else { String::new() };
+    url.set_password(None).and(url.set_username(&user)).map_or_else(|()| String::new(), |()| url.into())
 }

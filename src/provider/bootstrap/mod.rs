@@ -2,17 +2,24 @@
 
 mod args;
 mod desired;
-mod flux_objects;
+
 mod import;
 mod plan;
 mod sync;
 
 use async_trait::async_trait;
 
-use super::{Flux, installation, run, timeouts::Action};
+pub(super) use import::import;
+
+use super::{
+    Flux,
+    flux_objects::{self, InstallArgs},
+    installation::{self, store},
+    run,
+    timeouts::Action,
+};
 use crate::{
     bootstrap::{self, OnDestroy, Record, Standing},
-    release,
     terraform::{Call, Change, Diagnostic, Failure, Record as _, Report, Resource, Schema, Stored, Value},
 };
 use args::Args;
@@ -51,19 +58,7 @@ impl Resource<Flux> for Bootstrap {
     }
 
     async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
-        let mut record = installation::record(stored)?;
-        record.has_successor = installation::has_successor(call, "Flux", stored);
-        if record.has_successor {
-            installation::warn_of_successor(call, &record);
-            stored.private = record.to_bytes();
-        } else if let Some(mode) = on_destroy(&stored.state)
-            && let Some(op) = run::operation(call, &stored.state, Action::Read)?
-            // Only a courtesy: the destroy itself meets the same fault, and knows what to make of it.
-            && let Err(error) = op.run(bootstrap::preview_destroy(&op, &record, mode)).await
-        {
-            call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove", error));
-        }
-        Ok(())
+        installation::plan_delete(call, stored, on_destroy(&stored.state)).await
     }
 
     async fn apply(&self, call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
@@ -79,10 +74,9 @@ impl Resource<Flux> for Bootstrap {
         {
             return Ok(store(planned, &record));
         }
-        let version = flux_objects::version(&args, planned.get("version").as_str());
-        let release = release::load(flux_objects::source(&args), &version.to_string()).await;
-        let flux =
-            flux_objects::from_release(&args, version, release.map_err(|it| flux_objects::unavailable(&args, &it))?)?;
+        let before = prior.as_ref().and_then(|prior| plan::installed_version(&prior.state, &record));
+        let flux = flux_objects::load(&InstallArgs::read(&config), before).await?;
+        record.version = flux.version.as_ref().map(ToString::to_string);
         if planned.get("source_sha256").as_str().is_some_and(|planned| planned != flux.sha256) {
             return Err(args.manifests_source.error("The source has changed since the plan", "plan again.").into());
         }
@@ -94,39 +88,25 @@ impl Resource<Flux> for Bootstrap {
         }
         let op =
             run::required_operation(call, &planned, if prior.is_some() { Action::Update } else { Action::Create })?;
-        let Err(error) = op.run(bootstrap::install(&op, &desired, &mut record, prior.is_none())).await else {
-            return Ok(store(planned, &record));
-        };
-        let left = match prior {
-            // The old arguments stay, so that the next plan still has the change to finish.
-            Some(Stored { mut state, .. }) => {
-                ["on_destroy", "timeouts"].into_iter().for_each(|name| state.set(name, planned.get(name).clone()));
-                Some(state)
-            }
-            // What a failed create returns is destroyed by the next apply, which must not befall an older Flux.
-            None => (record.standing == Standing::Creating).then_some(planned),
-        };
-        Err(Failure { error: error.into(), left: left.map(|state| store(state, &record).into()) })
+        let result = op.run(bootstrap::install(&op, &desired, &mut record, prior.is_none())).await;
+        installation::outcome(result, prior, planned, &record, &["on_destroy", "timeouts"])
     }
 
     async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
-        let mut record = installation::record(stored)?;
         let Some(mode) = on_destroy(&stored.state) else { return Ok(()) };
-        let op = run::required_operation(call, &stored.state, Action::Delete)?;
-        let uninstall = async {
-            if record.has_successor || installation::has_successor(call, "Flux", stored) {
-                installation::warn_of_successor(call, &record);
-                return Ok(());
-            }
-            bootstrap::uninstall(&op, &mut record, mode).await
-        };
-        let result = op.run(uninstall).await;
-        stored.private = record.to_bytes();
-        run::unless_forgotten(call, result).map(drop)
+        installation::delete(call, stored, mode).await.map(drop)
     }
 
     async fn import(&self, call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
-        import::import(call, id).await
+        import(call, id).await
+    }
+
+    /// The objects become ours at the next apply, which also protects them from the files that are still in Git.
+    fn moved_from(&self, type_name: &str, mut stored: Stored) -> Option<Stored> {
+        [("create_namespace", true.into()), ("adopt", false.into()), ("on_destroy", Value::from("uninstall"))]
+            .into_iter()
+            .for_each(|(name, value)| stored.state.set(name, value));
+        (type_name == "flux_bootstrap_git").then_some(stored)
     }
 }
 
@@ -138,10 +118,4 @@ fn on_destroy(state: &Value) -> Option<OnDestroy> {
         Some("keep_crds") => Some(OnDestroy::KeepCrds),
         _ => Some(OnDestroy::Uninstall),
     }
-}
-
-fn store(mut state: Value, record: &Record) -> Stored {
-    state.set("objects", Value::map(record.digests()));
-    state.set("images", Value::map(record.images()));
-    Stored { state, private: record.to_bytes() }
 }

@@ -4,14 +4,19 @@ use std::collections::BTreeSet;
 
 use super::{
     args::{Args, BEHAVIOUR, COMPUTED},
-    desired, flux_objects,
+    desired,
 };
 use crate::{
     bootstrap::{self, Record, Standing},
     flux::sync::normal_path,
     manifest::{Id, Object},
     operation::Operation,
-    provider::{Flux, installation, run, timeouts::Action},
+    provider::{
+        Flux,
+        flux_objects::{self, InstallArgs},
+        installation, run,
+        timeouts::Action,
+    },
     release,
     terraform::{Call, Change, Diagnostic, Record as _, Stored, Value},
 };
@@ -19,6 +24,7 @@ use crate::{
 struct Planner<'a> {
     call: &'a Call<Flux>,
     args: Args,
+    install: InstallArgs,
     planned: Value,
     prior: Option<(Stored, Record)>,
     /// Nothing for a create, and while the cluster is unknown.
@@ -39,7 +45,7 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
             (None, None)
         }
     };
-    let mut planner = Planner { call, args, planned, prior, op };
+    let mut planner = Planner { call, args, install: InstallArgs::read(&config), planned, prior, op };
     if shaping(&config).all(|(_, value)| value.is_wholly_known()) {
         planner.complete().await?;
     } else {
@@ -56,7 +62,7 @@ impl Planner<'_> {
         let unchanged = self.prior.clone().filter(|(prior, record)| {
             is_unchanged(prior, record, &self.planned) && stale.is_empty() && record.credentials().eq(&all_secrets)
         });
-        let source = flux_objects::source(&self.args);
+        let source = flux_objects::source(&self.install);
         if let Some((_, record)) = &unchanged
             && release::is_immutable(source)
             && record.rendered_by == env!("CARGO_PKG_VERSION")
@@ -64,9 +70,12 @@ impl Planner<'_> {
         {
             return Ok(());
         }
-        let version = flux_objects::version(&self.args, self.before().get("version").as_str());
+        let version = flux_objects::version(
+            &self.install,
+            self.prior.as_ref().and_then(|(prior, record)| installed_version(&prior.state, record)),
+        );
         let flux = match release::load(source, &version.to_string()).await {
-            Ok(release) => flux_objects::from_release(&self.args, version, release)?,
+            Ok(release) => flux_objects::from_release(&self.install, version, release)?,
             Err(error) => {
                 self.go_on_without_release(&error)?;
                 match unchanged {
@@ -111,7 +120,7 @@ impl Planner<'_> {
 
     /// A destroy begins with an ordinary plan, and must not depend on the release.
     fn go_on_without_release(&self, error: &release::Error) -> Result<(), Diagnostic> {
-        let diagnostic = flux_objects::unavailable(&self.args, error);
+        let diagnostic = flux_objects::unavailable(&self.install, error);
         let had_it =
             ["manifests_source", "version"].iter().all(|name| self.before().get(name) == self.planned.get(name));
         let is_outage = matches!(error, release::Error::Unavailable { .. });
@@ -164,6 +173,11 @@ impl Planner<'_> {
     fn before(&self) -> &Value {
         self.prior.as_ref().map_or(&Value::Null, |(prior, _)| &prior.state)
     }
+}
+
+/// With `version = ""`, state cannot say which version that came to mean.
+pub(super) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Option<&'a str> {
+    state.get("version").as_str().filter(|text| !text.is_empty()).or(record.version.as_deref())
 }
 
 /// Whether the same objects are asked for as in the last apply, write-only values aside, and that apply finished.

@@ -1,47 +1,71 @@
 //! From the install options and `manifests_source` to the objects of Flux itself.
 
-use super::args::Args;
 use crate::{
     flux::{self, Options, Version, names},
     manifest::{self, Document, Role, read_file},
     release::{self, Manifests, Release},
-    terraform::{Diagnostic, Field},
+    terraform::{Diagnostic, Field, List, attributes, optional},
 };
 
+attributes! {
+    /// The install options, read from the configuration of anything that declares them.
+    pub(super) struct InstallArgs {
+        namespace: String = optional().default_to(names::DEFAULT_NAMESPACE),
+        version: String = optional(),
+        manifests_source: String = optional(),
+        components: List<String> = optional(),
+        components_extra: List<String> = optional(),
+        registry: String = optional(),
+        image_pull_secret: String = optional(),
+        cluster_domain: String = optional(),
+        log_level: String = optional(),
+        network_policy: bool = optional(),
+        toleration_keys: List<String> = optional(),
+        watch_all_namespaces: bool = optional(),
+    }
+}
+
 pub(super) struct FluxObjects {
+    pub options: Options,
     pub documents: Vec<Document>,
     /// Nothing for a rendered file that does not say.
     pub version: Option<Version>,
     pub sha256: String,
 }
 
-pub(super) fn source(args: &Args) -> &str {
+pub(super) fn source(args: &InstallArgs) -> &str {
     args.manifests_source.text().unwrap_or(release::RELEASE_PAGE)
 }
 
+pub(super) async fn load(args: &InstallArgs, installed: Option<&str>) -> Result<FluxObjects, Diagnostic> {
+    let version = version(args, installed);
+    let release = release::load(source(args), &version.to_string()).await.map_err(|error| unavailable(args, &error))?;
+    from_release(args, version, release)
+}
+
 /// `installed` is the version to stay on if the configuration names none.
-pub(super) fn version(args: &Args, installed: Option<&str>) -> Version {
+pub(super) fn version(args: &InstallArgs, installed: Option<&str>) -> Version {
     let candidates = [args.version.text(), release::version_in_path(source(args)), installed];
     candidates.into_iter().flatten().find_map(|text| text.parse().ok()).unwrap_or(Version::DEFAULT)
 }
 
-pub(super) fn unavailable(args: &Args, error: &release::Error) -> Diagnostic {
+pub(super) fn unavailable(args: &InstallArgs, error: &release::Error) -> Diagnostic {
     match error {
         release::Error::NoSuchVersion { .. } => args.version.error("No such version of Flux", error),
         _ => args.manifests_source.error("Cannot get Flux's manifests", error),
     }
 }
 
-pub(super) fn from_release(args: &Args, version: Version, release: Release) -> Result<FluxObjects, Diagnostic> {
+pub(super) fn from_release(args: &InstallArgs, version: Version, release: Release) -> Result<FluxObjects, Diagnostic> {
     let options = options(args, version);
-    let (documents, version) = match &release.manifests {
-        Manifests::Bundle(bundle) => (render(args, bundle, &options)?, Some(options.version)),
+    let (documents, options, version) = match &release.manifests {
+        Manifests::Bundle(bundle) => (render(args, bundle, &options)?, options.clone(), Some(options.version)),
         Manifests::Rendered(bytes) => take_rendered(args, bytes, &options)?,
     };
-    Ok(FluxObjects { documents, version, sha256: release.sha256 })
+    Ok(FluxObjects { documents, options, version, sha256: release.sha256 })
 }
 
-fn options(args: &Args, version: Version) -> Options {
+fn options(args: &InstallArgs, version: Version) -> Options {
     let defaults = Options::default();
     let mut components =
         if args.components.is_set() { args.components.strings().into_iter().collect() } else { defaults.components };
@@ -60,7 +84,7 @@ fn options(args: &Args, version: Version) -> Options {
     }
 }
 
-fn render(args: &Args, bundle: &flux::Bundle, options: &Options) -> Result<Vec<Document>, Diagnostic> {
+fn render(args: &InstallArgs, bundle: &flux::Bundle, options: &Options) -> Result<Vec<Document>, Diagnostic> {
     if options.components.is_empty() {
         return Err(args.components.error("Nothing to install", "it is empty. Name a controller, or leave it unset."));
     }
@@ -76,7 +100,11 @@ fn render(args: &Args, bundle: &flux::Bundle, options: &Options) -> Result<Vec<D
 }
 
 /// A rendered file cannot be rendered again, so each option that is set must be one that it already has.
-fn take_rendered(args: &Args, bytes: &[u8], wanted: &Options) -> Result<(Vec<Document>, Option<Version>), Diagnostic> {
+fn take_rendered(
+    args: &InstallArgs,
+    bytes: &[u8],
+    wanted: &Options,
+) -> Result<(Vec<Document>, Options, Option<Version>), Diagnostic> {
     let documents = read_file("manifests_source", bytes, Role::Flux).map_err(|error| invalid(args, &error))?;
     let objects = documents.iter().map(|document| &document.object);
     let Some((found, version)) = Options::infer(objects.clone()) else {
@@ -98,13 +126,17 @@ fn take_rendered(args: &Args, bytes: &[u8], wanted: &Options) -> Result<(Vec<Doc
         return Err(unhonoured(&args.components_extra, format!("{:?}", found.components)));
     }
     honour(&args.registry, &found.registry, &wanted.registry)?;
-    honour(&args.image_pull_secret, &found.image_pull_secret.unwrap_or_default(), &args.image_pull_secret.value())?;
+    honour(
+        &args.image_pull_secret,
+        &found.image_pull_secret.clone().unwrap_or_default(),
+        &args.image_pull_secret.value(),
+    )?;
     honour(&args.cluster_domain, &found.cluster_domain, &wanted.cluster_domain)?;
     honour(&args.log_level, &found.log_level, &wanted.log_level)?;
     honour(&args.network_policy, &found.network_policy, &wanted.network_policy)?;
     honour(&args.toleration_keys, &found.toleration_keys, &wanted.toleration_keys)?;
     honour(&args.watch_all_namespaces, &found.watch_all_namespaces, &wanted.watch_all_namespaces)?;
-    Ok((documents, version))
+    Ok((documents, found, version))
 }
 
 fn honour<F, T: PartialEq + std::fmt::Debug>(field: &Field<F>, found: &T, wanted: &T) -> Result<(), Diagnostic> {
@@ -119,12 +151,6 @@ fn unhonoured<F>(field: &Field<F>, found: String) -> Diagnostic {
     field.error("A rendered file cannot honour this argument", detail)
 }
 
-/// Points at the attribute that the faulty document came from.
-pub(super) fn invalid(args: &Args, error: &manifest::Error) -> Diagnostic {
-    let mut paths = args.manifests.items().map(Field::path);
-    let path = paths.find(|path| path.to_string() == error.origin.source).unwrap_or(args.manifests_source.path());
-    let diagnostic = Diagnostic::error("Invalid manifest", error);
-    // The CLI would print the lines that it is pointed at.
-    let may_hold_secret = args.manifests.strings().iter().any(|text| text.contains("Secret"));
-    if may_hold_secret { diagnostic } else { diagnostic.at(path) }
+fn invalid(args: &InstallArgs, error: &manifest::Error) -> Diagnostic {
+    Diagnostic::error("Invalid manifest", error).at(args.manifests_source.path())
 }

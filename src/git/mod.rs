@@ -1,0 +1,129 @@
+//! Reads and commits a few files of one branch, with no `git` program and no work tree. Nothing here knows of Flux.
+//!
+//! libgit2 holds the objects, but the transport is ours: libgit2's own has one CA and one timeout for the whole
+//! process, cannot be interrupted, and needs OpenSSL.
+
+mod protocol;
+mod signing;
+mod store;
+mod transport;
+
+use std::{collections::BTreeMap, time::Duration};
+
+pub use signing::Signer;
+use store::Store;
+pub use transport::Remote;
+
+/// Enough for a fleet that bootstraps into one branch at once.
+const MOST_PUSHES: u32 = 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Transport(String),
+    #[error("The server's answer is not Git's. Check git.url.")]
+    Garbled,
+    #[error(
+        "The server refused the push to {branch}:\n{said}\n\nAllow this identity to push there, or use flux_bootstrap, which only reads."
+    )]
+    Rejected { branch: String, said: String },
+    #[error("{0} moved under each of {MOST_PUSHES} attempts to push. Run again when it is quieter.")]
+    Contended(String),
+    #[error("{0} is a link, a submodule, or a file where a folder is needed or the reverse. Choose another path.")]
+    Obstructed(String),
+    #[error("Cannot sign the commit: {0}")]
+    Signing(String),
+    #[error("Cannot work on the fetched commit: {0}")]
+    Store(#[from] git2::Error),
+    #[error("Cannot keep the fetched commit in a temporary folder: {0}")]
+    Disk(#[from] std::io::Error),
+}
+
+pub struct Branch {
+    pub remote: Remote,
+    pub name: String,
+    pub author_name: String,
+    pub author_email: String,
+    pub signer: Option<Signer>,
+}
+
+/// From a path to its new content, or to nothing for a file to delete.
+pub type Edits = BTreeMap<String, Option<String>>;
+
+/// The branch's latest commit; for a branch that is yet to be made, the default branch's, if there is one.
+pub struct Snapshot {
+    store: Store,
+    /// Where the branch itself stood.
+    tip: Option<String>,
+}
+
+impl Snapshot {
+    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.store.read(path)
+    }
+
+    pub fn has_branch(&self) -> bool {
+        self.tip.is_some()
+    }
+}
+
+impl Branch {
+    pub async fn fetch(&self) -> Result<Snapshot, Error> {
+        log::info!("fetching the branch {}", self.name);
+        let session = self.remote.open("git-upload-pack").await?;
+        let refs = protocol::Refs::parse(&session.advertisement)?;
+        let tip = refs.get(&self.reference());
+        let Some(base) = tip.clone().or(refs.get("HEAD")) else {
+            return Ok(Snapshot { store: Store::new(None)?, tip });
+        };
+        let reply = session.exchange(protocol::fetch_request(&refs, &base)).await?;
+        Ok(Snapshot { store: Store::new(Some((&base, &protocol::pack_in(&reply)?)))?, tip })
+    }
+
+    /// Makes one commit of what `edit` asks for, or none if it asks for nothing. If the branch moves meanwhile, it
+    /// is fetched and `edit` is asked again.
+    pub async fn commit(&self, message: &str, edit: impl Fn(&Snapshot) -> Result<Edits, Error>) -> Result<(), Error> {
+        let mut snapshot = self.fetch().await?;
+        for attempt in 1..=MOST_PUSHES {
+            let edits = edit(&snapshot)?;
+            if edits.is_empty() {
+                return Ok(());
+            }
+            let (commit, pack) = snapshot.store.commit(self, message, &edits)?;
+            let session = self.remote.open("git-receive-pack").await?;
+            let request = protocol::push_request(
+                &protocol::Refs::parse(&session.advertisement)?,
+                &self.reference(),
+                snapshot.tip.as_deref(),
+                &commit,
+                &pack,
+            );
+            let Some(said) = protocol::refusal_in(&session.exchange(request).await?)? else { return Ok(()) };
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(50..200) * u64::from(attempt))).await;
+            // Servers word a lost race in many ways, so the branch itself is asked.
+            let fresh = self.fetch().await?;
+            if fresh.tip == snapshot.tip {
+                return Err(Error::Rejected { branch: self.name.clone(), said });
+            }
+            snapshot = fresh;
+        }
+        Err(Error::Contended(self.name.clone()))
+    }
+
+    fn reference(&self) -> String {
+        format!("refs/heads/{}", self.name)
+    }
+}
+
+pub fn check_branch(name: &str) -> Result<(), String> {
+    let is_valid = !name.contains('\0') && git2::Reference::is_valid_name(&format!("refs/heads/{name}"));
+    is_valid.then_some(()).ok_or_else(|| format!("{name:?} is not a branch's name. Give one such as main."))
+}
+
+/// A path must stay inside the repository's files.
+pub fn check_path(path: &str) -> Result<(), String> {
+    let is_bad = |part: &str| part == ".." || part.eq_ignore_ascii_case(".git") || part.contains(char::is_control);
+    (!path.split(['/', '\\']).any(is_bad))
+        .then_some(())
+        .ok_or_else(|| format!("{path:?} leads out of the repository's files. Give a path with no `..` or `.git`."))
+}

@@ -1,0 +1,180 @@
+//! The provider's `git` settings, which only `flux_bootstrap_git` uses.
+
+use std::fs;
+
+use super::checks::{self, conflict, needs};
+use crate::{
+    flux::sync::{Access, Location, SignIn, SourceKind},
+    git::{self, Branch, Remote, Signer},
+    home,
+    ssh::{self, Host, Key},
+    terraform::{Diagnostic, Field, List, Report, attributes, optional, required},
+};
+
+attributes! {
+    pub(super) struct GitArgs {
+        /// The repository, over `https://` or `ssh://`.
+        url: String = required(),
+        /// It is made if it is missing. Default: `main`.
+        branch: String = optional().check(git::check_branch),
+        /// Of the commits. Default: `Flux`.
+        author_name: String = optional(),
+        /// Of the commits.
+        author_email: String = optional(),
+        /// Added to each commit's message.
+        commit_message_appendix: String = optional(),
+        /// The path of a file from `gpg --export-secret-keys`, with which to sign commits.
+        gpg_key_ring: String = optional(),
+        /// The key to use. Default: the ring's first.
+        gpg_key_id: String = optional(),
+        /// Of that key.
+        gpg_passphrase: String = optional().sensitive(),
+        /// An SSH private key with which to sign commits.
+        ssh_signing_key: String = optional().sensitive(),
+        /// Of that key.
+        ssh_signing_passphrase: String = optional().sensitive(),
+        /// For an `https://` URL.
+        http: HttpArgs = optional(),
+        /// For an `ssh://` URL.
+        ssh: SshArgs = optional(),
+    }
+}
+
+attributes! {
+    pub(super) struct HttpArgs {
+        /// Default: `git`.
+        username: String = optional(),
+        /// A password or an access token.
+        password: String = optional().sensitive(),
+        /// More certificates to trust, in PEM.
+        certificate_authority: String = optional().check(checks::certificate),
+        /// Allow an `http://` URL, over which the password goes unencrypted.
+        allow_insecure_http: bool = optional(),
+    }
+}
+
+attributes! {
+    pub(super) struct SshArgs {
+        /// Default: the URL's user, or `git`.
+        username: String = optional(),
+        /// The passphrase of `private_key`.
+        password: String = optional().sensitive(),
+        /// In OpenSSH or PEM form.
+        private_key: String = optional().sensitive(),
+        /// The host key algorithms to offer, in order.
+        hostkey_algos: List<String> = optional(),
+        /// The host's keys, as `ssh-keyscan` prints them. Without it, whatever key the host shows is trusted.
+        known_hosts: String = optional().check(ssh::check_known_hosts),
+    }
+}
+
+/// The branch as we reach it, and as Flux is to.
+pub(super) struct Repository {
+    pub branch: Branch,
+    pub location: Location,
+    pub access: Access,
+    pub appendix: Option<String>,
+}
+
+impl GitArgs {
+    pub(super) fn validate(&self, report: &Report) {
+        conflict(&self.http, &self.ssh, report);
+        conflict(&self.gpg_key_ring, &self.ssh_signing_key, report);
+        needs(&self.gpg_key_id, &self.gpg_key_ring, report);
+        let Some(location) = self.url.is_set().then(|| report.check(self.location())).flatten() else { return };
+        let allows_http = self.http.get().is_some_and(|http| http.allow_insecure_http.is_true());
+        let has_no_key = self.ssh.is_unset() || self.ssh.get().is_some_and(|ssh| ssh.private_key.is_unset());
+        let problem = match location.url.scheme() {
+            "http" if !allows_http && self.http.is_wholly_known() => {
+                "it is not encrypted. Use https://, or set git.http.allow_insecure_http."
+            }
+            "ssh" if has_no_key => "SSH needs git.ssh.private_key. Set it.",
+            "http" | "https" if self.ssh.is_set() => "git.ssh needs an ssh:// URL. Change one of the two.",
+            _ => return,
+        };
+        report.add(self.url.error("Conflicting arguments", problem));
+    }
+
+    /// Asks an SSH host for its keys if none are pinned.
+    pub(super) async fn repository(&self) -> Result<Repository, Diagnostic> {
+        let mut location = self.location()?;
+        let (remote, access) = match (self.ssh.get(), Host::of(&location.url)) {
+            (Some(args), Some(host)) if location.is_ssh() => over_ssh(args, host, &mut location).await?,
+            _ => self.over_http(&location),
+        };
+        let branch = Branch {
+            remote,
+            name: self.branch.text().unwrap_or("main").to_owned(),
+            author_name: self.author_name.text().unwrap_or("Flux").to_owned(),
+            author_email: self.author_email.text().unwrap_or("flux@localhost").to_owned(),
+            signer: self.signer()?,
+        };
+        Ok(Repository { branch, location, access, appendix: self.commit_message_appendix.owned() })
+    }
+
+    fn location(&self) -> Result<Location, Diagnostic> {
+        let parsed =
+            Location::parse(&self.url.value(), None).map_err(|problem| problem.replace("credentials_wo", "git.http"));
+        let parsed = parsed.and_then(|it| {
+            if it.kind == SourceKind::Git { Ok(it) } else { Err("it is not a Git URL. Use https:// or ssh://.".into()) }
+        });
+        parsed.map_err(|problem| self.url.error("Invalid URL", problem))
+    }
+
+    fn over_http(&self, location: &Location) -> (Remote, Access) {
+        let http = self.http.get();
+        let login = http.and_then(|it| Some((it.username.text().unwrap_or("git").to_owned(), it.password.owned()?)));
+        let ca_certificate = http.and_then(|it| it.certificate_authority.owned());
+        let sign_in = login.clone().map_or(SignIn::None, |(username, password)| SignIn::Basic { username, password });
+        let remote = Remote::Http { url: location.url.clone(), login, certificate_authority: ca_certificate.clone() };
+        (remote, Access { sign_in, ca_certificate, client_certificate: None })
+    }
+
+    fn signer(&self) -> Result<Option<Signer>, Diagnostic> {
+        if self.ssh_signing_key.is_set() {
+            return Ok(Some(Signer::Ssh(key(&self.ssh_signing_key, &self.ssh_signing_passphrase)?)));
+        }
+        let Some(path) = self.gpg_key_ring.text() else { return Ok(None) };
+        // Not quoted: people give the key itself where its path belongs.
+        let ring = fs::read(home::expand(path)).map_err(|error| {
+            self.gpg_key_ring.error("Cannot read the key ring", format!("{error}. Give the file's path."))
+        })?;
+        Ok(Some(Signer::OpenPgp { ring, key_id: self.gpg_key_id.owned(), passphrase: self.gpg_passphrase.value() }))
+    }
+}
+
+async fn over_ssh(args: &SshArgs, host: Host, location: &mut Location) -> Result<(Remote, Access), Diagnostic> {
+    let user =
+        args.username.text().or(Some(location.url.username()).filter(|it| !it.is_empty())).unwrap_or("git").to_owned();
+    location
+        .url
+        .set_username(&user)
+        .map_err(|()| args.username.error("Invalid user", "it does not fit in git.url. Check both."))?;
+    let known_hosts = match args.known_hosts.owned() {
+        Some(pinned) => pinned,
+        None => ssh::scan(&host)
+            .await
+            .map_err(|problem| Diagnostic::error("Cannot reach the Git server", format!("git.url: {problem}.")))?,
+    };
+    let key = key(&args.private_key, &args.password)?;
+    let sign_in = SignIn::Ssh {
+        private_key: args.private_key.value(),
+        public_key: key.public_line(),
+        passphrase: args.password.owned(),
+        known_hosts: known_hosts.clone(),
+    };
+    let path = location.url.path();
+    let path = path.strip_prefix("/~").map_or(path.to_owned(), |rest| format!("~{rest}"));
+    let login = ssh::Login { host, user, key, known_hosts, algorithms: args.hostkey_algos.strings() };
+    Ok((Remote::Ssh { login, path }, Access { sign_in, ..Access::default() }))
+}
+
+fn key(text: &Field<String>, passphrase: &Field<String>) -> Result<Box<Key>, Diagnostic> {
+    Key::parse(&text.value(), passphrase.text()).map(Box::new).map_err(|problem| text.error("Invalid SSH key", problem))
+}
+
+impl From<git::Error> for crate::operation::Error {
+    fn from(error: git::Error) -> Self {
+        Self::refusal("Git failed", error.to_string())
+    }
+}

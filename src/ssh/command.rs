@@ -1,0 +1,116 @@
+//! Runs one command on a host whose key is pinned.
+
+use std::{sync::Arc, time::Duration};
+
+use russh::{
+    Channel, ChannelMsg, Preferred, client,
+    keys::{PrivateKeyWithHashAlg, PublicKeyOrCertificate},
+};
+use ssh_key::{Algorithm, HashAlg, PublicKey};
+
+use super::{Host, Key, known_hosts::keys_for};
+
+pub struct Login {
+    pub host: Host,
+    pub user: String,
+    pub key: Box<Key>,
+    pub known_hosts: String,
+    /// Host key algorithms to offer, in order. With none, those of the pinned keys.
+    pub algorithms: Vec<String>,
+}
+
+pub struct Command {
+    channel: Channel<client::Msg>,
+    _connection: client::Handle<Pinned>,
+}
+
+impl Login {
+    pub async fn run(&self, command: &str) -> Result<Command, String> {
+        let (host, pinned) = (&self.host, keys_for(&self.known_hosts, &self.host));
+        // Asking only for what is pinned keeps the host from showing a good key of another type.
+        let mut algorithms: Vec<Algorithm> = self.algorithms.iter().filter_map(|name| name.parse().ok()).collect();
+        if algorithms.is_empty() {
+            let rsa = [HashAlg::Sha512, HashAlg::Sha256].map(|hash| Algorithm::Rsa { hash: Some(hash) });
+            algorithms = pinned
+                .iter()
+                .flat_map(|key| if key.algorithm().is_rsa() { rsa.to_vec() } else { vec![key.algorithm()] })
+                .collect();
+        }
+        let preferred = Preferred { key: algorithms.into(), ..Default::default() };
+        let config = client::Config {
+            preferred,
+            inactivity_timeout: Some(Duration::from_secs(120)),
+            nodelay: true,
+            ..Default::default()
+        };
+        let start = async {
+            let mut connection =
+                client::connect(config.into(), (host.name.as_str(), host.port), Pinned(pinned)).await?;
+            let hash = if self.key.algorithm() == "rsa" {
+                connection.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha512))
+            } else {
+                None
+            };
+            let key = PrivateKeyWithHashAlg::new(Arc::new(self.key.0.clone()), hash);
+            if !connection.authenticate_publickey(&self.user, key).await?.success() {
+                return Err(russh::Error::NotAuthenticated);
+            }
+            let channel = connection.channel_open_session().await?;
+            channel.exec(true, command).await?;
+            Ok(Command { channel, _connection: connection })
+        };
+        let started = tokio::time::timeout(Duration::from_secs(30), start).await;
+        started.unwrap_or(Err(russh::Error::ConnectionTimeout)).map_err(|error| match error {
+            russh::Error::UnknownKey | russh::Error::NoCommonAlgo { kind: russh::AlgorithmKind::Key, .. } => {
+                format!("The host key of {host} is not one of known_hosts. If the host really has a new key, pin that.")
+            }
+            russh::Error::NotAuthenticated => {
+                format!("{host} does not accept the key {} for {}. Add it there.", self.key.fingerprint(), self.user)
+            }
+            other => format!("SSH to {host} failed: {other}. Check the URL and the network."),
+        })
+    }
+}
+
+impl Command {
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<(), String> {
+        let sent = async {
+            self.channel.data(bytes).await?;
+            self.channel.eof().await
+        };
+        sent.await.map_err(|error| format!("The SSH connection broke: {error}. Run again."))
+    }
+
+    /// Until `is_complete` says so, or the command ends. One that ends without output has failed.
+    pub async fn read(&mut self, limit: usize, is_complete: impl Fn(&[u8]) -> bool) -> Result<Vec<u8>, String> {
+        let (mut output, mut errors) = (Vec::new(), Vec::new());
+        while !is_complete(&output) {
+            match self.channel.wait().await {
+                _ if output.len() + errors.len() > limit => {
+                    return Err(format!("The server sent more than {} MiB.", limit >> 20));
+                }
+                Some(ChannelMsg::Data { data }) => output.extend_from_slice(&data),
+                Some(ChannelMsg::ExtendedData { data, .. }) => errors.extend_from_slice(&data),
+                Some(ChannelMsg::Close) | None => break,
+                Some(_) => {}
+            }
+        }
+        if output.is_empty() {
+            Err(format!("The server says: {}", String::from_utf8_lossy(&errors).trim()))
+        } else {
+            Ok(output)
+        }
+    }
+}
+
+struct Pinned(Vec<PublicKey>);
+
+impl client::Handler for Pinned {
+    type Error = russh::Error;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
+        Ok(
+            matches!(shown, PublicKeyOrCertificate::PublicKey { key, .. } if self.0.iter().any(|it| it.key_data() == key.key_data())),
+        )
+    }
+}
