@@ -14,7 +14,7 @@ use crate::{
     tools::{self, EXPORT, MIRROR, PREFIX},
 };
 
-const LONGEST_RUN: Duration = Duration::from_secs(150);
+const LONGEST_RUN: Duration = Duration::from_secs(240);
 
 pub struct Workspace {
     pub folder: Folder,

@@ -1,6 +1,6 @@
 //! The fields of a live object that one field manager owns, as its `managedFields` tell.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Object, array, digest};
 
@@ -9,7 +9,22 @@ use super::{Object, array, digest};
 /// Whoever edits or removes such a field takes it from the manager, which moves the digest. Defaults, and fields
 /// that others add, never were the manager's. So drift shows with no need of the desired object.
 pub fn fingerprint(live: &Object, manager: &str) -> String {
-    digest(&applied_by(live, manager).map_or(Value::Null, |fields| extract(live, fields)))
+    let Some(mut fields) = applied_by(live, manager).cloned() else { return digest(&Value::Null) };
+    // A Flux that applies the same manifest from Git takes each field that the server normalises or fills defaults
+    // into, such as `1000m` stored as `1`, while its value stays as it is. So those are judged by value alone.
+    if let Some(taken) = applied_by(live, "kustomize-controller").and_then(|fields| fields.get("f:spec")) {
+        json_patch::merge(&mut fields, &json!({ "f:spec": without_padding(taken) }));
+    }
+    digest(&extract(live, &fields))
+}
+
+/// Flux passes objects through Go's types, which add these fields, empty, to a manifest that lacks them.
+fn without_padding(fields: &Value) -> Value {
+    let is_padding = |step: &str, inner: &Value| {
+        matches!(step, "f:strategy" | "f:resources" | "f:creationTimestamp") && *inner == json!({})
+    };
+    let kept = fields.as_object().into_iter().flatten().filter(|(step, inner)| !is_padding(step, inner));
+    kept.map(|(step, inner)| (step.clone(), without_padding(inner))).collect::<Map<_, _>>().into()
 }
 
 pub fn applied_by<'a>(live: &'a Object, manager: &str) -> Option<&'a Value> {

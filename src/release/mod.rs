@@ -2,6 +2,7 @@
 
 mod archive;
 mod cache;
+mod embedded;
 mod location;
 mod oci;
 
@@ -91,13 +92,19 @@ pub fn version_in_path(source: &str) -> Option<&str> {
 
 async fn verified(base: &Location, version: &str) -> Result<Vec<u8>, Error> {
     let archive = base.join(&["download", version, ARCHIVE]);
-    let entry = base.is_remote().then(|| cache::Entry::for_address(&archive.to_string())).flatten();
+    let embedded = embedded::files(version).filter(|_| base.to_string() == RELEASE_PAGE);
+    let entry =
+        (base.is_remote() && embedded.is_none()).then(|| cache::Entry::for_address(&archive.to_string())).flatten();
     if let Some(bytes) = entry.as_ref().and_then(cache::Entry::read) {
         return Ok(bytes);
     }
     let checksums =
         base.join(&["download", version, &format!("flux_{}_checksums.txt", version.trim_start_matches('v'))]);
-    let (listing, bytes) = futures::try_join!(checksums.read(), archive.read()).map_err(|error| match error {
+    let files = match embedded {
+        Some(files) => Ok(files),
+        None => futures::try_join!(checksums.read(), archive.read()),
+    };
+    let (listing, bytes) = files.map_err(|error| match error {
         Error::NotFound(missing) => Error::NoSuchVersion { version: version.into(), base: base.to_string(), missing },
         other => other,
     })?;

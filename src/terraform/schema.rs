@@ -121,6 +121,23 @@ impl Attribute {
         Self { name: name.trim_start_matches("r#"), description: doc.trim().to_owned(), kind, ..self }
     }
 
+    /// With what the flags say and the protocol has no field for.
+    pub(super) fn full_description(&self) -> String {
+        let quoted = |items: Vec<&str>| items.iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ");
+        let default = match &self.default {
+            Value::Bool(flag) => vec![if *flag { "true" } else { "false" }],
+            Value::String(text) | Value::Number(text) => vec![text.as_str()],
+            Value::List(items) => items.iter().filter_map(Value::as_str).collect(),
+            _ => Vec::new(),
+        };
+        let notes = [
+            (!self.choices.is_empty()).then(|| format!(" Values: {}.", quoted(self.choices.to_vec()))),
+            (!default.is_empty()).then(|| format!(" Default: {}.", quoted(default))),
+            self.replaces.then(|| " A change replaces the resource.".to_owned()),
+        ];
+        notes.into_iter().flatten().fold(self.description.clone(), |text, note| text + &note)
+    }
+
     /// An empty string counts as unset, because modules pass it for that.
     pub(super) fn or_default<'a>(&'a self, value: &'a Value) -> &'a Value {
         if value.is_null() || value.as_str() == Some("") { &self.default } else { value }

@@ -93,7 +93,7 @@ fn attribute(source: &Attribute, inside_write_only: bool) -> proto::Attribute {
         name: source.name.to_owned(),
         value_type,
         nested,
-        description: source.description.clone(),
+        description: source.full_description(),
         description_format: proto::TextFormat::Markdown.into(),
         required: source.required,
         optional: source.optional,

@@ -20,6 +20,7 @@ mod adoption;
 mod connection;
 mod deploy_key;
 mod destroy;
+mod docs;
 mod drift;
 mod examples;
 mod faults;

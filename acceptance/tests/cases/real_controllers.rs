@@ -64,6 +64,19 @@ case! {
         assert!(!cluster.api.has(WORKLOAD));
     }
 
+    #[needs(controllers, releases)]
+    fn a_flux_that_manages_itself_from_our_commit_shows_no_drift() {
+        let (cluster, _forge, workspace, url) = start();
+        let git = json!({ "url": url, "http": { "username": USER, "password": PASSWORD, "certificate_authority": cluster.ca } });
+        workspace.set_provider(&crate::git::provider(&cluster, &git));
+        workspace.write(&crate::git::resource("path = \"apps\"")).apply();
+        let uid = cluster.api.meta(WORKLOAD, "uid");
+        workspace.assert_settled();
+        workspace.destroy();
+        cluster.assert_no_flux();
+        assert_eq!(cluster.api.meta(WORKLOAD, "uid"), uid);
+    }
+
     #[needs(controllers)]
     fn a_commit_arrives_over_ssh() {
         let (cluster, forge, workspace, _) = start();
