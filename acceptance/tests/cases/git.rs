@@ -179,6 +179,8 @@ case! {
         let pods = cluster.controller_pods();
         workspace.write(&resource(&format!("{body}log_level = \"debug\""))).try_apply().fails(&["refused the push to main", "protected branch"]);
         assert_eq!(cluster.controller_pods(), pods);
+        // The second finds Flux gone, and must not forget the files.
+        (0..2).for_each(|_| drop(workspace.try_destroy().fails(&["refused the push to main"])));
         workspace.write(&resource(&format!("{body}delete_git_manifests = false"))).apply();
         drop(forge);
         workspace.destroy();

@@ -37,7 +37,10 @@ impl Resource<Flux> for BootstrapGit {
         let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
         let (args, mut record) = (Args::read(&stored.state), installation::record(&stored)?);
         let is_inherited = record.is_blank();
-        if run::unless_forgotten(call, op.run(bootstrap::refresh(&op, &mut record)).await)? != Some(true) {
+        // Even with nothing left on the cluster, a destroy may still have the files and the namespace to remove.
+        let refresh =
+            async { Ok(bootstrap::refresh(&op, &mut record).await? || op.cluster.identity().await? == record.cluster) };
+        if run::unless_forgotten(call, op.run(refresh).await)? != Some(true) {
             return Ok(None);
         }
         // The resource that left this state made these, though it did not mark them.
