@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Desired, marks, survey, teardown::SUPPORT};
+use super::{Desired, marks, survey};
 use crate::{
     cluster::{
         Address, FIELD_MANAGER, Query, concurrently,
@@ -72,7 +72,7 @@ pub(super) async fn protect_installation(op: &Operation, namespace: &str) -> Res
     let (own, mut exposed) = (NAMESPACES.named("", namespace), Vec::new());
     exposed.extend(op.cluster.get_metadata(&own).await?.map(|live| (own, live)));
     exposed.extend(survey::crds(&op.cluster).await?.into_iter().map(|crd| (CRDS.of(&crd), crd)));
-    for resource in SUPPORT.into_iter().chain([&DEPLOYMENTS]) {
+    for resource in survey::SUPPORT.into_iter().chain([&DEPLOYMENTS]) {
         exposed.extend(
             survey::labelled(&op.cluster, resource, namespace).await?.into_iter().map(|it| (resource.of(&it), it)),
         );

@@ -6,8 +6,9 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::Instant;
 
 use super::{
-    Desired, Record, adopt, marks,
-    preflight::{Found, Place, is_current, is_kept_by_neighbour},
+    Desired, Record, adopt,
+    found::{Found, Place, is_current, is_kept_by_neighbour},
+    marks,
     record::{Entry, Seen, digest_of},
     survey,
 };

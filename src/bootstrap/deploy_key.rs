@@ -1,12 +1,11 @@
 //! An SSH key that lives in a cluster Secret, and whose private half goes nowhere else.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::{Address, FIELD_MANAGER},
     flux::sync,
-    manifest::{Object, text},
+    manifest::Object,
     operation::{Error, Operation},
     ssh::Key,
 };
@@ -37,10 +36,10 @@ pub struct StoredKey {
 
 pub async fn read(op: &Operation, address: &Address) -> Result<Option<StoredKey>, Error> {
     Ok(op.cluster.get(address).await?.map(|secret| {
-        let passphrase = Some(value(&secret, "password")).filter(|it| !it.is_empty());
+        let passphrase = Some(secret.datum("password")).filter(|it| !it.is_empty());
         StoredKey {
-            key: Key::parse(&value(&secret, "identity"), passphrase.as_deref()).ok(),
-            known_hosts: value(&secret, "known_hosts"),
+            key: Key::parse(&secret.datum("identity"), passphrase.as_deref()).ok(),
+            known_hosts: secret.datum("known_hosts"),
             owner: secret.annotation(OWNER).unwrap_or_default().to_owned(),
             secret,
         }
@@ -73,7 +72,7 @@ pub async fn write(
     let kept =
         old_key.flatten().filter(|key| !wanted.rotate && wanted.algorithm.is_none_or(|it| it == key.algorithm()));
     let (identity, key) = match kept.zip(old_secret) {
-        Some((key, secret)) => (value(&secret, "identity"), key),
+        Some((key, secret)) => (secret.datum("identity"), key),
         None => {
             let algorithm = wanted.algorithm.unwrap_or_default().to_owned();
             let made = tokio::task::spawn_blocking(move || Key::generate(&algorithm)).await;
@@ -108,8 +107,4 @@ pub async fn delete(op: &Operation, address: &Address, record: &KeyRecord) -> Re
         return Ok(());
     }
     op.delete_and_wait(address, &stored.secret).await
-}
-
-fn value(secret: &Object, key: &str) -> String {
-    String::from_utf8_lossy(&STANDARD.decode(text(&secret["data"][key])).unwrap_or_default()).into_owned()
 }

@@ -100,12 +100,12 @@ async fn protect_flux(
     inventory: &[Reference],
     controllers: &[Object],
 ) -> Result<(), Error> {
-    let is_vital = |it: &&Reference| {
+    let is_vital = |it: &Reference| {
         (it.id.is(kinds::NAMESPACE) && it.id.name == namespace)
             || names::is_flux_crd(&it.id)
             || controllers.iter().any(|own| own.id() == it.id)
     };
-    if inventory.iter().any(|it| is_vital(&it)) {
+    if inventory.iter().any(is_vital) {
         adopt::protect_installation(op, namespace).await?;
     }
     Ok(())

@@ -4,7 +4,6 @@ use super::{
     Record, Standing, adopt, marks,
     record::{Entry, Seen},
     survey,
-    teardown::SUPPORT,
 };
 use crate::{
     cluster::{
@@ -31,7 +30,7 @@ pub async fn import(op: &Operation, record: &mut Record) -> Result<Option<Import
     let controllers = survey::whole(cluster, &DEPLOYMENTS, &survey::controllers(cluster, &namespace).await?).await?;
     adopt::refuse_operator(op, &controllers).await?;
     let mut objects = controllers.clone();
-    for resource in SUPPORT {
+    for resource in survey::SUPPORT {
         objects.extend(survey::labelled(cluster, resource, &namespace).await?);
     }
     let crds = survey::crds(cluster).await?;

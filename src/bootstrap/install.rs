@@ -1,37 +1,14 @@
 //! Create and update, which are one sequence: check, apply, prune, wait.
 
-use std::collections::BTreeMap;
-
 use super::{
-    NeededSecret, Record, Standing, adopt, apply, preflight, reconcile,
-    record::{Entry, digest_of, keyed},
-    secrets, take_turn, teardown, upgrade,
+    Desired, Record, Standing, Wait, adopt, apply, preflight, reconcile, secrets, take_turn, teardown, upgrade,
 };
 use crate::{
     cluster::{Address, concurrently},
-    flux::{self, names},
-    manifest::{Document, Object, ObjectSet, Role, kinds},
+    flux::names,
+    manifest::{Document, Object, Role, kinds},
     operation::{Error, Operation},
 };
-
-/// An installation as it should be.
-pub struct Desired {
-    pub namespace: String,
-    pub objects: ObjectSet,
-    pub create_namespace: bool,
-    pub adopt: bool,
-    /// Flux applies these same objects from Git, and is meant to.
-    pub is_in_git: bool,
-    pub wait: Wait,
-    pub needed_secrets: Vec<NeededSecret>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Wait {
-    None,
-    Controllers,
-    Sync,
-}
 
 /// `record` tells the truth at every moment, so the caller can store it whatever the outcome.
 pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_create: bool) -> Result<(), Error> {
@@ -70,7 +47,7 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
 
     let mut take =
         |document: &Document| applied.extract_if(.., |(address, _)| address.id() == document.object.id()).next();
-    let sync: Vec<_> = reconcile::sync_documents(desired).into_iter().filter_map(&mut take).collect();
+    let sync: Vec<_> = desired.sync_documents().into_iter().filter_map(&mut take).collect();
     // The user's objects come last, since they may need what the sync deploys.
     let is_flux = |live: &Object| desired.objects.get(&live.id()).is_some_and(|document| document.role == Role::Flux);
     let (flux, extras): (Vec<_>, Vec<_>) =
@@ -95,7 +72,7 @@ pub async fn prepare_for_commit(
 ) -> Result<(), Error> {
     op.phase("checking the cluster");
     let found = preflight::check(op, desired, record, is_create).await?;
-    if !desired.dropped(record).is_empty() || reconcile::moved_root(desired, &found).is_some() {
+    if !desired.dropped(record).is_empty() || found.moved_root(desired).is_some() {
         let own: Vec<_> = found.live().filter(|(_, live)| live.is(kinds::DEPLOYMENT)).cloned().collect();
         adopt::protect(op, &desired.namespace, &own, &[names::NEVER_PRUNE]).await?;
     }
@@ -117,28 +94,4 @@ async fn forget_aliases(
         }
     }
     Ok(())
-}
-
-impl Desired {
-    /// In the form of the `objects` attribute.
-    pub fn digests(&self) -> BTreeMap<String, String> {
-        keyed(self.objects.documents().map(|document| (document.object.id(), digest_of(document))))
-    }
-
-    pub fn images(&self) -> BTreeMap<String, String> {
-        flux::images(self.controllers().map(|document| &document.object))
-    }
-
-    pub(super) fn controllers(&self) -> impl Iterator<Item = &Document> {
-        self.objects.documents().filter(|it| it.role == Role::Flux && it.object.is(kinds::DEPLOYMENT))
-    }
-
-    pub(super) fn runs(&self, component: &str) -> bool {
-        self.controllers().any(|it| names::component_of(&it.object) == Some(component))
-    }
-
-    /// Entries that are no longer wanted.
-    pub(super) fn dropped(&self, record: &Record) -> Vec<Entry> {
-        record.objects.iter().filter(|entry| self.objects.get(entry.id()).is_none()).cloned().collect()
-    }
 }

@@ -3,8 +3,10 @@
 mod adopt;
 mod apply;
 pub mod deploy_key;
+mod desired;
 mod drain;
 mod drift;
+mod found;
 mod import;
 mod install;
 mod marks;
@@ -24,12 +26,13 @@ use std::{
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+pub use desired::{Desired, NeededSecret, Wait};
 pub use drift::refresh;
 pub use import::{Imported, import};
-pub use install::{Desired, Wait, install, prepare_for_commit};
+pub use install::{install, prepare_for_commit};
 pub use preview::{preview_destroy, preview_update};
 pub use record::{Record, Standing};
-pub use secrets::{NeededSecret, stale_secrets};
+pub use secrets::stale_secrets;
 pub use teardown::{OnDestroy, delete_namespace, uninstall};
 
 use crate::operation::{Error, Operation};

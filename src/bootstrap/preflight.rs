@@ -1,71 +1,18 @@
 //! Everything that can refuse an install before its first write.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::{
     Desired, Record, Standing, adopt,
+    found::{Found, Place},
     marks::{self, Claim},
-    reconcile,
-    record::{Entry, digest_of},
     secrets, survey, upgrade,
 };
 use crate::{
-    cluster::{self, Address, FIELD_MANAGER, Resource, concurrently, resource::NAMESPACES},
+    cluster::{self, Address, Resource, concurrently, resource::NAMESPACES},
     flux::names,
-    manifest::{Document, Id, Object, Role, kinds, owned},
+    manifest::{Document, Object, Role, kinds},
     operation::{Error, Operation, holding},
     words::bullets,
 };
-
-pub(super) struct Found {
-    /// Whether undoing a failed create would take away something that was there before it.
-    pub had_flux: bool,
-    pub missing_namespaces: Vec<String>,
-    pub neighbours: BTreeSet<String>,
-    pub places: BTreeMap<Id, Place>,
-}
-
-/// Where a desired object goes, and what is there now, in a version that is served now.
-pub(super) struct Place {
-    pub address: Address,
-    pub live: Option<(Address, Object)>,
-}
-
-impl Found {
-    pub(super) fn live(&self) -> impl Iterator<Item = &(Address, Object)> {
-        self.places.values().filter_map(|place| place.live.as_ref())
-    }
-
-    pub(super) fn live_of(&self, document: &Document) -> Option<&Object> {
-        self.places.get(&document.object.id())?.live.as_ref().map(|(_, live)| live)
-    }
-
-    /// Each of Flux's live CRDs that is to be replaced by another, with that one.
-    pub(super) fn changing_crds<'a>(&'a self, desired: &'a Desired, record: &Record) -> Vec<(&'a Object, &'a Object)> {
-        let crds = self.live().map(|(_, live)| live).filter(|live| names::is_flux_crd(&live.id()));
-        let pairs = crds.filter_map(|live| Some((live, desired.objects.get(&live.id())?)));
-        let pairs =
-            pairs.filter(|(live, next)| !is_current(next, live, record)).map(|(live, next)| (live, &next.object));
-        pairs.filter(|(live, next)| !is_kept_by_neighbour(next, live, &self.neighbours)).collect()
-    }
-}
-
-pub(super) fn is_current(desired: &Document, live: &Object, record: &Record) -> bool {
-    let is_marked = names::is_flux_crd(&live.id()) || live.annotation(marks::OWNER) == Some(&record.owner);
-    let is_same = |entry: &Entry| match desired.role {
-        Role::Credential => secrets::holds(live, &desired.object),
-        _ => entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER),
-    };
-    let entry = record.entry(&desired.object.id()).filter(|entry| entry.digest == digest_of(desired));
-    is_marked && !live.is_terminating() && entry.is_some_and(is_same)
-}
-
-/// Of two installations, the newer one keeps the CRDs that they share.
-pub(super) fn is_kept_by_neighbour(desired: &Object, live: &Object, neighbours: &BTreeSet<String>) -> bool {
-    names::is_flux_crd(&live.id())
-        && live.label(names::INSTANCE).is_some_and(|instance| neighbours.contains(instance))
-        && names::version_of(live) >= names::version_of(desired)
-}
 
 pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is_create: bool) -> Result<Found, Error> {
     let (cluster, namespace) = (&*op.cluster, &desired.namespace);
@@ -99,7 +46,7 @@ pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is
     };
     check_pruned_crds(desired, record)?;
     // An update is warned of this in its plan. A create's plan cannot see the cluster.
-    if let Some(path) = reconcile::moved_root(desired, &found).filter(|_| is_create) {
+    if let Some(path) = found.moved_root(desired).filter(|_| is_create) {
         let detail = format!(
             "It syncs {path}, and would delete whatever the new path lacks. Take it over with that path first, and change the path in a later apply."
         );

@@ -1,10 +1,10 @@
 //! What a plan says beyond its diff: a change that cannot work, and what of the user's would go with one.
 
-use super::{Desired, OnDestroy, Record, Standing, preflight, survey, upgrade};
+use super::{Desired, OnDestroy, Record, Standing, found, survey, upgrade};
 use crate::{
     cluster::{Resource, concurrently, resource::CRDS},
     flux::names,
-    manifest::{Object, Role, digest, kinds, kinds::Crd},
+    manifest::{Id, Object, Role, digest, kinds},
     operation::{Error, Operation},
     words::bullets,
 };
@@ -20,8 +20,7 @@ pub async fn preview_update(op: &Operation, desired: &Desired, record: &Record) 
     let neighbours = survey::neighbours(&op.cluster, &record.namespace).await?.into_keys().collect();
     let live = survey::whole(&op.cluster, &CRDS, &next).await?;
     let pairs = live.iter().filter_map(|live| Some((live, next.iter().find(|it| it.name() == live.name())?)));
-    let pairs: Vec<_> =
-        pairs.filter(|(live, next)| !preflight::is_kept_by_neighbour(next, live, &neighbours)).collect();
+    let pairs: Vec<_> = pairs.filter(|(live, next)| !found::is_kept_by_neighbour(next, live, &neighbours)).collect();
     upgrade::check(op, &pairs).await?;
 
     let goes = |id| neighbours.is_empty() || !names::is_flux_crd(id);
@@ -73,15 +72,14 @@ pub async fn preview_destroy(op: &Operation, record: &Record, mode: OnDestroy) -
     Ok(())
 }
 
-fn holds_work_or_data(id: &crate::manifest::Id) -> bool {
+fn holds_work_or_data(id: &Id) -> bool {
     kinds::is_workload(id) || id.kind.starts_with("PersistentVolume")
 }
 
 /// A line for each kind that has objects. No list is cut, and no object is fetched.
 async fn count_objects(op: &Operation, crds: &[Object]) -> Result<String, Error> {
     let crds = survey::whole(&op.cluster, &CRDS, crds).await?;
-    let resources: Vec<_> =
-        crds.iter().map(|crd| Resource::defined_by(Crd(crd), Crd(crd).preferred_version())).collect();
+    let resources: Vec<_> = crds.iter().map(Resource::of_crd).collect();
     let counts = concurrently(resources.iter().map(|resource| op.cluster.count(resource))).await?;
     let lines = resources
         .iter()

@@ -3,28 +3,22 @@
 use serde_json::json;
 
 use super::{
-    Desired, Record, Standing, apply, marks,
-    preflight::{Found, is_current},
+    Desired, Record, Standing, apply,
+    found::{Found, is_current},
+    marks,
 };
 use crate::{
     cluster::{Address, FIELD_MANAGER},
-    flux::{names, sync::normal_path},
+    flux::names,
     manifest::{
         Document, Object, Role,
         health::{self, Health},
-        owned, text,
+        owned,
     },
     operation::{Error, Operation},
 };
 
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-
-/// The source, then the root Kustomization.
-pub(super) fn sync_documents(desired: &Desired) -> Vec<&Document> {
-    let mut documents: Vec<_> = desired.objects.documents().filter(|it| it.role == Role::Sync).collect();
-    documents.sort_by_key(|document| document.object.is(names::KUSTOMIZATION));
-    documents
-}
 
 /// Whether this apply, or one that it finishes, writes anything that the sync depends on.
 pub(super) fn is_affected(desired: &Desired, found: &Found, record: &Record) -> bool {
@@ -36,13 +30,6 @@ pub(super) fn is_affected(desired: &Desired, found: &Found, record: &Record) -> 
     record.standing != Standing::Complete || desired.objects.documents().filter(is_written).any(matters)
 }
 
-/// The live root's path, if it is to get another and then prune.
-pub(super) fn moved_root(desired: &Desired, found: &Found) -> Option<String> {
-    let root = sync_documents(desired).pop().filter(|root| root.object["spec"]["prune"] == true)?;
-    let [old, new] = [found.live_of(root)?, &root.object].map(|it| normal_path(text(&it["spec"]["path"])));
-    (old != new).then_some(old)
-}
-
 /// If a new source and a new path were applied together, Flux could build the new path from the old source, or the
 /// reverse, and prune by that. So the Kustomization is suspended, and is left for [`resume`] to apply.
 pub(super) async fn hold(
@@ -51,7 +38,7 @@ pub(super) async fn hold(
     found: &mut Found,
     record: &Record,
 ) -> Result<Option<Address>, Error> {
-    let [source, root] = sync_documents(desired)[..] else { return Ok(None) };
+    let [source, root] = desired.sync_documents()[..] else { return Ok(None) };
     let differs = |document: &Document, fields: &[&str]| {
         found
             .live_of(document)
@@ -79,7 +66,7 @@ pub(super) async fn resume(
     record: &mut Record,
 ) -> Result<(), Error> {
     op.phase("waiting for the new source before the new path is used");
-    let [source, document] = sync_documents(desired)[..] else { return Ok(()) };
+    let [source, document] = desired.sync_documents()[..] else { return Ok(()) };
     let source: Vec<_> = applied.iter().filter(|(address, _)| address.id() == source.object.id()).cloned().collect();
     op.wait_until_healthy(&source).await?;
     let live = op.cluster.apply(&root, &marks::marked(&document.object, record), FIELD_MANAGER).await?;

@@ -2,20 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Desired, Record};
+use super::{Desired, NeededSecret, Record};
 use crate::{
     cluster::{FIELD_MANAGER, concurrently, resource::SECRETS},
     manifest::{Id, Object, kinds, owned},
     operation::{Error, Operation},
 };
-
-/// A Secret in the installation's namespace that must be there, but is never written unless it is also desired.
-pub struct NeededSecret {
-    pub attribute: &'static str,
-    pub name: String,
-    /// It must have all the keys of one of these sets, if there are any.
-    pub keys: &'static [&'static [&'static str]],
-}
 
 /// Those of `secrets` that an apply would write.
 pub async fn stale_secrets(op: &Operation, secrets: &[Object], record: &Record) -> Result<BTreeSet<Id>, Error> {

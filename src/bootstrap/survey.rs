@@ -6,11 +6,15 @@ use super::record::Entry;
 use crate::{
     cluster::{
         Address, Cluster, Error, Query, Resource, concurrently,
-        resource::{ACCOUNTS, CRDS, DEPLOYMENTS, PODS},
+        resource::{ACCOUNTS, CLUSTER_BINDINGS, CLUSTER_ROLES, CRDS, DEPLOYMENTS, PODS, POLICIES, QUOTAS, SERVICES},
     },
     flux::names,
     manifest::{Object, Reference, Role, kinds},
 };
+
+/// What Flux has beside its CRDs and Deployments.
+pub(super) static SUPPORT: [&Resource; 6] =
+    [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];
 
 /// The metadata of an installation's objects of one resource.
 pub(super) async fn labelled(cluster: &Cluster, resource: &Resource, namespace: &str) -> Result<Vec<Object>, Error> {

@@ -97,7 +97,7 @@ pub(super) async fn migrate(op: &Operation, live: &Object, next: &Object) -> Res
         return Ok(());
     }
     log::info!("storing every {} as {}", crd.kind(), crd.storage_version());
-    let resource = &Resource::defined_by(crd, crd.preferred_version());
+    let resource = &Resource::of_crd(live);
     // A field manager that is recorded under a version which is gone fails every later apply.
     let rewrite = |object: &Object| {
         let mut managers = array(&object["metadata"]["managedFields"]).to_vec();

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::{
     StreamExt, TryStreamExt,
     future::BoxFuture,
@@ -247,9 +246,8 @@ fn without_secret_data(mut error: Error, sent: &Object) -> Error {
     if let Error::Refused { message, .. } = &mut error
         && sent.is(kinds::SECRET)
     {
-        for encoded in sent["data"].as_object().into_iter().flatten().map(|(_, value)| text(value)) {
-            let plain = String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).into_owned();
-            for form in [encoded, plain.trim()].into_iter().filter(|form| form.len() > 3) {
+        for (key, plain) in sent.data() {
+            for form in [text(&sent["data"][&key]), plain.trim()].into_iter().filter(|form| form.len() > 3) {
                 *message = message.replace(form, "(hidden)");
             }
         }

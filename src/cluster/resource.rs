@@ -77,6 +77,11 @@ impl Resource {
         }
     }
 
+    /// In the version that the CRD prefers.
+    pub fn of_crd(crd: &Object) -> Self {
+        Self::defined_by(Crd(crd), Crd(crd).preferred_version())
+    }
+
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }

@@ -48,10 +48,7 @@ pub fn is_pruned_with(object: &Object, deployer: &Id) -> bool {
 
 /// The deployers that an object's labels name.
 pub fn parents(object: &Object) -> impl Iterator<Item = Id> {
-    [names::KUSTOMIZATION, names::HELM_RELEASE].into_iter().filter_map(|(group, kind)| {
-        let [namespace, name] = ["namespace", "name"].map(|part| object.label(&format!("{group}/{part}")));
-        Some(Id { kind: kind.into(), group: group.into(), namespace: namespace?.into(), name: name?.into() })
-    })
+    [names::KUSTOMIZATION, names::HELM_RELEASE].into_iter().filter_map(|kind| names::deployer_of(object, kind))
 }
 
 /// Those of `remaining` that can go now. Children go before their parent; and a dependent, with all below it, goes

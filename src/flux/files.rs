@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Options, names, sync::normal_path};
-use crate::manifest::{Object, digest, yaml};
+use crate::manifest::{Object, digest, kinds, yaml};
 
 pub const COMPONENTS: &str = "gotk-components.yaml";
 pub const SYNC: &str = "gotk-sync.yaml";
@@ -26,7 +26,7 @@ pub fn components<'a>(objects: impl Iterator<Item = &'a Object>, options: &Optio
     namespace.put(&["metadata", "labels"], labels);
     // Dependency updaters find the version by these two lines.
     let components = options.components.iter().cloned().collect::<Vec<_>>().join(",");
-    let rest: String = objects.filter(|object| !object.is(crate::manifest::kinds::NAMESPACE)).map(document).collect();
+    let rest: String = objects.filter(|object| !object.is(kinds::NAMESPACE)).map(document).collect();
     format!("{NOTICE}# Flux Version: {}\n# Components: {components}\n{}{rest}", options.version, document(&namespace))
 }
 

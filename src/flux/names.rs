@@ -62,8 +62,13 @@ pub fn version_of(object: &Object) -> Option<Version> {
 
 /// The Kustomization that applied an object.
 pub fn kustomization_of(object: &Object) -> Option<Reference> {
-    let [namespace, name] = ["namespace", "name"].map(|part| object.label(&format!("{}/{part}", KUSTOMIZATION.0)));
-    Some(Reference::new("kustomize.toolkit.fluxcd.io/v1", KUSTOMIZATION.1, namespace?, name?))
+    deployer_of(object, KUSTOMIZATION).map(|id| Reference { id, version: "v1".into() })
+}
+
+/// The Kustomization or the HelmRelease whose labels an object has.
+pub fn deployer_of(object: &Object, (group, kind): Kind) -> Option<Id> {
+    let [namespace, name] = ["namespace", "name"].map(|part| object.label(&format!("{group}/{part}")));
+    Some(Id { kind: kind.into(), group: group.into(), namespace: namespace?.into(), name: name?.into() })
 }
 
 /// What a Kustomization or a HelmRelease is built from.

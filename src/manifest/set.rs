@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 use super::{
@@ -81,7 +80,7 @@ fn normalize(object: &mut Object) -> Result<(), String> {
             let Value::String(text) = value else {
                 return Err(format!("stringData[{key:?}] must be a string; put it in quotes"));
             };
-            object.put(&["data", key], STANDARD.encode(text));
+            object.put_datum(key, text);
         }
     }
     Ok(())

@@ -1,11 +1,9 @@
 //! Some keys of a ConfigMap or a Secret. Each export is a field manager of its own, so other keys are untouched.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-
 use super::{Error, Operation, Values};
 use crate::{
     cluster::{Address, FIELD_MANAGER},
-    manifest::{Object, array, kinds, owned, text},
+    manifest::{Object, array, owned, text},
 };
 
 /// On an object that an export created, which goes when its last key does. A stored format.
@@ -19,7 +17,7 @@ pub struct Export<'a> {
 
 impl Export<'_> {
     pub async fn read(&self, op: &Operation) -> Result<Values, Error> {
-        Ok(op.cluster.get(&self.address).await?.map(|live| data(&live)).unwrap_or_default())
+        Ok(op.cluster.get(&self.address).await?.map(|live| live.data()).unwrap_or_default())
     }
 
     /// `is_repair` takes back keys that were ours and have been edited since.
@@ -29,7 +27,7 @@ impl Export<'_> {
         match &live {
             None => op.ensure_namespace(&self.address.namespace).await?,
             Some(live) => {
-                let theirs = data(live);
+                let theirs = live.data();
                 let is_theirs =
                     |key: &&String| theirs.get(*key).is_some_and(|it| *it != values[*key]) && !is_exported(live, key);
                 if let Some(key) = values.keys().filter(is_theirs).find(|key| !is_repair(key)) {
@@ -41,10 +39,7 @@ impl Export<'_> {
         if live.is_none_or(|live| live.annotation(CREATED).is_some()) {
             object.annotate(CREATED, "true");
         }
-        for (key, value) in values {
-            let value = if object.is(kinds::SECRET) { STANDARD.encode(value) } else { value.clone() };
-            object.put(&["data", key], value);
-        }
+        values.iter().for_each(|(key, value)| object.put_datum(key, value));
         op.cluster.apply(&self.address, &object, &self.manager()).await?;
         Ok(())
     }
@@ -54,7 +49,7 @@ impl Export<'_> {
         let live = op.cluster.get(&self.address).await?;
         let Some(live) = live.filter(|live| owned::applied_by(live, &self.manager()).is_some()) else { return Ok(()) };
         let left = op.cluster.apply(&self.address, &self.empty(), &self.manager()).await?;
-        if live.annotation(CREATED).is_some() && data(&left).is_empty() && left["binaryData"].is_null() {
+        if live.annotation(CREATED).is_some() && left.data().is_empty() && left["binaryData"].is_null() {
             op.cluster.delete(&self.address.resource, &left).await?;
         }
         Ok(())
@@ -74,12 +69,4 @@ fn is_exported(live: &Object, key: &str) -> bool {
     array(&live["metadata"]["managedFields"])
         .iter()
         .any(|it| text(&it["manager"]).starts_with(&format!("{FIELD_MANAGER}/")) && owns(it))
-}
-
-fn data(live: &Object) -> Values {
-    let plain = |value: &str| match live.is(kinds::SECRET) {
-        true => String::from_utf8_lossy(&STANDARD.decode(value).unwrap_or_default()).into_owned(),
-        false => value.to_owned(),
-    };
-    live["data"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), plain(text(value)))).collect()
 }

@@ -4,8 +4,9 @@ use super::{Error, Operation};
 use crate::{
     cluster::{Address, concurrently},
     manifest::{
-        Object,
+        Object, array,
         health::{self, Health},
+        text,
     },
 };
 
@@ -53,10 +54,10 @@ impl Operation {
 
 /// Why an object that was deleted is still there.
 pub fn holding(live: &Object) -> String {
-    let conditions = crate::manifest::array(&live["status"]["conditions"]).iter();
+    let conditions = array(&live["status"]["conditions"]).iter();
     // Only a Namespace reports what is left inside it.
     let mut reasons: Vec<_> = (conditions.filter(|it| live.kind() == "Namespace" && it["status"] == "True"))
-        .map(|condition| crate::manifest::text(&condition["message"]).to_owned())
+        .map(|condition| text(&condition["message"]).to_owned())
         .collect();
     reasons.extend(live.finalizers().map(|finalizer| format!("the finalizer {finalizer} holds it")));
     if reasons.is_empty() { "it is still being deleted".into() } else { reasons.join("; ") }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{
     Flux,
     checks::{self, conflict},
-    installation, run,
+    notes, run,
     timeouts::{Action, Timeouts},
 };
 use crate::{
@@ -86,7 +86,7 @@ impl Resource<Flux> for DeployKey {
         let record: KeyRecord = prior.as_ref().map_or(Ok(KeyRecord::default()), run::private)?;
         let before = prior.map_or(Value::Null, |prior| prior.state);
         if before.is_null() {
-            installation::note_planned_create(call, "key", &planned);
+            notes::note_planned_create(call, "key", &planned);
         }
         let is_new_algorithm = !args.algorithm.is_unset() && config.get("algorithm") != before.get("algorithm");
         let is_triggered = !record.is_imported && config.get("triggers") != before.get("triggers");
@@ -106,8 +106,7 @@ impl Resource<Flux> for DeployKey {
     }
 
     async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
-        let record =
-            KeyRecord { has_successor: installation::has_successor(call, "key", stored), ..run::private(stored)? };
+        let record = KeyRecord { has_successor: notes::has_successor(call, "key", stored), ..run::private(stored)? };
         *stored = run::stored(stored.state.clone(), &record);
         Ok(())
     }
@@ -145,7 +144,7 @@ impl Resource<Flux> for DeployKey {
     async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let (op, record): (_, KeyRecord) =
             (run::required_operation(call, &stored.state, Action::Delete)?, run::private(stored)?);
-        if record.has_successor || installation::has_successor(call, "key", stored) {
+        if record.has_successor || notes::has_successor(call, "key", stored) {
             return Ok(());
         }
         run::unless_forgotten(call, op.run(deploy_key::delete(&op, &address(&stored.state), &record)).await).map(drop)

@@ -1,51 +1,33 @@
 //! What the resources that own an installation have in common: its record, and handing it on within one run.
 
-use std::{
-    collections::HashSet,
-    sync::{MutexGuard, PoisonError},
-};
+use std::collections::BTreeSet;
 
-use super::{Flux, run, timeouts::Action};
+use super::{Flux, notes, run, timeouts::Action};
 use crate::{
-    bootstrap::{self, OnDestroy, Record, Standing},
+    bootstrap::{self, Desired, OnDestroy, Record, Standing},
+    flux::names::DEFAULT_NAMESPACE,
+    manifest::Id,
     operation,
     terraform::{Call, Diagnostic, Failure, Stored, Value},
 };
 
-/// What one call of a run must know of another, by resource ID.
-#[derive(Default)]
-pub(super) struct Notes {
-    planned_creates: HashSet<(&'static str, String)>,
-    failed_creates: HashSet<String>,
-}
-
-fn notes(call: &Call<Flux>) -> MutexGuard<'_, Notes> {
-    call.provider.notes.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The CLI plans a tainted resource as if it were new, even on the way to a destroy. Only its refresh tells us.
-pub(super) fn note_failed_create(call: &Call<Flux>, state: &Value) {
-    notes(call).failed_creates.extend(state.get("id").as_str().map(String::from));
-}
-
-pub(super) fn is_failed_create(call: &Call<Flux>, planned: &Value) -> bool {
-    planned.get("id").as_str().is_some_and(|id| notes(call).failed_creates.contains(id))
-}
-
 pub(super) fn record(stored: &Stored) -> Result<Record, Diagnostic> {
     let namespace = stored.state.get("namespace").as_str().filter(|it| !it.is_empty());
-    Record::from_bytes(&stored.private, namespace.unwrap_or(crate::flux::names::DEFAULT_NAMESPACE))
+    Record::from_bytes(&stored.private, namespace.unwrap_or(DEFAULT_NAMESPACE))
         .map_err(|problem| Diagnostic::error("Cannot open the resource's state", problem))
 }
 
-/// A resource that is renamed without `moved` is planned as a destroy and an unrelated create. Uninstalling in
-/// between would cost the user's Flux objects, so the create is noted here for the destroy to find.
-pub(super) fn note_planned_create(call: &Call<Flux>, thing: &'static str, planned: &Value) {
-    notes(call).planned_creates.extend(planned.get("id").as_str().map(|id| (thing, id.to_owned())));
+/// With `version = ""`, state cannot say which version that came to mean.
+pub(super) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Option<&'a str> {
+    state.get("version").as_str().filter(|text| !text.is_empty()).or(record.version.as_deref())
 }
 
-pub(super) fn has_successor(call: &Call<Flux>, thing: &'static str, stored: &Stored) -> bool {
-    stored.state.get("id").as_str().is_some_and(|id| notes(call).planned_creates.contains(&(thing, id.to_owned())))
+/// Nothing is known of the Secrets in `rewritten` until they are written.
+pub(super) fn plan_objects(planned: &mut Value, desired: &Desired, rewritten: &BTreeSet<Id>) {
+    let mut objects = Value::map(desired.digests());
+    rewritten.iter().for_each(|id| objects.set(&id.to_string(), Value::Unknown));
+    planned.set("objects", objects);
+    planned.set("images", Value::map(desired.images()));
 }
 
 pub(super) fn store(mut state: Value, record: &Record) -> Stored {
@@ -82,7 +64,7 @@ pub(super) async fn plan_delete(
     mode: Option<OnDestroy>,
 ) -> Result<(), Diagnostic> {
     let mut record = record(stored)?;
-    record.has_successor = has_successor(call, "Flux", stored);
+    record.has_successor = notes::has_successor(call, "Flux", stored);
     if record.has_successor {
         warn_of_successor(call, &record);
         stored.private = record.to_bytes();
@@ -100,7 +82,7 @@ pub(super) async fn plan_delete(
 pub(super) async fn delete(call: &Call<Flux>, stored: &mut Stored, mode: OnDestroy) -> Result<bool, Diagnostic> {
     let (op, mut record) = (run::required_operation(call, &stored.state, Action::Delete)?, record(stored)?);
     let uninstall = async {
-        if record.has_successor || has_successor(call, "Flux", stored) {
+        if record.has_successor || notes::has_successor(call, "Flux", stored) {
             warn_of_successor(call, &record);
             return Ok(false);
         }

@@ -9,6 +9,7 @@ mod flux_objects;
 mod git;
 mod installation;
 mod kubernetes;
+mod notes;
 mod run;
 mod timeouts;
 mod wait;
@@ -49,7 +50,7 @@ pub struct Flux {
     clusters: Option<BTreeMap<String, Target>>,
     forget_unreachable: bool,
     git: Field<git::GitArgs>,
-    notes: Mutex<installation::Notes>,
+    notes: Mutex<notes::Notes>,
 }
 
 /// A cluster that is connected to when first used.

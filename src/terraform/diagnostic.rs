@@ -21,7 +21,11 @@ impl Diagnostic {
     }
 
     pub fn warning(summary: impl Into<String>, detail: impl fmt::Display) -> Self {
-        Self { is_error: false, ..Self::error(summary, detail) }
+        Self::error(summary, detail).into_warning()
+    }
+
+    pub fn into_warning(self) -> Self {
+        Self { is_error: false, ..self }
     }
 
     /// The CLI then quotes that line of the configuration.

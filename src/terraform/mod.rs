@@ -3,6 +3,7 @@
 mod codec;
 mod diagnostic;
 mod field;
+mod replacement;
 mod resource;
 mod schema;
 mod secrets;

@@ -1,7 +1,6 @@
 //! The RPCs. Each decodes, calls the provider, and encodes; every failure, a panic too, becomes a diagnostic.
 
 use std::{
-    collections::HashMap,
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -12,6 +11,7 @@ use tonic::{Request, Response, service::Routes};
 
 use super::{
     Call, Change, Diagnostic, Provider, Report, Resource, Schema, Stored, Value, codec,
+    replacement::Refreshed,
     secrets::Secrets,
     wire::{decode, encode, proto},
 };
@@ -27,8 +27,7 @@ pub fn routes<P: Provider>() -> Routes {
 struct Server<P> {
     resources: Vec<(&'static str, Box<dyn Resource<P>>)>,
     configured: Mutex<Option<(Arc<P>, CancellationToken)>>,
-    /// The private bytes of what was refreshed, by type and ID.
-    refreshed: Mutex<HashMap<(String, String), Vec<u8>>>,
+    refreshed: Refreshed,
 }
 
 type Reply<T> = tonic::Result<Response<T>>;
@@ -68,7 +67,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
     async fn configure_provider(&self, request: Request<proto::Configuration>) -> Reply<proto::Findings> {
         let ((), findings) = guarded(&Report::default(), async {
             let provider = P::configure(&decode(request.get_ref().config.as_ref(), &P::schema().ty())?)?;
-            self.refreshed.lock().unwrap_or_else(PoisonError::into_inner).clear();
+            self.refreshed.clear();
             *self.configured() = Some((Arc::new(provider), CancellationToken::new()));
             Ok(())
         })
@@ -118,7 +117,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             let (resource, schema) = self.resource(&request.type_name)?;
             let stored = Stored { state: decode(request.state.as_ref(), &schema.ty())?, private: request.private };
             let fresh = resource.read(&self.call(&report)?, stored).await?.unwrap_or_default();
-            self.remember_private(&request.type_name, &fresh);
+            self.refreshed.remember(&request.type_name, &fresh);
             Ok((encode_state(fresh.state, &schema)?, fresh.private))
         })
         .await;
@@ -150,7 +149,10 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                 }
             };
             if prior.state.is_null() {
-                prior.private = self.private_for_replacement(&request, &planned);
+                prior.private = match request.private.is_empty() {
+                    true => self.refreshed.private_of(&request.type_name, &planned),
+                    false => request.private.clone(),
+                };
             }
             Ok(proto::PlanReply {
                 planned: encode_state(planned, &schema)?,
@@ -267,22 +269,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
 
 impl<P: Provider> Server<P> {
     fn new() -> Self {
-        Self { resources: P::resources(), configured: Mutex::default(), refreshed: Mutex::default() }
-    }
-
-    /// Two resources with one ID cancel out, rather than be taken for each other.
-    fn remember_private(&self, type_name: &str, stored: &Stored) {
-        let key = (type_name.to_owned(), stored.state.get("id").as_str().unwrap_or_default().to_owned());
-        let mut refreshed = self.refreshed.lock().unwrap_or_else(PoisonError::into_inner);
-        refreshed.entry(key).and_modify(Vec::clear).or_insert(stored.private.clone());
-    }
-
-    /// The delete of a replacement gets the private bytes of the plan for its create. The CLI hands us the old ones
-    /// for that plan, except those of a tainted resource, which only its refresh has shown.
-    fn private_for_replacement(&self, request: &proto::Change, planned: &Value) -> Vec<u8> {
-        let key = (request.type_name.clone(), planned.get("id").as_str().unwrap_or_default().to_owned());
-        let remembered = self.refreshed.lock().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
-        remembered.filter(|_| request.private.is_empty()).unwrap_or(request.private.clone())
+        Self { resources: P::resources(), configured: Mutex::default(), refreshed: Refreshed::default() }
     }
 
     fn configured(&self) -> MutexGuard<'_, Option<(Arc<P>, CancellationToken)>> {

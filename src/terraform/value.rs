@@ -52,6 +52,11 @@ impl Value {
         }
     }
 
+    pub fn entries_but(&self, names: &[&str]) -> impl Iterator<Item = (&String, &Value)> {
+        let entries = if let Self::Map(entries) = self { Some(entries) } else { None };
+        entries.into_iter().flatten().filter(|(name, _)| !names.contains(&name.as_str()))
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
         match self {
             Self::Map(entries) => drop(entries.insert(name.to_owned(), value.into())),

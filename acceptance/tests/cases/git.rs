@@ -160,6 +160,26 @@ case! {
         server.git(&["verify-commit", "main"]);
     }
 
+    #[needs(releases, sshd)]
+    fn a_destroy_gets_by_without_the_git_server() {
+        let (cluster, server) = (Cluster::start(), GitServer::start());
+        let mut unpinned = server.settings();
+        unpinned["ssh"]["known_hosts"] = Value::Null;
+        let (whole, failed) = (workspace(&cluster, &unpinned), workspace(&cluster, &unpinned));
+        whole.write(&resource(IN_EU)).apply();
+        let body = "namespace = \"other\"\npath = \"missing\"\ntimeouts = { create = \"10s\" }";
+        failed.write(&resource(body)).try_apply().fails(&["waiting for"]);
+        assert!(cluster.api.has("Deployment/other/source-controller"));
+        drop(server);
+
+        failed.destroy().says(&["Cannot compare the files in Git"]);
+        assert!(!cluster.api.has("Deployment/other/source-controller"));
+        whole.write(&resource(&format!("{IN_EU}log_level = \"debug\""))).plan().fails(&["Cannot reach the Git server"]);
+        whole.write(&resource(&format!("{IN_EU}delete_git_manifests = false"))).apply();
+        whole.destroy();
+        assert!(!cluster.api.has("Namespace/flux-system"));
+    }
+
     #[needs(releases)]
     fn over_https_a_protected_branch_is_refused_in_the_servers_words() {
         let cluster = Cluster::start();

@@ -7,10 +7,8 @@ use tokio::time::Instant;
 use super::{Teardown, survey};
 use crate::{
     cluster::{
-        Query, Resource, concurrently,
-        resource::{
-            ACCOUNTS, CLUSTER_BINDINGS, CLUSTER_ROLES, DEPLOYMENTS, PODS, POLICIES, QUOTAS, REPLICA_SETS, SERVICES,
-        },
+        Query, concurrently,
+        resource::{DEPLOYMENTS, PODS, REPLICA_SETS},
     },
     flux::names,
     manifest::{Object, array, text},
@@ -21,10 +19,6 @@ use crate::{
 const POD_GRACE: Duration = Duration::from_secs(30);
 /// The API server trusts a token for ten seconds after its account is gone.
 const TOKEN_CACHE: Duration = Duration::from_secs(12);
-
-/// What Flux has beside its CRDs and Deployments.
-pub(in crate::bootstrap) static SUPPORT: [&Resource; 6] =
-    [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];
 
 impl Teardown<'_> {
     pub(super) async fn stop_controllers(&self) -> Result<(), Error> {
@@ -104,7 +98,7 @@ impl Teardown<'_> {
     /// True if there was anything to delete.
     async fn delete_support(&self) -> Result<bool, Error> {
         self.op.phase("revoking the controllers' rights");
-        let deleted = concurrently(SUPPORT.iter().map(|resource| async move {
+        let deleted = concurrently(survey::SUPPORT.iter().map(|resource| async move {
             let found = self.find(resource).await?;
             let delete = |object| async move { self.op.delete_and_wait(&resource.of(object), object).await };
             concurrently(found.iter().map(delete)).await

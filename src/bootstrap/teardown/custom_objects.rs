@@ -15,7 +15,7 @@ use crate::{
         resource::{CRDS, DEPLOYMENTS},
     },
     flux::{Options, names},
-    manifest::{Object, kinds::Crd},
+    manifest::Object,
     operation::{Error, holding},
     words::bullets,
 };
@@ -44,7 +44,7 @@ impl Teardown<'_> {
         }
         let (cluster, query) = (&self.op.cluster, &query);
         let release = |crd| async move {
-            let resource = &resource_of(crd);
+            let resource = &Resource::of_crd(crd);
             let objects = cluster.stream(resource, query.clone());
             let ours = objects.try_filter(|object| ready(!neighbours.contains_key(object.namespace())));
             let result = ours.try_for_each_concurrent(CONCURRENCY, |object| async move {
@@ -86,7 +86,7 @@ impl Teardown<'_> {
         loop {
             tokio::time::sleep(pause).await;
             let started = Instant::now();
-            if let Err(error) = self.unless_gone(crd, self.sweep(&resource_of(crd), &mut held_since).await).await {
+            if let Err(error) = self.unless_gone(crd, self.sweep(&Resource::of_crd(crd), &mut held_since).await).await {
                 return error;
             }
             // Listing many objects must not slow the server's deleting of them.
@@ -130,8 +130,4 @@ impl Teardown<'_> {
             _ => result,
         }
     }
-}
-
-pub(super) fn resource_of(crd: &Object) -> Resource {
-    Resource::defined_by(Crd(crd), Crd(crd).preferred_version())
 }

@@ -27,8 +27,6 @@ use crate::{
     operation::{Error, Operation},
 };
 
-pub(super) use controllers::SUPPORT;
-
 /// How often the controllers may come back before we conclude that something else manages them.
 const MOST_ROUNDS: usize = 3;
 

@@ -1,6 +1,6 @@
 //! Before the first deletion: a teardown that is refused half way would leave Flux stopped and its finalizers on.
 
-use super::{SUPPORT, Teardown};
+use super::{Teardown, survey::SUPPORT};
 use crate::{
     cluster::{
         Address, Resource, concurrently,

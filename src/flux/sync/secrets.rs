@@ -43,8 +43,7 @@ pub enum SignIn {
     },
 }
 
-/// The one place where a Secret's values are encoded.
-pub fn secret<K: AsRef<str>, V: AsRef<[u8]>>(
+pub fn secret<K: AsRef<str>, V: AsRef<str>>(
     namespace: &str,
     name: &str,
     kind: Option<&str>,
@@ -52,7 +51,7 @@ pub fn secret<K: AsRef<str>, V: AsRef<[u8]>>(
 ) -> Object {
     let mut secret = Object::new("v1", "Secret", namespace, name);
     kind.inspect(|kind| secret.put(&["type"], *kind));
-    data.into_iter().for_each(|(key, value)| secret.put(&["data", key.as_ref()], STANDARD.encode(value)));
+    data.into_iter().for_each(|(key, value)| secret.put_datum(key.as_ref(), value.as_ref()));
     secret
 }
 

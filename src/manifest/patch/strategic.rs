@@ -2,20 +2,20 @@
 
 use serde_json::{Map, Value};
 
-use crate::manifest::array;
+use crate::manifest::{Object, array, text};
 
 const DIRECTIVE: &str = "$patch";
 
 /// A deleted object is left as null.
 pub(super) fn merge(object: &mut Value, patch: &Value, is_built_in: bool) -> Result<(), String> {
-    let kind = if is_built_in { crate::manifest::text(&object["kind"]).to_owned() } else { String::new() };
+    let kind = if is_built_in { text(&object["kind"]).to_owned() } else { String::new() };
     let identity = ["apiVersion", "kind", "metadata"].map(|key| (key, object[key].clone()));
     *object = merged(object.take(), patch, "", &kind)?;
     // A replacement still is the object that it replaces.
     if patch[DIRECTIVE] == "replace" {
         let [version, kind, (_, metadata)] = identity;
         [version, kind].into_iter().for_each(|(key, value)| object[key] = value);
-        let mut named = crate::manifest::Object(object.take());
+        let mut named = Object(object.take());
         ["name", "namespace"].into_iter().for_each(|key| named.put(&["metadata", key], metadata[key].clone()));
         *object = named.0;
     }
@@ -45,7 +45,7 @@ fn merge_key(kind: &str, field: &str) -> Option<&'static str> {
 fn merged(base: Value, patch: &Value, field: &str, kind: &str) -> Result<Value, String> {
     match patch {
         Value::Object(entries) => {
-            let mut result = match (entries.get(DIRECTIVE).map(crate::manifest::text), base) {
+            let mut result = match (entries.get(DIRECTIVE).map(text), base) {
                 (Some("delete"), _) => return Ok(Value::Null),
                 (None | Some("merge"), Value::Object(base)) => base,
                 (None | Some("merge"), base) if !base.is_null() => return Err(format!("{field} is not a map there")),
@@ -73,7 +73,7 @@ fn merged(base: Value, patch: &Value, field: &str, kind: &str) -> Result<Value, 
 fn merged_list(mut base: Vec<Value>, items: &[Value], field: &str, kind: &str) -> Result<Value, String> {
     let is_directive = |item: &&Value| item.as_object().is_some_and(|it| it.len() == 1 && it.contains_key(DIRECTIVE));
     let (directives, items): (Vec<_>, Vec<_>) = items.iter().partition(is_directive);
-    let key = match directives.first().map(|directive| crate::manifest::text(&directive[DIRECTIVE])) {
+    let key = match directives.first().map(|directive| text(&directive[DIRECTIVE])) {
         Some("delete") => return Ok(Value::Null),
         Some("replace") => None,
         _ => merge_key(kind, field),

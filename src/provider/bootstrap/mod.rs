@@ -2,7 +2,6 @@
 
 mod args;
 mod desired;
-
 mod import;
 mod plan;
 mod sync;
@@ -15,11 +14,11 @@ use super::{
     Flux,
     flux_objects::{self, InstallArgs},
     installation::{self, store},
-    run,
+    notes, run,
     timeouts::Action,
 };
 use crate::{
-    bootstrap::{self, OnDestroy, Record, Standing},
+    bootstrap::{self, OnDestroy, Record},
     terraform::{Call, Change, Diagnostic, Failure, Record as _, Report, Resource, Schema, Stored, Value},
 };
 use args::Args;
@@ -47,9 +46,7 @@ impl Resource<Flux> for Bootstrap {
         let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
         let mut record = installation::record(&stored)?;
         let exists = run::unless_forgotten(call, op.run(bootstrap::refresh(&op, &mut record)).await)?;
-        if record.standing == Standing::Creating {
-            installation::note_failed_create(call, &stored.state);
-        }
+        notes::note_standing(call, &stored.state, record.standing);
         Ok((exists == Some(true)).then(|| store(stored.state, &record)))
     }
 
@@ -74,7 +71,7 @@ impl Resource<Flux> for Bootstrap {
         {
             return Ok(store(planned, &record));
         }
-        let before = prior.as_ref().and_then(|prior| plan::installed_version(&prior.state, &record));
+        let before = prior.as_ref().and_then(|prior| installation::installed_version(&prior.state, &record));
         let flux = flux_objects::load(&InstallArgs::read(&config), before).await?;
         record.version = flux.version.as_ref().map(ToString::to_string);
         if planned.get("source_sha256").as_str().is_some_and(|planned| planned != flux.sha256) {

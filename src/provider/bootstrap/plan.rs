@@ -14,7 +14,7 @@ use crate::{
     provider::{
         Flux,
         flux_objects::{self, InstallArgs},
-        installation, run,
+        installation, notes, run,
         timeouts::Action,
     },
     release,
@@ -41,7 +41,7 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
             (Some((prior.clone(), installation::record(&prior)?)), run::operation(call, &planned, Action::Read)?)
         }
         None => {
-            installation::note_planned_create(call, "Flux", &planned);
+            notes::note_planned_create(call, "Flux", &planned);
             (None, None)
         }
     };
@@ -72,7 +72,7 @@ impl Planner<'_> {
         }
         let version = flux_objects::version(
             &self.install,
-            self.prior.as_ref().and_then(|(prior, record)| installed_version(&prior.state, record)),
+            self.prior.as_ref().and_then(|(prior, record)| installation::installed_version(&prior.state, record)),
         );
         let flux = match release::load(source, &version.to_string()).await {
             Ok(release) => flux_objects::from_release(&self.install, version, release)?,
@@ -100,14 +100,11 @@ impl Planner<'_> {
         if !self.args.version.was_written() && installed != flux.version {
             self.planned.set("version", flux.version.map(|version| version.to_string()));
         }
-        let mut objects = Value::map(desired.digests());
-        self.planned.set("objects", objects.clone());
-        self.planned.set("images", Value::map(desired.images()));
+        installation::plan_objects(&mut self.planned, &desired, &BTreeSet::new());
         self.planned.set("source_sha256", flux.sha256);
         // With no cluster to compare with, an apply that runs at all may find any Secret changed.
         let is_blind = self.op.is_none() && self.planned != *self.before();
-        (if is_blind { all_secrets } else { stale }).iter().for_each(|id| objects.set(&id.to_string(), Value::Unknown));
-        self.planned.set("objects", objects);
+        installation::plan_objects(&mut self.planned, &desired, if is_blind { &all_secrets } else { &stale });
         Ok(())
     }
 
@@ -124,11 +121,8 @@ impl Planner<'_> {
         let had_it =
             ["manifests_source", "version"].iter().all(|name| self.before().get(name) == self.planned.get(name));
         let is_outage = matches!(error, release::Error::Unavailable { .. });
-        if !(if self.prior.is_some() {
-            had_it || is_outage
-        } else {
-            installation::is_failed_create(self.call, &self.planned)
-        }) {
+        if !(if self.prior.is_some() { had_it || is_outage } else { notes::is_failed_create(self.call, &self.planned) })
+        {
             return Err(diagnostic);
         }
         let detail = format!(
@@ -167,17 +161,12 @@ impl Planner<'_> {
     }
 
     fn warn(&self, diagnostic: Diagnostic) {
-        self.call.report.add(Diagnostic { is_error: false, ..diagnostic });
+        self.call.report.add(diagnostic.into_warning());
     }
 
     fn before(&self) -> &Value {
         self.prior.as_ref().map_or(&Value::Null, |(prior, _)| &prior.state)
     }
-}
-
-/// With `version = ""`, state cannot say which version that came to mean.
-pub(super) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Option<&'a str> {
-    state.get("version").as_str().filter(|text| !text.is_empty()).or(record.version.as_deref())
 }
 
 /// Whether the same objects are asked for as in the last apply, write-only values aside, and that apply finished.
@@ -187,6 +176,5 @@ pub(super) fn is_unchanged(prior: &Stored, record: &Record, planned: &Value) -> 
 
 /// The arguments that decide which objects there are.
 fn shaping(resource: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    let entries = if let Value::Map(entries) = resource { Some(entries) } else { None };
-    entries.into_iter().flatten().filter(|(name, _)| !BEHAVIOUR.iter().chain(&COMPUTED).any(|other| other == name))
+    resource.entries_but(&BEHAVIOUR).filter(|(name, _)| !COMPUTED.contains(&name.as_str()))
 }

@@ -71,3 +71,7 @@ attributes! {
         images: Map<String> = computed(),
     }
 }
+
+/// These change no object and no file, so they need neither the release nor Git.
+pub(super) const BEHAVIOUR: [&str; 3] = ["keep_namespace", "delete_git_manifests", "timeouts"];
+pub(super) const COMPUTED: [&str; 3] = ["repository_files", "objects", "images"];

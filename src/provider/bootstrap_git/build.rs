@@ -11,8 +11,9 @@ use crate::{
     },
     git::{self, Snapshot},
     manifest::{Document, Kustomization, Object, ObjectSet, Role, read_documents, yaml},
+    operation,
     provider::{checks, flux_objects, git::Repository},
-    terraform::{Diagnostic, Value},
+    terraform::{Diagnostic, Record, Value},
 };
 
 pub(super) struct Built {
@@ -23,13 +24,33 @@ pub(super) struct Built {
     pub version: Option<Version>,
 }
 
+impl Built {
+    pub(super) fn describe(&self, planned: &mut Value) {
+        let meanings = self.files.iter().map(|(path, text)| (path, files::meaning(text.as_bytes())));
+        planned.set("repository_files", Value::map(meanings));
+        if matches!(planned.get("version"), Value::Null | Value::Unknown) {
+            planned.set("version", self.version.as_ref().map(ToString::to_string));
+        }
+    }
+}
+
+pub(super) async fn fetch_and_build(
+    config: &Value,
+    installed: Option<&str>,
+    repository: &Repository,
+) -> Result<Built, Diagnostic> {
+    let flux = flux_objects::load(&install_args(config), installed).await?;
+    let snapshot = repository.branch.fetch().await.map_err(operation::Error::from)?;
+    build(&Args::read(config), flux, repository, &snapshot)
+}
+
 /// The arguments as `flux_objects` reads them, where only what the user set counts as set.
-pub(super) fn install_args(config: &Value) -> flux_objects::InstallArgs {
+fn install_args(config: &Value) -> flux_objects::InstallArgs {
     let mut config = config.clone();
     if config.get("manifests_source").is_null() {
         config.set("manifests_source", config.get("manifests_path").clone());
     }
-    crate::terraform::Record::read(&config)
+    Record::read(&config)
 }
 
 pub(super) fn paths(args: &Args) -> [String; 3] {
@@ -51,7 +72,7 @@ pub(super) fn kustomization(args: &Args) -> Result<(String, Kustomization), Diag
     Ok((text, parsed))
 }
 
-pub(super) fn build(
+fn build(
     args: &Args,
     flux: flux_objects::FluxObjects,
     repository: &Repository,

@@ -1,0 +1,42 @@
+//! What one call of a run must know of another, by resource ID.
+
+use std::{
+    collections::HashSet,
+    sync::{MutexGuard, PoisonError},
+};
+
+use super::Flux;
+use crate::{
+    bootstrap::Standing,
+    terraform::{Call, Stored, Value},
+};
+
+#[derive(Default)]
+pub(super) struct Notes {
+    planned_creates: HashSet<(&'static str, String)>,
+    failed_creates: HashSet<String>,
+}
+
+fn notes(call: &Call<Flux>) -> MutexGuard<'_, Notes> {
+    call.provider.notes.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The CLI plans a tainted resource as if it were new, even on the way to a destroy. Only its refresh tells us.
+pub(super) fn note_standing(call: &Call<Flux>, state: &Value, standing: Standing) {
+    let id = state.get("id").as_str().filter(|_| standing == Standing::Creating);
+    notes(call).failed_creates.extend(id.map(String::from));
+}
+
+pub(super) fn is_failed_create(call: &Call<Flux>, planned: &Value) -> bool {
+    planned.get("id").as_str().is_some_and(|id| notes(call).failed_creates.contains(id))
+}
+
+/// A resource that is renamed without `moved` is planned as a destroy and an unrelated create. Uninstalling in
+/// between would cost the user's Flux objects, so the create is noted here for the destroy to find.
+pub(super) fn note_planned_create(call: &Call<Flux>, thing: &'static str, planned: &Value) {
+    notes(call).planned_creates.extend(planned.get("id").as_str().map(|id| (thing, id.to_owned())));
+}
+
+pub(super) fn has_successor(call: &Call<Flux>, thing: &'static str, stored: &Stored) -> bool {
+    stored.state.get("id").as_str().is_some_and(|id| notes(call).planned_creates.contains(&(thing, id.to_owned())))
+}
