@@ -172,7 +172,8 @@ case! {
         assert!(cluster.api.has("Deployment/other/source-controller"));
         drop(server);
 
-        failed.destroy().says(&["Cannot compare the files in Git"]);
+        whole.assert_settled().says(&["Cannot compare the files in Git"]);
+        failed.destroy().never_says(&["The namespace goes with Flux"]);
         assert!(!cluster.api.has("Deployment/other/source-controller"));
         whole.write(&resource(&format!("{IN_EU}log_level = \"debug\""))).plan().fails(&["Cannot reach the Git server"]);
         whole.write(&resource(&format!("{IN_EU}delete_git_manifests = false"))).apply();

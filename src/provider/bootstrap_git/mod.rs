@@ -68,7 +68,7 @@ impl Resource<Flux> for BootstrapGit {
 
     async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let args = Args::read(&stored.state);
-        if !args.keep_namespace.is_true() {
+        if !args.keep_namespace.is_true() && installation::record(stored)?.standing != Standing::Creating {
             let detail = format!(
                 "{} is deleted with all that is in it. To keep it, first apply keep_namespace = true.",
                 args.namespace.value()
