@@ -154,7 +154,7 @@ fn is_safe_to_recreate(live: &Object) -> bool {
         }
 }
 
-fn with_origin(error: Error, document: &Document) -> Error {
+pub(super) fn with_origin(error: Error, document: &Document) -> Error {
     match error {
         Error::Cluster(error) if error.code().is_some() && !error.is_passing() => Error::refusal(
             format!("The cluster refused {}", document.object.id()),

@@ -47,9 +47,7 @@ pub async fn import(op: &Operation, record: &mut Record) -> Result<Option<Import
 
     record.cluster = cluster.identity().await?.to_owned();
     record.standing = Standing::Found;
-    if let Some(owner) = objects.iter().find_map(|object| object.annotation(marks::OWNER)) {
-        record.owner = owner.to_owned();
-    }
+    record.former_owner = objects.iter().find_map(|object| object.annotation(marks::OWNER)).map(String::from);
     for object in &objects {
         let mut entry = Entry::unapplied(object.reference(), Role::Flux, Seen::Drifted);
         entry.image = survey::is_controller(&entry).then(|| flux::image(object).to_owned());

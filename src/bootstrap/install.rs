@@ -43,6 +43,7 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
     }
     forget_aliases(op, desired, &applied, record).await?;
     teardown::prune(op, record, desired).await?;
+    record.former_owner = None;
     drop(turn);
 
     let mut take =

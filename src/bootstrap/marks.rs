@@ -34,7 +34,7 @@ pub(super) fn claim(controllers: &[Object], record: &Record) -> Claim {
     let owners: Vec<_> = controllers.iter().filter_map(|controller| controller.annotation(OWNER)).collect();
     match () {
         () if controllers.is_empty() => Claim::Nobody,
-        () if owners.contains(&record.owner.as_str()) => Claim::Ours,
+        () if owners.iter().any(|owner| record.has_mark(owner)) => Claim::Ours,
         () if !owners.is_empty() => Claim::OtherResource,
         () if record.standing == Standing::Found && !record.objects.is_empty() => Claim::Ours,
         () => Claim::OtherTool,

@@ -68,7 +68,7 @@ pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is
 }
 
 /// Deleting such a CRD under its running controller would delete every workload.
-fn check_pruned_crds(desired: &Desired, record: &Record) -> Result<(), Error> {
+pub(super) fn check_pruned_crds(desired: &Desired, record: &Record) -> Result<(), Error> {
     for (crd, component) in [
         ("kustomizations.kustomize.toolkit.fluxcd.io", names::KUSTOMIZE),
         ("helmreleases.helm.toolkit.fluxcd.io", names::HELM),

@@ -1,6 +1,6 @@
 //! What a plan says beyond its diff: a change that cannot work, and what of the user's would go with one.
 
-use super::{Desired, OnDestroy, Record, Standing, found, survey, upgrade};
+use super::{Desired, OnDestroy, Record, Standing, found, preflight, secrets, survey, upgrade};
 use crate::{
     cluster::{Resource, concurrently, resource::CRDS},
     flux::names,
@@ -17,6 +17,7 @@ pub async fn preview_update(op: &Operation, desired: &Desired, record: &Record) 
     if next.is_empty() && dropped.is_empty() {
         return Ok(());
     }
+    preflight::check_pruned_crds(desired, record)?;
     let neighbours = survey::neighbours(&op.cluster, &record.namespace).await?.into_keys().collect();
     let live = survey::whole(&op.cluster, &CRDS, &next).await?;
     let pairs = live.iter().filter_map(|live| Some((live, next.iter().find(|it| it.name() == live.name())?)));
@@ -41,6 +42,15 @@ pub async fn preview_update(op: &Operation, desired: &Desired, record: &Record) 
              to keep that, first apply it with spec.suspend set."
         );
         op.warn("This deletes workloads", detail);
+    }
+    let credentials = dropped.iter().filter(|entry| entry.role == Role::Credential).map(|entry| entry.id());
+    let credentials = bullets(credentials.filter(|id| !secrets::is_named(desired, id)));
+    if !credentials.is_empty() {
+        let detail = format!(
+            "{credentials}\n\nThe configuration no longer has values for these. If that is not meant, look in \
+         credentials_wo and secrets_wo for an empty variable or a misspelt name."
+        );
+        op.warn("This deletes Secrets", detail);
     }
     Ok(())
 }

@@ -30,8 +30,8 @@ pub(super) fn is_affected(desired: &Desired, found: &Found, record: &Record) -> 
     record.standing != Standing::Complete || desired.objects.documents().filter(is_written).any(matters)
 }
 
-/// If a new source and a new path were applied together, Flux could build the new path from the old source, or the
-/// reverse, and prune by that. So the Kustomization is suspended, and is left for [`resume`] to apply.
+/// If a new source were applied together with a new path or `prune`, Flux could act on one without the other, and prune
+/// by that. So the Kustomization is first suspended, and is left for [`resume`] to apply.
 pub(super) async fn hold(
     op: &Operation,
     desired: &Desired,
@@ -45,16 +45,21 @@ pub(super) async fn hold(
             .is_some_and(|live| fields.iter().any(|field| live["spec"][field] != document.object["spec"][field]))
     };
     let ours = found.live_of(root).and_then(|live| owned::applied_by(live, FIELD_MANAGER));
-    let is_still_held = ours.is_some_and(|fields| !fields["f:spec"]["f:suspend"].is_null());
-    let both_move = differs(source, &["url", "ref", "endpoint", "bucketName"]) && differs(root, &["path"]);
-    if !(both_move || is_still_held) || !root.object["spec"]["suspend"].is_null() {
+    let is_still_held = ours.is_some_and(|fields| !fields["f:spec"]["f:suspend"].is_null())
+        && found.live_of(root).is_some_and(|live| live["spec"]["suspend"] == true)
+        && root.object["spec"]["suspend"] != true;
+    let both_move = differs(source, &["url", "ref", "endpoint", "bucketName"]) && differs(root, &["path", "prune"]);
+    if !(both_move || is_still_held) {
         return Ok(None);
     }
     let Some(place) = found.places.remove(&root.object.id()) else { return Ok(None) };
     // By our own apply, so that a run which dies here leaves drift for the next one to repair.
     let mut held = marks::marked(&root.object, record);
     held.put(&["spec", "suspend"], true);
-    op.cluster.apply(&place.address, &held, FIELD_MANAGER).await?;
+    op.cluster
+        .apply(&place.address, &held, FIELD_MANAGER)
+        .await
+        .map_err(|error| apply::with_origin(error.into(), root))?;
     Ok(Some(place.address))
 }
 
@@ -65,7 +70,7 @@ pub(super) async fn resume(
     applied: &mut Vec<(Address, Object)>,
     record: &mut Record,
 ) -> Result<(), Error> {
-    op.phase("waiting for the new source before the new path is used");
+    op.phase("waiting for the new source before the sync resumes");
     let [source, document] = desired.sync_documents()[..] else { return Ok(()) };
     let source: Vec<_> = applied.iter().filter(|(address, _)| address.id() == source.object.id()).cloned().collect();
     op.wait_until_healthy(&source).await?;

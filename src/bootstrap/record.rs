@@ -18,6 +18,9 @@ pub struct Record {
     pub namespace: String,
     /// The value of our mark on the objects.
     pub owner: String,
+    /// The mark that an import found. It counts as ours until an apply has replaced it everywhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) former_owner: Option<String>,
     pub standing: Standing,
     /// The provider version whose rendering the digests are of.
     pub rendered_by: String,
@@ -97,6 +100,10 @@ impl Record {
 
     pub fn is_blank(&self) -> bool {
         self.cluster.is_empty()
+    }
+
+    pub(super) fn has_mark(&self, mark: &str) -> bool {
+        mark == self.owner || Some(mark) == self.former_owner.as_deref()
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

@@ -57,10 +57,11 @@ pub(super) async fn check_needed(op: &Operation, desired: &Desired) -> Result<()
 
 /// A Secret that we made, and that the configuration now only names, stays as it is and is no longer ours.
 pub(super) fn hand_over(desired: &Desired, record: &mut Record) {
-    let is_named = |id: &Id| {
-        id.is(kinds::SECRET)
-            && id.namespace == desired.namespace
-            && desired.needed_secrets.iter().any(|it| it.name == id.name)
-    };
-    record.objects.retain(|entry| !is_named(entry.id()) || desired.objects.get(entry.id()).is_some());
+    record.objects.retain(|entry| !is_named(desired, entry.id()) || desired.objects.get(entry.id()).is_some());
+}
+
+pub(super) fn is_named(desired: &Desired, id: &Id) -> bool {
+    id.is(kinds::SECRET)
+        && id.namespace == desired.namespace
+        && desired.needed_secrets.iter().any(|it| it.name == id.name)
 }

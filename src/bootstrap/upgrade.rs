@@ -45,9 +45,10 @@ pub(super) async fn check(op: &Operation, pairs: &[(&Object, &Object)]) -> Resul
     if losses.is_empty() {
         return Ok(());
     }
+    let lead = if stranded.is_empty() { "Remove those fields and try again. Or set" } else { "Set" };
     let detail = format!(
-        "{}\n\nNothing was changed. Remove any fields named and try again. Or set version back, destroy this \
-         resource, which keeps the workloads, and install the older release anew.",
+        "{}\n\nNothing was changed. {lead} version back, destroy this resource, which keeps the workloads, and \
+         install the older release anew.",
         bullets(losses)
     );
     Err(Error::refusal("This downgrade is not safe", detail))

@@ -7,13 +7,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use super::{Object, kinds, text};
 
 impl Object {
-    /// Empty where there is no such key.
+    /// Empty where there is no such key. What is not text stays in base64.
     pub fn datum(&self, key: &str) -> String {
         let stored = text(&self["data"][key]);
-        match self.is(kinds::SECRET) {
-            true => String::from_utf8_lossy(&STANDARD.decode(stored).unwrap_or_default()).into_owned(),
-            false => stored.to_owned(),
-        }
+        self.is(kinds::SECRET).then(|| decoded(stored)).flatten().unwrap_or_else(|| stored.to_owned())
     }
 
     pub fn data(&self) -> BTreeMap<String, String> {
@@ -24,4 +21,9 @@ impl Object {
         let stored = if self.is(kinds::SECRET) { STANDARD.encode(value) } else { value.to_owned() };
         self.put(&["data", key], stored);
     }
+}
+
+/// Nothing if it is not text.
+pub(super) fn decoded(stored: &str) -> Option<String> {
+    String::from_utf8(STANDARD.decode(stored).ok()?).ok()
 }

@@ -13,6 +13,7 @@ pub struct Origin {
     pub source: String,
     /// The document's number and first line, unless we made the object.
     pub place: Option<(usize, usize)>,
+    pub is_patched: bool,
 }
 
 #[derive(Clone)]
@@ -51,7 +52,7 @@ pub fn read_file(source: &str, bytes: &[u8], role: Role) -> Result<Vec<Document>
 pub fn read_documents(source: &str, text: &str, role: Role) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
     for parsed in yaml::parse(text).map_err(|error| Error::in_text(source, error))? {
-        let origin = Origin { source: source.to_owned(), place: Some((parsed.number, parsed.line)) };
+        let origin = Origin { source: source.to_owned(), place: Some((parsed.number, parsed.line)), is_patched: false };
         let mut objects = Vec::new();
         collect(Object(parsed.value), &mut objects).map_err(|problem| Error { origin: origin.clone(), problem })?;
         documents.extend(objects.into_iter().map(|object| Document { object, origin: origin.clone(), role }));
@@ -129,7 +130,7 @@ pub(super) fn check(object: &Object) -> Result<(), String> {
 impl Document {
     /// An object that an attribute asks for.
     pub fn made_by(source: &str, role: Role, object: Object) -> Self {
-        Self { object, role, origin: Origin { source: source.to_owned(), place: None } }
+        Self { object, role, origin: Origin { source: source.to_owned(), ..Origin::default() } }
     }
 
     pub fn error(&self, problem: String) -> Error {
@@ -139,7 +140,7 @@ impl Document {
 
 impl Error {
     fn in_text(source: &str, error: yaml::Error) -> Self {
-        let origin = Origin { source: source.to_owned(), place: Some((error.document, error.line)) };
+        let origin = Origin { source: source.to_owned(), place: Some((error.document, error.line)), is_patched: false };
         Self { origin, problem: error.problem }
     }
 }
@@ -147,6 +148,7 @@ impl Error {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source)?;
-        self.place.map_or(Ok(()), |(document, line)| write!(f, ", document {document}, line {line}"))
+        self.place.map_or(Ok(()), |(document, line)| write!(f, ", document {document}, line {line}"))?;
+        f.write_str(if self.is_patched { ", as changed by patches" } else { "" })
     }
 }

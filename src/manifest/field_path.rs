@@ -2,11 +2,10 @@
 
 use std::str::FromStr;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use jsonpath_rust::JsonPath;
 use serde_json::Value;
 
-use super::{Object, kinds};
+use super::{Object, data::decoded, kinds, text};
 
 /// Held as standard JSONPath.
 pub struct FieldPath(String);
@@ -15,11 +14,8 @@ impl FieldPath {
     /// Nothing where the field is absent or empty. Several matches are joined by spaces, as in kubectl, and a
     /// Secret's data is decoded unless it is not text.
     pub fn read(&self, object: &Object) -> Option<String> {
-        let is_encoded = object.is(kinds::SECRET) && self.0.starts_with("$['data'][");
         let as_text = |value: &Value| match value {
-            Value::String(text) if is_encoded => {
-                STANDARD.decode(text).ok().and_then(|it| String::from_utf8(it).ok()).unwrap_or(text.clone())
-            }
+            Value::String(text) if self.is_encoded_in(object) => decoded(text).unwrap_or(text.clone()),
             Value::String(text) => text.clone(),
             Value::Null => String::new(),
             other => Some(other.to_string()).filter(|json| json != "[]" && json != "{}").unwrap_or_default(),
@@ -27,6 +23,16 @@ impl FieldPath {
         let found: Vec<_> =
             object.0.query(&self.0).ok()?.into_iter().map(as_text).filter(|text| !text.is_empty()).collect();
         (!found.is_empty()).then(|| found.join(" "))
+    }
+
+    /// Whether what is read is one value of a Secret, left in base64.
+    pub fn is_binary(&self, object: &Object) -> bool {
+        let found = object.0.query(&self.0).unwrap_or_default();
+        self.is_encoded_in(object) && matches!(found[..], [one] if decoded(text(one)).is_none())
+    }
+
+    fn is_encoded_in(&self, object: &Object) -> bool {
+        object.is(kinds::SECRET) && self.0.starts_with("$['data'][")
     }
 }
 

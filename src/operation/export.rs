@@ -1,6 +1,6 @@
 //! Some keys of a ConfigMap or a Secret. Each export is a field manager of its own, so other keys are untouched.
 
-use super::{Error, Operation, Values};
+use super::{Error, Operation, Reading, Values};
 use crate::{
     cluster::{Address, FIELD_MANAGER},
     manifest::{Object, array, owned, text},
@@ -21,15 +21,19 @@ impl Export<'_> {
     }
 
     /// `is_repair` takes back keys that were ours and have been edited since.
-    pub async fn write(&self, op: &Operation, values: &Values, is_repair: impl Fn(&str) -> bool) -> Result<(), Error> {
+    pub async fn write(
+        &self,
+        op: &Operation,
+        reading: &Reading,
+        is_repair: impl Fn(&str) -> bool,
+    ) -> Result<(), Error> {
+        let Reading { values, binary } = reading;
         op.phase(&format!("writing {}", self.address));
         let (live, mut object) = (op.cluster.get(&self.address).await?, self.empty());
         match &live {
             None => op.ensure_namespace(&self.address.namespace).await?,
             Some(live) => {
-                let theirs = live.data();
-                let is_theirs =
-                    |key: &&String| theirs.get(*key).is_some_and(|it| *it != values[*key]) && !is_exported(live, key);
+                let is_theirs = |key: &&String| !live["data"][key.as_str()].is_null() && !is_exported(live, key);
                 if let Some(key) = values.keys().filter(is_theirs).find(|key| !is_repair(key)) {
                     let detail = "Something else set it, and an export never overwrites such a key. Rename the field, or remove the key.";
                     return Err(Error::refusal(format!("{} already has the key {key:?}", self.address), detail));
@@ -39,7 +43,9 @@ impl Export<'_> {
         if live.is_none_or(|live| live.annotation(CREATED).is_some()) {
             object.annotate(CREATED, "true");
         }
-        values.iter().for_each(|(key, value)| object.put_datum(key, value));
+        for (key, value) in values {
+            if binary.contains(key) { object.put(&["data", key], value.as_str()) } else { object.put_datum(key, value) }
+        }
         op.cluster.apply(&self.address, &object, &self.manager()).await?;
         Ok(())
     }

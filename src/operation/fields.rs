@@ -1,6 +1,6 @@
 //! Waiting for any object to be ready and to have certain fields, and reading them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Error, Operation, Pace};
 use crate::{
@@ -13,6 +13,12 @@ use crate::{
 
 pub type Values = BTreeMap<String, String>;
 
+pub struct Reading {
+    pub values: Values,
+    /// The names of those that are not text, and so are in base64.
+    pub binary: BTreeSet<String>,
+}
+
 pub struct Awaited {
     pub object: Reference,
     /// As `Type` or `Type=Status`. Without it, the object must be healthy.
@@ -22,12 +28,21 @@ pub struct Awaited {
 
 impl Awaited {
     /// Even if the object's kind or namespace is yet to be made.
-    pub async fn wait(&self, op: &Operation) -> Result<Values, Error> {
+    pub async fn wait(&self, op: &Operation) -> Result<Reading, Error> {
         op.phase(&format!("waiting for {}", self.object.id));
         let (id, mut pace) = (&self.object.id, Pace::default());
         let address = loop {
             if let Some(address) = self.locate(op).await? {
                 break address;
+            }
+            // A CRD's group has a dot, so none could ever bring this kind.
+            if !id.group.contains('.') {
+                let detail = format!(
+                    "object: {} has no kind {}. Check both; `kubectl api-resources` lists them.",
+                    self.object.api_version(),
+                    id.kind
+                );
+                return Err(Error::refusal("Unknown kind", detail));
             }
             let unserved = Resource {
                 api_version: self.object.api_version().into(),
@@ -42,17 +57,17 @@ impl Awaited {
             op.waiting_for(&unserved.named(&id.namespace, &id.name), why);
             pace.pause().await;
         };
-        Ok(self.values(&op.wait_until(&address, |live| self.judge(live)).await?))
+        Ok(self.reading(&op.wait_until(&address, |live| self.judge(live)).await?))
     }
 
     /// One look. The inner error says why there are no values now.
-    pub async fn read(&self, op: &Operation) -> Result<Result<Values, String>, Error> {
+    pub async fn read(&self, op: &Operation) -> Result<Result<Reading, String>, Error> {
         let live = match self.locate(op).await? {
             Some(address) => op.cluster.get(&address).await?,
             None => None,
         };
         Ok(live.ok_or("it does not exist".to_owned()).and_then(|live| match self.judge(&live) {
-            Health::Ready => Ok(self.values(&live)),
+            Health::Ready => Ok(self.reading(&live)),
             Health::Waiting(why) | Health::Failed(why) => Err(why),
         }))
     }
@@ -85,7 +100,10 @@ impl Awaited {
         }
     }
 
-    fn values(&self, live: &Object) -> Values {
-        self.fields.iter().filter_map(|(name, path)| Some((name.clone(), path.read(live)?))).collect()
+    fn reading(&self, live: &Object) -> Reading {
+        Reading {
+            values: self.fields.iter().filter_map(|(name, path)| Some((name.clone(), path.read(live)?))).collect(),
+            binary: self.fields.iter().filter(|(_, path)| path.is_binary(live)).map(|(name, _)| name.clone()).collect(),
+        }
     }
 }

@@ -14,7 +14,7 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 pub use export::Export;
-pub use fields::{Awaited, Values};
+pub use fields::{Awaited, Reading, Values};
 pub use ready::holding;
 
 use crate::{

@@ -96,6 +96,10 @@ impl Resource<Flux> for DeployKey {
                 planned.set("algorithm", Value::Unknown);
             }
         }
+        // Only an update puts our mark on the Secret, in place of that of the resource that had it.
+        if record.is_imported {
+            planned.set("fingerprint", Value::Unknown);
+        }
         if config.get("known_hosts").is_null() {
             planned.set(
                 "known_hosts",
@@ -162,7 +166,7 @@ impl Resource<Flux> for DeployKey {
             return Err(Diagnostic::error("Invalid import ID", "Give `namespace/name` or `cluster/namespace/name`."));
         }
         let (op, address) = (run::required_operation(call, &state, Action::Read)?, address(&state));
-        let Some(StoredKey { key: Some(key), owner, .. }) = op.run(deploy_key::read(&op, &address)).await? else {
+        let Some(StoredKey { key: Some(key), .. }) = op.run(deploy_key::read(&op, &address)).await? else {
             return Err(Diagnostic::error(
                 format!("{address} holds no SSH key"),
                 "Name a Secret that has a private key under `identity`.",
@@ -170,7 +174,7 @@ impl Resource<Flux> for DeployKey {
         };
         describe(Some(&key), &mut state);
         let cluster = op.cluster.identity().await?.to_owned();
-        Ok(run::stored(state, &KeyRecord { cluster, owner, is_imported: true, ..KeyRecord::default() }))
+        Ok(run::stored(state, &KeyRecord { cluster, is_imported: true, ..KeyRecord::default() }))
     }
 }
 

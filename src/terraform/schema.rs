@@ -145,7 +145,7 @@ impl Attribute {
 
     fn validate_plain(&self, value: &Value, path: &Path, report: &Report) {
         let invalid = |problem: String| {
-            report.add(Diagnostic::error(format!("Invalid {}", self.name), format!("{path}: {problem}")).at(path));
+            report.add(Diagnostic::error(format!("Invalid {path}"), format!("{path}: {problem}")).at(path));
         };
         match value {
             Value::String(text) if text.is_empty() && self.required => invalid("it is empty. Give it a value.".into()),

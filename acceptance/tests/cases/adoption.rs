@@ -38,6 +38,22 @@ case! {
         cluster.assert_no_flux();
     }
 
+    fn after_an_import_into_another_state_the_old_one_leaves_flux_alone() {
+        let (cluster, old, _) = installed("");
+        let keys = [cluster.flux_keys(), cluster.controller_pods(), vec!["Kustomization/flux-system/app".into()]].concat();
+        let uids = cluster.api.metas(&keys, "uid");
+        let [heir, last] = [(); 2].map(|()| Workspace::on(&cluster));
+        heir.bootstrap("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
+        heir.apply();
+        heir.assert_settled();
+        old.destroy().says(&["Flux was left in place"]);
+        assert_eq!(cluster.api.metas(&keys, "uid"), uids);
+
+        last.bootstrap("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
+        last.destroy();
+        cluster.assert_no_flux();
+    }
+
     #[needs(releases)]
     fn an_install_by_the_cli_is_imported_with_its_options_and_no_restart() {
         let cluster = Cluster::start();

@@ -69,5 +69,13 @@ case! {
         workspace.apply();
         workspace.assert_settled();
         assert!(value(&cluster, SECRET, "identity") == identity && public_key() == derived());
+
+        let heir = Workspace::on(&cluster);
+        heir.write(&key(&pinned)).run(&["import", "flux_deploy_key.this", "flux-system/flux-system"]).succeeds();
+        heir.apply();
+        workspace.destroy();
+        assert!(cluster.api.has(SECRET) && value(&cluster, SECRET, "identity") == identity);
+        heir.destroy();
+        assert!(!cluster.api.has(SECRET));
     }
 }

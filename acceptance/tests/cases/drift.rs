@@ -112,7 +112,7 @@ case! {
         let uids = cluster.api.metas(&kept, "uid");
 
         workspace.release(r#"patches = [{ target = { name = "kustomizations.*" }, patch = "$patch: delete" }]"#);
-        workspace.try_apply().fails(&["This would delete Flux's workloads"]);
+        workspace.plan().fails(&["This would delete Flux's workloads"]);
         workspace.release(r#"components = ["source-controller", "helm-controller"]"#);
         workspace.apply().says(&["- 1 Kustomization", "This deletes workloads", "- Deployment/default/tool"]);
         assert!(!cluster.flux_keys().iter().any(|key| key.contains("kustomize") || key.contains("notification")));

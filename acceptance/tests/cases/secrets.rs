@@ -99,9 +99,11 @@ case! {
         repairs();
         cluster.api.delete(OWN);
         repairs();
-        workspace.bootstrap(&sync(json!({ "url": URL, "credentials_wo": { "bearer_token": "t" } }))).apply();
+        workspace.bootstrap(&sync(json!({ "url": URL, "credentials_wo": { "bearer_token": "t" } }))).apply().says(&["This deletes Secrets", "- Secret/flux-system/sops"]);
         assert_eq!(cluster.api.object(OWN)["data"], json!({ "bearerToken": "dA==" }));
         assert!(!cluster.api.has("Secret/flux-system/sops"));
+        workspace.bootstrap(&sync(json!({ "url": URL, "existing_secret": "flux-system" }))).plan().succeeds().never_says(&["This deletes Secrets"]);
+        workspace.bootstrap(&with_password("")).plan().succeeds().says(&["This deletes Secrets", &format!("- {OWN}")]);
         workspace.destroy();
         assert!(!cluster.api.has(OWN));
     }

@@ -129,6 +129,21 @@ case! {
         cluster.assert_nothing_pruned();
     }
 
+    fn a_new_source_is_not_written_before_pruning_is_off() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        workspace.bootstrap(&sync(json!({ "url": URL }))).apply();
+        let moved = sync(json!({ "url": "https://git.example/other", "prune": false }));
+        let refused = r#"patches = [{ target = { kind = "Kustomization" }, patch = "spec: {timeout: 5}" }]"#;
+        let outcome = workspace.bootstrap(&(moved.clone() + refused)).try_apply();
+        assert_eq!(cluster.api.object("GitRepository/flux-system/flux-system")["spec"]["url"], URL);
+        outcome.fails(&["The cluster refused Kustomization", "sync, as changed by patches"]);
+        workspace.bootstrap(&sync(json!({ "url": URL, "branch": "other" }))).plan().succeeds().says(&["Flux may prune workloads", "on main to"]);
+        workspace.bootstrap(&sync(json!({ "url": URL, "branch": "main" }))).plan().succeeds().never_says(&["Flux may prune workloads"]);
+        workspace.bootstrap(&moved).apply().never_says(&["Flux may prune workloads"]);
+        assert!(cluster.api.object(ROOT)["spec"]["suspend"].is_null());
+    }
+
     fn a_sync_with_a_custom_name_is_imported() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);

@@ -86,6 +86,7 @@ case! {
             cluster.api.apply(&object(key, json!({})));
             assert_snapshot(&cluster, name, workspace.write(&wait("test.example/v1", key, &format!("{body}{SOON}"))).try_apply());
         }
+        workspace.write(&wait("v1", "Deployment/default/a", SOON)).try_apply().fails(&["v1 has no kind Deployment"]);
         assert!(workspace.instances().is_empty());
     }
 
@@ -93,7 +94,7 @@ case! {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
         cluster.api.apply(&object("Secret/default/login", json!({ "stringData": { "db.password": "hunter2" } })));
-        cluster.api.apply(&object("Secret/default/theirs", json!({ "stringData": { "password": "other" } })));
+        cluster.api.apply(&object("Secret/default/theirs", json!({ "stringData": { "password": "hunter2" } })));
         let to = |kind: &str, name: &str| {
             let body = format!("fields = {{ password = \".data.db\\\\.password\" }}\nexport_to = {{ kind = {kind:?}, name = {name:?} }}");
             workspace.write(&wait("v1", "Secret/default/login", &body)).try_apply()
@@ -107,5 +108,14 @@ case! {
         to("Secret", "copy").succeeds().says(&["\"outdated\" -> \"current\""]).never_says(&["hunter"]);
         to("Secret", "moved").succeeds();
         assert!(!cluster.api.has("Secret/default/copy") && value(&cluster, "Secret/default/moved", "password") == "hunter3");
+
+        // Bytes that are not text arrive as they are, also when only the export is repaired.
+        cluster.api.patch("Secret/default/login", json!({ "data": { "db.password": "//4A" } }));
+        for _ in 0..2 {
+            to("Secret", "moved").succeeds().says(&["1 changed"]);
+            assert_eq!(cluster.api.object("Secret/default/moved")["data"]["password"], "//4A");
+            workspace.assert_settled();
+            cluster.api.patch("Secret/default/moved", json!({ "stringData": { "password": "edited" } }));
+        }
     }
 }

@@ -31,7 +31,7 @@ impl Teardown<'_> {
             return Ok(());
         };
         let is_ours = match live.annotation(marks::OWNER) {
-            Some(owner) => owner == self.record.owner,
+            Some(owner) => self.record.has_mark(owner),
             None => self.record.standing == Standing::Found && entry.digest.is_empty() && !live.is(kinds::SECRET),
         };
         if !is_ours {

@@ -71,13 +71,22 @@ impl Sync {
         Ok([make(self.location.kind.name(), self.source())?, make("Kustomization", self.kustomization())?])
     }
 
+    pub fn branch(&self) -> Option<&str> {
+        let (field, value) = self.reference_or_default();
+        (self.location.kind == SourceKind::Git && field == "branch").then_some(value)
+    }
+
+    fn reference_or_default(&self) -> (&str, &str) {
+        let default = if self.location.kind == SourceKind::Oci { ("tag", "latest") } else { ("branch", "main") };
+        self.reference.as_ref().map_or(default, |(field, value)| (field, value))
+    }
+
     fn source(&self) -> Value {
         let (location, kind) = (&self.location, self.location.kind);
         let mut spec = match &location.bucket {
             Some(bucket) => json!({ "endpoint": location.authority(), "bucketName": bucket }),
             None => {
-                let default = if kind == SourceKind::Oci { ("tag", "latest") } else { ("branch", "main") };
-                let (field, value) = self.reference.as_ref().map_or(default, |(field, value)| (field, value));
+                let (field, value) = self.reference_or_default();
                 json!({ "url": location.text(), "ref": { field: value } })
             }
         };

@@ -58,8 +58,8 @@ impl Patch {
         let mut all_matched = true;
         for (target, edit) in &self.edits {
             let mut has_matched = false;
-            for Document { object, .. } in documents.iter_mut().filter(|it| target.selects(&it.object)) {
-                has_matched = true;
+            for Document { object, origin, .. } in documents.iter_mut().filter(|it| target.selects(&it.object)) {
+                (has_matched, origin.is_patched) = (true, true);
                 let id = object.id();
                 match edit {
                     Edit::Operations(operations) => operate(object, operations),

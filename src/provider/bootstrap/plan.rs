@@ -149,7 +149,9 @@ impl Planner<'_> {
         };
         let [from, to] = [&old, &new].map(|sync| {
             let bucket = sync.location.bucket.as_deref().unwrap_or_default();
-            format!("{} in {}{bucket}", normal_path(&sync.path), sync.location.text())
+            // A new tag or commit is the ordinary way forward; another branch is another place.
+            let branch = sync.branch().map(|name| format!(" on {name}")).unwrap_or_default();
+            format!("{} in {}{bucket}{branch}", normal_path(&sync.path), sync.location.text())
         });
         if from != to && new.prune && old.name == new.name {
             let detail = format!(

@@ -31,7 +31,7 @@ attributes! {
         id: String = computed(),
         /// The values of `fields`, unless the object is a Secret.
         values: Map<String> = computed(),
-        /// The values of a Secret's `fields`, with `.data` decoded. They are stored in state.
+        /// The values of a Secret's `fields`, with `.data` decoded if it is text. They are stored in state.
         sensitive_values: Map<String> = computed().sensitive(),
         /// What `export_to` holds under each name. For a Secret, only `current` or `outdated`.
         exported: Map<String> = computed(),
@@ -53,7 +53,7 @@ attributes! {
 
 attributes! {
     pub(super) struct ExportArgs {
-        /// What to write. It is made if it is missing; its other keys are left alone.
+        /// What to write. It is made if it is missing, and so is its namespace; its other keys are left alone.
         kind: String = required().one_of(&["ConfigMap", "Secret"]),
         /// Default: the object's.
         namespace: String = optional().check(checks::dns_label),

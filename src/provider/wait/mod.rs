@@ -2,12 +2,14 @@
 
 mod args;
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{Flux, run, timeouts::Action};
 use crate::{
-    operation::{Error, Values},
+    operation::{Error, Reading, Values},
     terraform::{Call, Change, Diagnostic, Failure, Record, Report, Resource, Schema, Stored, Value},
 };
 use args::Args;
@@ -22,6 +24,14 @@ struct Private {
     cluster: String,
     /// Names the export's field manager.
     owner: String,
+    /// The names of the values that are in base64.
+    binary: BTreeSet<String>,
+}
+
+impl Private {
+    fn last_reading(&self, state: &Args) -> Reading {
+        Reading { values: state.stored_values(), binary: self.binary.clone() }
+    }
 }
 
 pub(super) struct Wait;
@@ -51,24 +61,25 @@ impl Resource<Flux> for Wait {
                 Err(error @ Error::Cluster(_)) if !error.is_unreachable() => Err(error.to_string()),
                 result => result?,
             };
-            let values = read.unwrap_or_else(|why| {
+            let reading = read.unwrap_or_else(|why| {
                 op.warn(
                     format!("{} is not ready", awaited.object.id),
                     format!("{why}\n\nIts last values are kept. Change triggers to wait for it again."),
                 );
-                args.stored_values()
+                private.last_reading(&args)
             });
             let held = match args.export(&private.owner) {
                 Some(export) => export.read(&op).await?,
                 None => Values::new(),
             };
-            Ok(Some((values, held)))
+            Ok(Some((reading, held)))
         };
-        let Some((values, held)) = run::unless_forgotten(call, op.run(refresh).await)?.flatten() else {
+        let Some((Reading { values, binary }, held)) = run::unless_forgotten(call, op.run(refresh).await)?.flatten()
+        else {
             return Ok(None);
         };
         describe(&args, &values, &held, &mut stored.state);
-        Ok(Some(stored))
+        Ok(Some(run::stored(stored.state, &Private { binary, ..private })))
     }
 
     async fn plan(&self, call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
@@ -98,22 +109,22 @@ impl Resource<Flux> for Wait {
             (Args::read(&config), Args::read(prior.as_ref().map_or(&Value::Null, |prior| &prior.state)));
         let (awaited, must_wait) = (args.awaited()?, *planned.get("values") == Value::Unknown);
         let work = async {
-            let values = if must_wait { awaited.wait(&op).await? } else { before.stored_values() };
+            let reading = if must_wait { awaited.wait(&op).await? } else { private.last_reading(&before) };
             let cluster = op.cluster.identity().await?.to_owned();
             let (new, old) =
                 (args.export(&private.owner), before.export(&private.owner).filter(|_| cluster == private.cluster));
             let is_same_target = new.as_ref().map(|it| &it.address) == old.as_ref().map(|it| &it.address);
             if let Some(new) = new {
-                new.write(&op, &values, |key| is_same_target && before.stored_values().contains_key(key)).await?;
+                new.write(&op, &reading, |key| is_same_target && before.stored_values().contains_key(key)).await?;
             }
             if let Some(old) = old.filter(|_| !is_same_target) {
                 old.remove(&op).await?;
             }
-            Ok((values, cluster))
+            Ok((reading, cluster))
         };
-        let (values, cluster) = op.run(work).await.map_err(Diagnostic::from)?;
+        let (Reading { values, binary }, cluster) = op.run(work).await.map_err(Diagnostic::from)?;
         describe(&args, &values, &values, &mut planned);
-        Ok(run::stored(planned, &Private { cluster, ..private }))
+        Ok(run::stored(planned, &Private { cluster, binary, ..private }))
     }
 
     async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
