@@ -61,6 +61,7 @@ impl Desired {
 
     /// Entries that are no longer wanted.
     pub(super) fn dropped(&self, record: &Record) -> Vec<Entry> {
-        record.objects.iter().filter(|entry| self.objects.get(entry.id()).is_none()).cloned().collect()
+        let unwanted = record.objects.iter().filter(|entry| self.objects.get(entry.id()).is_none());
+        unwanted.filter(|entry| !record.is_left_to_flux(entry)).cloned().collect()
     }
 }

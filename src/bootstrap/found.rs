@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     cluster::{Address, FIELD_MANAGER},
-    flux::{names, sync::normal_path},
-    manifest::{Document, Id, Object, Role, owned, text},
+    flux::names,
+    manifest::{Document, Id, Object, Role, owned},
 };
 
 pub(super) struct Found {
@@ -34,13 +34,6 @@ impl Found {
 
     pub(super) fn live_of(&self, document: &Document) -> Option<&Object> {
         self.places.get(&document.object.id())?.live.as_ref().map(|(_, live)| live)
-    }
-
-    /// The live root's path, if it is to get another and then prune.
-    pub(super) fn moved_root(&self, desired: &Desired) -> Option<String> {
-        let root = desired.sync_documents().pop().filter(|root| root.object["spec"]["prune"] == true)?;
-        let [old, new] = [self.live_of(root)?, &root.object].map(|it| normal_path(text(&it["spec"]["path"])));
-        (old != new).then_some(old)
     }
 
     /// Each of Flux's live CRDs that is to be replaced by another, with that one.

@@ -1,7 +1,7 @@
 //! Create and update, which are one sequence: check, apply, prune, wait.
 
 use super::{
-    Desired, Record, Standing, Wait, adopt, apply, preflight, reconcile, secrets, take_turn, teardown, upgrade,
+    Desired, Record, Standing, Wait, adopt, apply, preflight, reconcile, secrets, survey, take_turn, teardown, upgrade,
 };
 use crate::{
     cluster::{Address, concurrently},
@@ -19,9 +19,11 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
     if is_create {
         *record = Record::new(&desired.namespace);
     }
+    record.forget_left_to_flux(|id| desired.objects.get(id).is_none());
     let mut found = preflight::check(op, desired, record, is_create).await?;
     let affects_sync = reconcile::is_affected(desired, &found, record);
     record.cluster = op.cluster.identity().await?.to_owned();
+    record.is_in_git = desired.is_in_git;
     record.standing = match (is_create, found.had_flux) {
         (true, false) => Standing::Creating,
         (true, true) => Standing::TakingOver,
@@ -57,7 +59,7 @@ pub async fn install(op: &Operation, desired: &Desired, record: &mut Record, is_
     op.wait_until_healthy(&flux).await?;
     reconcile::run(op, &sync, affects_sync, desired.wait == Wait::Sync).await?;
     op.phase("waiting for the objects of manifests");
-    op.wait_until_healthy(&extras).await?;
+    op.wait_until_healthy(if desired.is_in_git { &[] } else { &extras }).await?;
     record.standing = Standing::Complete;
     record.rendered_by = env!("CARGO_PKG_VERSION").to_owned();
     Ok(())
@@ -73,7 +75,7 @@ pub async fn prepare_for_commit(
 ) -> Result<(), Error> {
     op.phase("checking the cluster");
     let found = preflight::check(op, desired, record, is_create).await?;
-    if !desired.dropped(record).is_empty() || found.moved_root(desired).is_some() {
+    if !desired.dropped(record).is_empty() || survey::root_move(&op.cluster, desired).await?.is_some() {
         let own: Vec<_> = found.live().filter(|(_, live)| live.is(kinds::DEPLOYMENT)).cloned().collect();
         adopt::protect(op, &desired.namespace, &own, &[names::NEVER_PRUNE]).await?;
     }

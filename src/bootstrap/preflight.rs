@@ -46,11 +46,12 @@ pub(super) async fn check(op: &Operation, desired: &Desired, record: &Record, is
     };
     check_pruned_crds(desired, record)?;
     // An update is warned of this in its plan. A create's plan cannot see the cluster.
-    if let Some(path) = found.moved_root(desired).filter(|_| is_create) {
+    if is_create && let Some([from, to]) = survey::root_move(cluster, desired).await? {
         let detail = format!(
-            "It syncs {path}, and would delete whatever the new path lacks. Take it over with that path first, and change the path in a later apply."
+            "It syncs {from}, and would delete whatever {to} lacks. Nothing was changed. Take it over as it is, and \
+             move it in a later apply."
         );
-        return Err(Error::refusal("The root Kustomization has another path", detail));
+        return Err(Error::refusal("The root Kustomization syncs another place", detail));
     }
     secrets::check_needed(op, desired).await?;
     upgrade::check(op, &found.changing_crds(desired, record)).await?;

@@ -13,6 +13,15 @@ pub async fn preview_update(op: &Operation, desired: &Desired, record: &Record) 
     let is_changing = |crd: &&Object| record.entry(&crd.id()).is_none_or(|entry| entry.digest != digest(crd));
     let next: Vec<_> =
         desired.objects.objects().filter(|it| names::is_flux_crd(&it.id())).filter(is_changing).cloned().collect();
+    if desired.is_in_git
+        && let Some([from, to]) = survey::root_move(&op.cluster, desired).await?
+    {
+        let detail = format!(
+            "The sync moves from {from} to {to}, and Flux will delete whatever the new place lacks. Commit the \
+             workloads there first."
+        );
+        op.warn("Flux may prune workloads", detail);
+    }
     let dropped = desired.dropped(record);
     if next.is_empty() && dropped.is_empty() {
         return Ok(());
@@ -47,8 +56,8 @@ pub async fn preview_update(op: &Operation, desired: &Desired, record: &Record) 
     let credentials = bullets(credentials.filter(|id| !secrets::is_named(desired, id)));
     if !credentials.is_empty() {
         let detail = format!(
-            "{credentials}\n\nThe configuration no longer has values for these. If that is not meant, look in \
-         credentials_wo and secrets_wo for an empty variable or a misspelt name."
+            "{credentials}\n\nThe configuration no longer has values for these. If that is not meant, look for an \
+             empty variable or a misspelt name."
         );
         op.warn("This deletes Secrets", detail);
     }
@@ -57,7 +66,13 @@ pub async fn preview_update(op: &Operation, desired: &Desired, record: &Record) 
 
 pub async fn preview_destroy(op: &Operation, record: &Record, mode: OnDestroy) -> Result<(), Error> {
     let neighbours = survey::neighbours(&op.cluster, &record.namespace).await?;
-    let extras = || record.objects.iter().filter(|entry| entry.role == Role::Extra).map(|entry| entry.id());
+    let extras = || {
+        record
+            .objects
+            .iter()
+            .filter(|entry| entry.role == Role::Extra && !record.is_left_to_flux(entry))
+            .map(|entry| entry.id())
+    };
     let mut crds: Vec<_> =
         extras().filter(|id| id.is(kinds::CRD)).map(|id| Object::new("", "", "", &id.name)).collect();
     if neighbours.is_empty() && mode != OnDestroy::KeepCrds {

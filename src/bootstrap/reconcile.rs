@@ -6,6 +6,7 @@ use super::{
     Desired, Record, Standing, apply,
     found::{Found, is_current},
     marks,
+    record::digest_of,
 };
 use crate::{
     cluster::{Address, FIELD_MANAGER},
@@ -31,7 +32,8 @@ pub(super) fn is_affected(desired: &Desired, found: &Found, record: &Record) -> 
 }
 
 /// If a new source were applied together with a new path or `prune`, Flux could act on one without the other, and prune
-/// by that. So the Kustomization is first suspended, and is left for [`resume`] to apply.
+/// by that. And a Flux that manages itself would undo an upgrade from the commit that it last fetched. So the
+/// Kustomization is first suspended, and is left for [`resume`] to apply.
 pub(super) async fn hold(
     op: &Operation,
     desired: &Desired,
@@ -49,7 +51,13 @@ pub(super) async fn hold(
         && found.live_of(root).is_some_and(|live| live["spec"]["suspend"] == true)
         && root.object["spec"]["suspend"] != true;
     let both_move = differs(source, &["url", "ref", "endpoint", "bucketName"]) && differs(root, &["path", "prune"]);
-    if !(both_move || is_still_held) {
+    let is_new = |it: &Document| {
+        it.role == Role::Flux && record.entry(&it.object.id()).is_none_or(|entry| entry.digest != digest_of(it))
+    };
+    let would_revert = desired.is_in_git
+        && [source, root].iter().all(|it| found.live_of(it).is_some_and(|live| live["spec"]["suspend"] != true))
+        && desired.objects.documents().any(is_new);
+    if !(both_move || would_revert || is_still_held) {
         return Ok(None);
     }
     let Some(place) = found.places.remove(&root.object.id()) else { return Ok(None) };
@@ -72,8 +80,10 @@ pub(super) async fn resume(
 ) -> Result<(), Error> {
     op.phase("waiting for the new source before the sync resumes");
     let [source, document] = desired.sync_documents()[..] else { return Ok(()) };
-    let source: Vec<_> = applied.iter().filter(|(address, _)| address.id() == source.object.id()).cloned().collect();
-    op.wait_until_healthy(&source).await?;
+    if let Some((address, _)) = applied.iter().find(|(address, _)| address.id() == source.object.id()) {
+        request(op, address).await?;
+        op.wait_until(address, answered).await?;
+    }
     let live = op.cluster.apply(&root, &marks::marked(&document.object, record), FIELD_MANAGER).await?;
     record.put(apply::entry(document, &live));
     applied.push((root, live));
@@ -99,13 +109,18 @@ pub(super) async fn run(
         return Ok(());
     }
     op.phase("waiting for Flux to sync");
-    let request = json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
     for (address, _) in sync {
-        op.cluster.patch(address, &request).await?;
+        request(op, address).await?;
         if waits {
             op.wait_until(address, answered).await?;
         }
     }
+    Ok(())
+}
+
+async fn request(op: &Operation, address: &Address) -> Result<(), Error> {
+    let patch = json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
+    op.cluster.patch(address, &patch).await?;
     Ok(())
 }
 

@@ -28,6 +28,8 @@ pub struct Record {
     pub version: Option<String>,
     /// Set by a plan in which another resource installs Flux in the same place.
     pub has_successor: bool,
+    /// Flux applies these same objects from Git.
+    pub(super) is_in_git: bool,
     pub(super) objects: Vec<Entry>,
     /// What a drain has had deleted and has not yet seen go. Nothing on the cluster lists it any more.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -134,6 +136,16 @@ impl Record {
             Role::Credential,
             Seen::Drifted,
         ));
+    }
+
+    /// The user's own objects in Git are workloads like any other. We apply them first, but only Flux deletes them.
+    pub(super) fn is_left_to_flux(&self, entry: &Entry) -> bool {
+        self.is_in_git && entry.role == Role::Extra
+    }
+
+    pub(super) fn forget_left_to_flux(&mut self, which: impl Fn(&Id) -> bool) {
+        let kept = self.objects.iter().filter(|entry| !(self.is_left_to_flux(entry) && which(entry.id())));
+        self.objects = kept.cloned().collect();
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &Id> {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::record::Entry;
+use super::{Desired, record::Entry};
 use crate::{
     cluster::{
         Address, Cluster, Error, Query, Resource, concurrently,
         resource::{ACCOUNTS, CLUSTER_BINDINGS, CLUSTER_ROLES, CRDS, DEPLOYMENTS, PODS, POLICIES, QUOTAS, SERVICES},
     },
-    flux::names,
+    flux::{deployed, names, sync::place},
     manifest::{Object, Reference, Role, kinds},
 };
 
@@ -102,6 +102,20 @@ pub(super) async fn find(
 pub(super) async fn source_of(cluster: &Cluster, kustomization: &Object) -> Result<Option<(Address, Object)>, Error> {
     let Some(source) = names::source_of(kustomization) else { return Ok(None) };
     find(cluster, &source, kustomization.namespace()).await
+}
+
+/// From where to where the root would move, if it has deployed anything and would then prune.
+pub(super) async fn root_move(cluster: &Cluster, desired: &Desired) -> Result<Option<[String; 2]>, Error> {
+    let [source, root] = desired.sync_documents()[..] else { return Ok(None) };
+    let live = find(cluster, &root.object.reference(), &desired.namespace).await?.map(|(_, live)| live);
+    let Some(live) = live.filter(|live| root.object["spec"]["prune"] == true && !deployed::inventory(live).is_empty())
+    else {
+        return Ok(None);
+    };
+    let live_source = source_of(cluster, &live).await?.map(|(_, live)| live);
+    let from = place(&live_source.as_ref().unwrap_or(&source.object)["spec"], &live["spec"]);
+    let to = place(&source.object["spec"], &root.object["spec"]);
+    Ok((from != to).then_some([from, to]))
 }
 
 pub(super) fn is_controller(entry: &Entry) -> bool {

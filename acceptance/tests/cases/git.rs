@@ -117,6 +117,17 @@ case! {
         workspace.apply();
         assert_eq!((server.commits(), cluster.api.metas(&keys, "uid")), (2, uids));
 
+        workspace.write(&resource(IN_EU)).plan().succeeds().says(&["Flux may prune workloads", "- notes.yaml"]);
+        cluster.world.commit("./eu", vec![acceptance::fixtures::deployment("default", "web")]);
+        proxy.take();
+        workspace.write(&with(&kustomization).replace(IN_EU, &format!("{IN_EU}log_level = \"debug\"\n"))).apply();
+        let applies: Vec<_> = proxy.take().into_iter().filter(|it| it.is("PATCH", "force=true")).map(|it| it.body.contains("\"suspend\":true")).collect();
+        assert!(applies[0] && cluster.api.object(crate::sync::ROOT)["spec"]["suspend"].is_null());
+        let mut elsewhere = server.settings();
+        elsewhere["branch"] = "other".into();
+        workspace.set_provider(&provider(&cluster, &elsewhere));
+        workspace.plan().succeeds().says(&["Flux may prune workloads", "on main to"]);
+        workspace.set_provider(&provider(&cluster, &server.settings()));
         workspace.write(&resource("path = \"us\"")).plan().succeeds().says(&["Flux may prune workloads"]);
         workspace.write(&resource("path = \"../out\"")).plan().fails(&["leads out of the repository"]);
         workspace.write(&resource("path = \"link\"")).try_apply().fails(&["link is a link"]);
@@ -124,7 +135,25 @@ case! {
         workspace.write(&with(&kustomization)).plan().fails(&["kustomization_override", "../base"]);
         kustomization["namePrefix"] = "x".into();
         workspace.write(&with(&kustomization)).plan().fails(&["cannot build `namePrefix`"]);
-        assert_eq!(server.commits(), 2);
+        assert_eq!(server.commits(), 3);
+    }
+
+    #[needs(releases, sshd)]
+    fn the_users_resources_in_an_override_outlive_a_destroy_and_a_move() {
+        let (cluster, server) = (Cluster::start(), GitServer::start());
+        server.commit(|folder| drop(folder.write("clone/eu/flux-system/notes.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: notes, namespace: default}}")));
+        let workspace = workspace(&cluster, &server.settings());
+        let hcl = resource(&format!("{IN_EU}keep_namespace = true\nkustomization_override = \"resources: [gotk-components.yaml, gotk-sync.yaml, notes.yaml]\""));
+        workspace.write(&hcl).apply();
+        let (notes, uid) = ("ConfigMap/default/notes", cluster.api.meta("ConfigMap/default/notes", "uid"));
+        workspace.destroy();
+        assert!(cluster.api.has(notes));
+        workspace.apply();
+        workspace.folder.write("moved.tf", "moved {\nfrom = flux_bootstrap_git.this\nto = flux_bootstrap.this\n}");
+        workspace.release("").apply();
+        workspace.assert_settled();
+        workspace.destroy();
+        assert_eq!(cluster.api.meta(notes, "uid"), uid);
     }
 
     #[needs(releases, sshd)]

@@ -69,8 +69,10 @@ case! {
         let (cluster, _forge, workspace, url) = start();
         let git = json!({ "url": url, "http": { "username": USER, "password": PASSWORD, "certificate_authority": cluster.ca } });
         workspace.set_provider(&crate::git::provider(&cluster, &git));
-        workspace.write(&crate::git::resource("path = \"apps\"")).apply();
+        workspace.write(&crate::git::resource("path = \"apps\"\nversion = \"v2.8.8\"")).apply();
         let uid = cluster.api.meta(WORKLOAD, "uid");
+        workspace.assert_settled();
+        workspace.write(&crate::git::resource("path = \"apps\"\nversion = \"v2.9.4\"")).apply();
         workspace.assert_settled();
         workspace.destroy();
         cluster.assert_no_flux();

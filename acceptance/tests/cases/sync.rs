@@ -121,6 +121,7 @@ case! {
         workspace.bootstrap(&sync(json!({ "url": URL, "path": "apps" }))).apply();
         let other = Workspace::on(&cluster);
         other.bootstrap(&sync(json!({ "url": URL }))).try_apply().fails(&["It syncs ./apps"]);
+        other.bootstrap(&sync(json!({ "url": "https://git.example/other", "path": "apps" }))).try_apply().fails(&["syncs another place"]);
         let unreachable = sync(json!({ "url": "https://git.example/other", "credentials_wo": { "password": "wrong-password" } }));
         for _ in 0..2 {
             workspace.bootstrap(&(unreachable.clone() + crate::readiness::BRIEFLY)).try_apply().fails(&["waiting for the new source"]);

@@ -59,6 +59,7 @@ pub async fn uninstall(op: &Operation, record: &mut Record, mode: OnDestroy) -> 
         op.warn("Flux was left in place", format!("{reason} The resource is only removed from state."));
         return Ok(false);
     }
+    record.forget_left_to_flux(|_| true);
     Teardown::whole(op, record, mode).check_rights().await?;
     if drains {
         drain::drain(op, record).await?;

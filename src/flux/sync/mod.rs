@@ -1,6 +1,7 @@
 //! The source and the root Kustomization, as `flux create` would make them.
 
 mod location;
+mod place;
 mod secrets;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 pub use location::{Location, SourceKind};
+pub use place::place;
 pub use secrets::{Access, SignIn, registry_secret, secret};
 
 use crate::manifest::{Object, kinds, kinds::Crd};
@@ -71,14 +73,8 @@ impl Sync {
         Ok([make(self.location.kind.name(), self.source())?, make("Kustomization", self.kustomization())?])
     }
 
-    pub fn branch(&self) -> Option<&str> {
-        let (field, value) = self.reference_or_default();
-        (self.location.kind == SourceKind::Git && field == "branch").then_some(value)
-    }
-
-    fn reference_or_default(&self) -> (&str, &str) {
-        let default = if self.location.kind == SourceKind::Oci { ("tag", "latest") } else { ("branch", "main") };
-        self.reference.as_ref().map_or(default, |(field, value)| (field, value))
+    pub fn place(&self) -> String {
+        place(&self.source(), &self.kustomization())
     }
 
     fn source(&self) -> Value {
@@ -86,7 +82,8 @@ impl Sync {
         let mut spec = match &location.bucket {
             Some(bucket) => json!({ "endpoint": location.authority(), "bucketName": bucket }),
             None => {
-                let (field, value) = self.reference_or_default();
+                let default = if kind == SourceKind::Oci { ("tag", "latest") } else { ("branch", "main") };
+                let (field, value) = self.reference.as_ref().map_or(default, |(field, value)| (field, value));
                 json!({ "url": location.text(), "ref": { field: value } })
             }
         };

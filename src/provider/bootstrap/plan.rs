@@ -8,7 +8,6 @@ use super::{
 };
 use crate::{
     bootstrap::{self, Record, Standing},
-    flux::sync::normal_path,
     manifest::{Id, Object},
     operation::Operation,
     provider::{
@@ -147,12 +146,7 @@ impl Planner<'_> {
         let (Ok(Some(old)), Some(new)) = (desired::sync(&Args::read(self.before())), desired::sync(&self.args)?) else {
             return Ok(());
         };
-        let [from, to] = [&old, &new].map(|sync| {
-            let bucket = sync.location.bucket.as_deref().unwrap_or_default();
-            // A new tag or commit is the ordinary way forward; another branch is another place.
-            let branch = sync.branch().map(|name| format!(" on {name}")).unwrap_or_default();
-            format!("{} in {}{bucket}{branch}", normal_path(&sync.path), sync.location.text())
-        });
+        let (from, to) = (old.place(), new.place());
         if from != to && new.prune && old.name == new.name {
             let detail = format!(
                 "it moves from {from} to {to}. Flux will delete whatever the new place lacks. To keep that, set sync.prune = false for this apply."

@@ -22,6 +22,8 @@ pub(super) struct Built {
     pub desired: Desired,
     pub secrets: Vec<Object>,
     pub version: Option<Version>,
+    /// What the kustomization in Git lists, and ours does not.
+    pub dropped_resources: Vec<String>,
 }
 
 impl Built {
@@ -124,7 +126,17 @@ fn build(
         wait: Wait::Sync,
         needed_secrets: given.into_iter().collect(),
     };
-    Ok(Built { files: paths(args).into_iter().zip(contents).collect(), desired, secrets, version: flux.version })
+    let [.., kustomization_path] = paths(args);
+    let in_git = snapshot.read(&kustomization_path).map_err(operation::Error::from)?;
+    let mut dropped_resources = files::resources(&in_git.unwrap_or_default());
+    dropped_resources.retain(|name| !kustomization.resources().any(|it| it == name));
+    Ok(Built {
+        files: paths(args).into_iter().zip(contents).collect(),
+        desired,
+        secrets,
+        version: flux.version,
+        dropped_resources,
+    })
 }
 
 fn sync(args: &Args, repository: &Repository) -> Sync {

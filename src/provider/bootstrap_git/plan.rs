@@ -11,6 +11,7 @@ use crate::{
     manifest::Object,
     provider::{Flux, installation, notes, run, timeouts::Action},
     terraform::{Call, Change, Diagnostic, Record as _, Value},
+    words::bullets,
 };
 
 pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
@@ -21,9 +22,6 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
     planned.set("id", run::id(&args.cluster, &[&args.namespace]));
     if prior.is_none() {
         notes::note_planned_create(call, "Flux", &planned);
-    } else if !args.path.is_wholly_known() || build::paths(&args) != build::paths(&Args::read(before)) {
-        let detail = "Flux will sync the new folder, and delete every workload that the new folder lacks. Commit them there first.";
-        call.report.add(args.path.error("Flux may prune workloads", detail).into_warning());
     }
     let installed = record.as_ref().and_then(|record| installation::installed_version(before, record));
     let built = call.stop.run_until_cancelled(build_if_known(call, &config, installed)).await;
@@ -31,7 +29,14 @@ pub(super) async fn plan(call: &Call<Flux>, change: Change) -> Result<Value, Dia
     match built.ok_or(Diagnostic::error("Interrupted", "Plan again."))? {
         Ok(Some(built)) => complete(call, &built, &mut planned, before, record.as_ref()).await?,
         Ok(None) if planned == *before => {}
-        Ok(None) => leave_for_apply(&mut planned),
+        Ok(None) => {
+            let is_same_path = args.path.is_wholly_known() && build::paths(&args) == build::paths(&Args::read(before));
+            if prior.is_some() && !is_same_path {
+                let detail = "Flux will sync the new folder, and delete every workload that the new folder lacks. Commit them there first.";
+                call.report.add(args.path.error("Flux may prune workloads", detail).into_warning());
+            }
+            leave_for_apply(&mut planned);
+        }
         Err(error) if changes_only_behaviour(before, &planned) => call.report.add(error.into_warning()),
         Err(error) if prior.is_none() && notes::is_failed_create(call, &planned) => {
             call.report.add(error.into_warning());
@@ -66,6 +71,14 @@ async fn complete(
     before: &Value,
     record: Option<&Record>,
 ) -> Result<(), Diagnostic> {
+    if !built.dropped_resources.is_empty() {
+        let detail = format!(
+            "{}\n\nThe kustomization.yaml in Git lists these, and the one that replaces it does not, so Flux will \
+             delete their objects. To keep them, list them in kustomization_override.",
+            bullets(&built.dropped_resources)
+        );
+        call.report.add(Diagnostic::warning("Flux may prune workloads", detail));
+    }
     built.describe(planned);
     installation::plan_objects(planned, &built.desired, &BTreeSet::new());
     let op = if record.is_some() { run::operation(call, planned, Action::Read)? } else { None };
