@@ -2,11 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Desired, Record, marks,
-    record::{Entry, digest_of},
-    secrets,
-};
+use super::{Desired, Record, marks, record::Entry, secrets};
 use crate::{
     cluster::{Address, FIELD_MANAGER},
     flux::names,
@@ -52,8 +48,7 @@ pub(super) fn is_current(desired: &Document, live: &Object, record: &Record) -> 
         Role::Credential => secrets::holds(live, &desired.object),
         _ => entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER),
     };
-    let entry = record.entry(&desired.object.id()).filter(|entry| entry.digest == digest_of(desired));
-    is_marked && !live.is_terminating() && entry.is_some_and(is_same)
+    is_marked && !live.is_terminating() && record.unchanged_entry(desired).is_some_and(is_same)
 }
 
 /// Of two installations, the newer one keeps the CRDs that they share.

@@ -4,15 +4,14 @@ use super::{Desired, OnDestroy, Record, Standing, found, preflight, secrets, sur
 use crate::{
     cluster::{Resource, concurrently, resource::CRDS},
     flux::names,
-    manifest::{Id, Object, Role, digest, kinds},
+    manifest::{Id, Object, Role, kinds},
     operation::{Error, Operation},
     words::bullets,
 };
 
 pub async fn preview_update(op: &Operation, desired: &Desired, record: &Record) -> Result<(), Error> {
-    let is_changing = |crd: &&Object| record.entry(&crd.id()).is_none_or(|entry| entry.digest != digest(crd));
-    let next: Vec<_> =
-        desired.objects.objects().filter(|it| names::is_flux_crd(&it.id())).filter(is_changing).cloned().collect();
+    let crds = desired.objects.documents().filter(|it| names::is_flux_crd(&it.object.id()));
+    let next: Vec<_> = crds.filter(|it| record.unchanged_entry(it).is_none()).map(|it| it.object.clone()).collect();
     if desired.is_in_git
         && let Some([from, to]) = survey::root_move(&op.cluster, desired).await?
     {

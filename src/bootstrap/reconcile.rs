@@ -6,7 +6,6 @@ use super::{
     Desired, Record, Standing, apply,
     found::{Found, is_current},
     marks,
-    record::digest_of,
 };
 use crate::{
     cluster::{Address, FIELD_MANAGER},
@@ -51,9 +50,7 @@ pub(super) async fn hold(
         && found.live_of(root).is_some_and(|live| live["spec"]["suspend"] == true)
         && root.object["spec"]["suspend"] != true;
     let both_move = differs(source, &["url", "ref", "endpoint", "bucketName"]) && differs(root, &["path", "prune"]);
-    let is_new = |it: &Document| {
-        it.role == Role::Flux && record.entry(&it.object.id()).is_none_or(|entry| entry.digest != digest_of(it))
-    };
+    let is_new = |it: &Document| it.role == Role::Flux && record.unchanged_entry(it).is_none();
     let would_revert = desired.is_in_git
         && [source, root].iter().all(|it| found.live_of(it).is_some_and(|live| live["spec"]["suspend"] != true))
         && desired.objects.documents().any(is_new);

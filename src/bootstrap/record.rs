@@ -160,6 +160,11 @@ impl Record {
         self.position(id).ok().map(|index| &self.objects[index])
     }
 
+    /// The document's entry, if the document is as it was last applied.
+    pub(super) fn unchanged_entry(&self, document: &Document) -> Option<&Entry> {
+        self.entry(&document.object.id()).filter(|entry| entry.digest == digest_of(document))
+    }
+
     pub(super) fn put(&mut self, entry: Entry) {
         match self.position(&entry.reference.id) {
             Ok(index) => self.objects[index] = entry,

@@ -22,12 +22,16 @@ pub(super) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Opt
     state.get("version").as_str().filter(|text| !text.is_empty()).or(record.version.as_deref())
 }
 
-/// Nothing is known of the Secrets in `rewritten` until they are written.
-pub(super) fn plan_objects(planned: &mut Value, desired: &Desired, rewritten: &BTreeSet<Id>) {
-    let mut objects = Value::map(desired.digests());
+pub(super) fn plan_objects(planned: &mut Value, desired: &Desired) {
+    planned.set("objects", Value::map(desired.digests()));
+    planned.set("images", Value::map(desired.images()));
+}
+
+/// Nothing is known of these Secrets until they are written.
+pub(super) fn plan_rewrites(planned: &mut Value, rewritten: &BTreeSet<Id>) {
+    let mut objects = planned.get("objects").clone();
     rewritten.iter().for_each(|id| objects.set(&id.to_string(), Value::Unknown));
     planned.set("objects", objects);
-    planned.set("images", Value::map(desired.images()));
 }
 
 pub(super) fn store(mut state: Value, record: &Record) -> Stored {

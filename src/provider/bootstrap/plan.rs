@@ -99,11 +99,11 @@ impl Planner<'_> {
         if !self.args.version.was_written() && installed != flux.version {
             self.planned.set("version", flux.version.map(|version| version.to_string()));
         }
-        installation::plan_objects(&mut self.planned, &desired, &BTreeSet::new());
+        installation::plan_objects(&mut self.planned, &desired);
         self.planned.set("source_sha256", flux.sha256);
         // With no cluster to compare with, an apply that runs at all may find any Secret changed.
         let is_blind = self.op.is_none() && self.planned != *self.before();
-        installation::plan_objects(&mut self.planned, &desired, if is_blind { &all_secrets } else { &stale });
+        installation::plan_rewrites(&mut self.planned, if is_blind { &all_secrets } else { &stale });
         Ok(())
     }
 

@@ -1,7 +1,5 @@
 //! The plan of `flux_bootstrap_git`.
 
-use std::collections::BTreeSet;
-
 use super::{
     args::{Args, BEHAVIOUR, COMPUTED},
     build::{self, Built},
@@ -80,7 +78,7 @@ async fn complete(
         call.report.add(Diagnostic::warning("Flux may prune workloads", detail));
     }
     built.describe(planned);
-    installation::plan_objects(planned, &built.desired, &BTreeSet::new());
+    installation::plan_objects(planned, &built.desired);
     let op = if record.is_some() { run::operation(call, planned, Action::Read)? } else { None };
     let rewritten = match op.zip(record) {
         Some((op, record)) => {
@@ -90,7 +88,7 @@ async fn complete(
         // With no cluster to compare with, an apply that runs at all may find any Secret changed.
         None => built.secrets.iter().filter(|_| planned != before).map(Object::id).collect(),
     };
-    installation::plan_objects(planned, &built.desired, &rewritten);
+    installation::plan_rewrites(planned, &rewritten);
     Ok(())
 }
 
