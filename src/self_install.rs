@@ -11,13 +11,16 @@ use crate::{NAME, SOURCE_ADDRESS, VERSION};
 
 pub fn run(mirror: Option<&str>) -> Result<(), Box<dyn Error>> {
     let mirror = mirror.map(PathBuf::from).or_else(local_mirror).ok_or("There is no home folder. Name a folder.")?;
-    let folder = mirror.join(SOURCE_ADDRESS).join(VERSION).join(platform());
-    let target = folder.join(format!("{NAME}_v{VERSION}{}", consts::EXE_SUFFIX));
+    let platforms = mirror.join(SOURCE_ADDRESS).join(VERSION);
+    let package = platforms.join(platform());
+    let target = package.join(format!("{NAME}_v{VERSION}{}", consts::EXE_SUFFIX));
     let copy = || -> std::io::Result<()> {
-        fs::create_dir_all(&folder)?;
+        fs::create_dir_all(&platforms)?;
         // By a rename, since the old copy may be running, or may be this very program.
-        let staged = tempfile::NamedTempFile::new_in(&folder)?.into_temp_path();
+        // From outside the package, since every file in there counts towards the lock file's checksum.
+        let staged = tempfile::NamedTempFile::new_in(&platforms)?.into_temp_path();
         fs::copy(env::current_exe()?, &staged)?;
+        fs::create_dir_all(&package)?;
         Ok(staged.persist(&target)?)
     };
     copy().map_err(|error| format!("Cannot write {}: {error}", target.display()))?;

@@ -1,6 +1,6 @@
 //! The binary as a plugin: by hand, under `TF_LOG`, attached to, and interrupted.
 
-use std::{fs, process::Command};
+use std::{fs, os::unix::process::ExitStatusExt, process::Command};
 
 use acceptance::{
     Cluster, Workspace, eventually,
@@ -31,6 +31,28 @@ case! {
             output(Command::new(&*PROVIDER).arg("install").env("HOME", &*workspace.folder));
             workspace.run(&["init"]).succeeds();
             workspace.bootstrap("").plan().succeeds().says(&["1 to add"]);
+        }
+    }
+
+    fn an_unfinished_install_leaves_the_installed_package_as_it_was() {
+        for program in ["tofu", "terraform"] {
+            let workspace = Workspace::with_provider(program, "");
+            let locked = workspace.folder.read(".terraform.lock.hcl");
+            fs::remove_dir_all(workspace.folder.join(".terraform")).unwrap();
+            workspace.folder.write("cli.tfrc", "");
+            let install = |limits: &str| {
+                let mut shell = Command::new("sh");
+                shell.args(["-c", &format!("{limits} exec \"$0\" install")]).arg(&*PROVIDER);
+                shell.env("HOME", &*workspace.folder).output().unwrap().status
+            };
+            assert!(install("").success());
+            workspace.run(&["init"]).succeeds();
+            // The limit on file size kills it in the middle of its copy.
+            assert!(install("ulimit -c 0; ulimit -f 100;").signal().is_some());
+            workspace.bootstrap("").plan().succeeds().says(&["1 to add"]);
+            fs::remove_file(workspace.folder.join(".terraform.lock.hcl")).unwrap();
+            workspace.run(&["init"]).succeeds();
+            assert_eq!(workspace.folder.read(".terraform.lock.hcl"), locked);
         }
     }
 
@@ -84,8 +106,11 @@ case! {
         let folder = Folder::temporary();
         let scratch = folder.join("scratch");
         fs::create_dir(&scratch).unwrap();
+        // A mirror is made beside the provider, and the other tests are reading ours.
+        let provider = folder.join("provider");
+        fs::copy(&*PROVIDER, &provider).unwrap();
         let mut demo = Command::new(env!("CARGO_BIN_EXE_demo"));
-        let demo = Process::start(demo.env("TMPDIR", &scratch).env("FLUX_PROVIDER", &*PROVIDER), &folder.join("out"));
+        let demo = Process::start(demo.env("TMPDIR", &scratch).env("FLUX_PROVIDER", provider), &folder.join("out"));
         eventually("the demo is applying", || folder.read("out").contains("tofu apply"));
         let scratch_name = scratch.to_str().unwrap();
         assert!(processes_with(scratch_name).iter().any(|line| line.starts_with(tools::PREFIX.to_str().unwrap())));
