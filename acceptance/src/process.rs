@@ -4,9 +4,12 @@
 
 use std::{
     fs::File,
+    net::TcpListener,
+    ops::Range,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
+    sync::{LazyLock, Mutex},
 };
 
 struct Watchdog(Child);
@@ -110,7 +113,20 @@ pub fn output(command: &mut Command) -> String {
 }
 
 /// Below the range that the kernel gives to outgoing connections, which could take the port before its server does.
+/// Never the same one twice, since a port looks free while its server is starting or stopped.
 pub fn free_port() -> u16 {
-    let mut candidates = std::iter::repeat_with(|| fastrand::u16(15_000..32_000)).take(1000);
-    candidates.find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+    // Each run starts elsewhere, so that runs side by side seldom meet.
+    static UNTRIED: LazyLock<Mutex<Range<u16>>> = LazyLock::new(|| Mutex::new(fastrand::u16(15_000..28_000)..32_000));
+    UNTRIED.lock().unwrap().find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    #[test]
+    fn a_port_is_not_given_twice() {
+        let ports: HashSet<_> = (0..2000).map(|_| super::free_port()).collect();
+        assert_eq!(ports.len(), 2000);
+    }
 }
