@@ -1,6 +1,6 @@
 //! Paths as people type them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Terraform has no shell to expand a leading `~`.
 pub fn expand(path: &str) -> PathBuf {
@@ -9,5 +9,17 @@ pub fn expand(path: &str) -> PathBuf {
             home.join(rest.trim_start_matches(std::path::is_separator))
         }
         _ => path.into(),
+    }
+}
+
+/// A path as a message may quote it. People give a key or a whole kubeconfig where its path belongs, so a path is
+/// quoted only if its folder exists.
+pub fn shown(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    let is_in_a_folder = path.parent().is_some_and(Path::is_dir);
+    if path.exists() || is_in_a_folder {
+        path.display().to_string()
+    } else {
+        "(not shown, in case it is a file's content and not its path)".to_owned()
     }
 }

@@ -11,6 +11,7 @@ mod flux;
 mod git;
 mod home;
 mod manifest;
+mod mask;
 mod operation;
 pub mod plugin;
 pub mod provider;

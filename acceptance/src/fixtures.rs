@@ -1,5 +1,6 @@
 //! Objects that tests put on a cluster, and what they check afterwards.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{Cluster, eventually, key_of, text};
@@ -56,7 +57,41 @@ pub fn flux_object(kind: &str, namespace: &str, name: &str) -> Value {
     object(&format!("{kind}/{namespace}/{name}"), json!({ "spec": spec }))
 }
 
+/// A ValidatingAdmissionPolicy and its binding, which refuse `operation` on a resource where `condition` holds.
+/// The condition and the message are in CEL.
+pub fn policy(name: &str, operation: &str, resource: &str, condition: &str, message: &str) -> [Value; 2] {
+    let api_version = "admissionregistration.k8s.io/v1";
+    let rule = json!({ "apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource] });
+    let validation = json!({ "expression": format!("!({condition})"), "messageExpression": message });
+    let rules = json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": [validation] });
+    let binding = json!({ "policyName": name, "validationActions": ["Deny"] });
+    [("ValidatingAdmissionPolicy", rules), ("ValidatingAdmissionPolicyBinding", binding)]
+        .map(|(kind, spec)| object(&format!("{kind}/{name}"), json!({ "apiVersion": api_version, "spec": spec })))
+}
+
 impl Cluster {
+    /// Waits until the API server does, or does not, refuse to update and to delete an object. A policy takes a
+    /// moment to come into force, and to go.
+    pub fn wait_until_guarded(&self, key: &str, is_guarded: bool) {
+        let edit = json!({ "metadata": { "labels": { "probe": "1" } } });
+        eventually("admission has caught up", || {
+            let update = self.api.on(Method::PATCH, key, "?dryRun=All", Some(("application/merge-patch+json", &edit)));
+            let deletion = self.api.on(Method::DELETE, key, "?dryRun=All", None);
+            (update.is_err() || deletion.is_err()) == is_guarded
+        });
+    }
+
+    /// Puts a [`policy`] in force. `key` is an object that it guards.
+    pub fn enforce(&self, policy: &[Value; 2], key: &str) {
+        policy.iter().for_each(|part| drop(self.api.apply(part)));
+        self.wait_until_guarded(key, true);
+    }
+
+    pub fn lift(&self, policy: &[Value; 2], key: &str) {
+        policy.iter().for_each(|part| self.api.delete(&key_of(part)));
+        self.wait_until_guarded(key, false);
+    }
+
     /// Has a Kustomization in `home` deploy a workload to `shop`, and gives the workload's key.
     pub fn deploy_workload(&self, home: &str) -> String {
         let workload = deployment("shop", &format!("web-of-{home}"));

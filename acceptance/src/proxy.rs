@@ -41,6 +41,8 @@ pub enum Answer {
     Status(u16),
     /// A refusal that quotes the request, as a careless webhook might.
     Quote(u16),
+    /// A refusal with this message.
+    Say(u16, String),
     Body(Vec<u8>),
     /// The connection is closed, and the request is not passed on.
     Reset,
@@ -148,6 +150,9 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         }
         (Answer::Quote(code), _) => {
             return Ok(reply(*code, serde_json::json!({ "message": seen.body }).to_string().into()));
+        }
+        (Answer::Say(code, message), _) => {
+            return Ok(reply(*code, serde_json::json!({ "message": message }).to_string().into()));
         }
         (Answer::Body(bytes), _) => return Ok(reply(200, bytes.clone())),
         (Answer::Hang, None) => return std::future::pending().await,

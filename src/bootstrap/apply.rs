@@ -156,7 +156,7 @@ fn is_safe_to_recreate(live: &Object) -> bool {
 
 pub(super) fn with_origin(error: Error, document: &Document) -> Error {
     match error {
-        Error::Cluster(error) if error.code().is_some() && !error.is_passing() => Error::refusal(
+        Error::Cluster(error) if error.code().is_some() && !error.is_transient() => Error::refusal(
             format!("The cluster refused {}", document.object.id()),
             format!("{}: {error}", document.origin),
         ),

@@ -20,7 +20,10 @@ use super::{
     connection::{Connection, Request},
     resource::{self, escape},
 };
-use crate::manifest::{Object, array, kinds, text};
+use crate::{
+    manifest::{Object, array},
+    mask,
+};
 
 /// Part of what we store on clusters: never change it.
 pub const FIELD_MANAGER: &str = "terraform-provider-flux";
@@ -149,7 +152,8 @@ impl Cluster {
     pub async fn apply(&self, address: &Address, object: &Object, manager: &str) -> Result<Object, Error> {
         let query = format!("?fieldManager={}&force=true&fieldValidation=Strict", escape(manager));
         let request = request(Method::PATCH, "apply", address, &query).sending("application/apply-patch+yaml", object);
-        self.object(address, request).await.map_err(|error| without_secret_data(error, object))
+        remember_if_secret(object);
+        self.object(address, request).await
     }
 
     pub async fn create(&self, address: &Address, object: &Object) -> Result<Object, Error> {
@@ -167,7 +171,8 @@ impl Cluster {
     async fn post(&self, address: &Address, object: &Object, parameters: &str) -> Result<Object, Error> {
         let path = format!("{}?fieldManager={FIELD_MANAGER}{parameters}", address.resource.path(&address.namespace));
         let request = Request::new(Method::POST, path, format!("create {address}")).sending("application/json", object);
-        self.object(address, request).await.map_err(|error| without_secret_data(error, object))
+        remember_if_secret(object);
+        self.object(address, request).await
     }
 
     /// A JSON merge patch. Gives the new metadata, or nothing if there is no such object.
@@ -234,6 +239,7 @@ pub(super) fn typed(resource: &Resource, value: Value) -> Object {
     let mut object = Object(value);
     object.put(&["apiVersion"], &*resource.api_version);
     object.put(&["kind"], &*resource.kind);
+    remember_if_secret(&object);
     object
 }
 
@@ -241,16 +247,8 @@ fn if_found(result: Result<Object, Error>) -> Result<Option<Object>, Error> {
     result.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
 }
 
-/// An admission webhook is free to quote what it refuses.
-fn without_secret_data(mut error: Error, sent: &Object) -> Error {
-    if let Error::Refused { message, .. } = &mut error
-        && sent.is(kinds::SECRET)
-    {
-        for (key, plain) in sent.data() {
-            for form in [text(&sent["data"][&key]), plain.trim()].into_iter().filter(|form| form.len() > 3) {
-                *message = message.replace(form, "(hidden)");
-            }
-        }
-    }
-    error
+/// A policy or a webhook may quote the Secret that it refuses, as we sent it or as it was before. We read each Secret
+/// before we change it, so both pass through here first.
+fn remember_if_secret(object: &Object) {
+    object.secret_values().iter().for_each(mask::remember);
 }

@@ -17,7 +17,7 @@ pub enum Error {
     )]
     Tls { server: String, cause: String },
     #[error("Cannot {action}: {message}{}", remedy(*.code))]
-    Refused { action: String, code: u16, message: String, retry_after: Option<Duration> },
+    Refused { action: String, code: u16, message: String, changes_immutable_field: bool, retry_after: Option<Duration> },
     #[error("Cannot {action}: the reply is not from a Kubernetes API server. Check the host and any proxy.")]
     Garbled { action: String },
     #[error(
@@ -42,18 +42,11 @@ impl Error {
 
     /// Whether only a new object could have the field's new value.
     pub fn is_immutable_field(&self) -> bool {
-        let phrases = [
-            "immutable",
-            "cannot change roleRef",
-            "may not change once set",
-            "updates to parameters are forbidden",
-            "may not be changed in an update",
-        ];
-        matches!(self, Self::Refused { code: 422, message, .. } if phrases.iter().any(|phrase| message.contains(phrase)))
+        matches!(self, Self::Refused { changes_immutable_field: true, .. })
     }
 
     /// Whether the same request may succeed later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Unreachable { .. } => true,
             // The API server answers 500 to an apply that does not fit the kind's schema.

@@ -5,6 +5,7 @@ mod connection;
 mod discovery;
 mod edit;
 mod error;
+mod immutable;
 pub mod resource;
 mod watch;
 

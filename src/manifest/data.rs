@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
+use serde_json::Value;
+
 use super::{Object, kinds, text};
+
+/// Flux and Kubernetes keep these beside a credential, though anyone may know them.
+const PUBLIC_KEYS: [&str; 5] = ["known_hosts", "identity.pub", "ca.crt", "tls.crt", "namespace"];
 
 impl Object {
     /// Empty where there is no such key. What is not text stays in base64.
@@ -15,6 +20,21 @@ impl Object {
 
     pub fn data(&self) -> BTreeMap<String, String> {
         self["data"].as_object().into_iter().flatten().map(|(key, _)| (key.clone(), self.datum(key))).collect()
+    }
+
+    /// What must not be printed of a Secret: its values, and the passwords inside a registry's login.
+    pub fn secret_values(&self) -> Vec<Vec<u8>> {
+        if !self.is(kinds::SECRET) {
+            return Vec::new();
+        }
+        let data = self["data"].as_object().into_iter().flatten();
+        let private = data.filter(|(key, _)| !PUBLIC_KEYS.contains(&key.as_str()));
+        let mut values: Vec<_> = private.filter_map(|(_, value)| STANDARD.decode(text(value)).ok()).collect();
+        let logins: Value = serde_json::from_str(&self.datum(".dockerconfigjson")).unwrap_or_default();
+        for login in logins["auths"].as_object().into_iter().flat_map(|logins| logins.values()) {
+            values.extend(["password", "auth"].map(|field| text(&login[field]).into()));
+        }
+        values
     }
 
     pub fn put_datum(&mut self, key: &str, value: &str) {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Object, yaml};
+use super::{Copies, Object, limits, yaml};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Origin {
@@ -50,11 +50,23 @@ pub fn read_file(source: &str, bytes: &[u8], role: Role) -> Result<Vec<Document>
 
 /// Lists are unpacked and empty documents skipped. Namespaces are still among the result.
 pub fn read_documents(source: &str, text: &str, role: Role) -> Result<Vec<Document>, Error> {
+    read_documents_within(source, text, role, &mut Copies::default())
+}
+
+/// For one of several texts that are kept together, and so share the limit on what their aliases copy.
+pub fn read_documents_within(
+    source: &str,
+    text: &str,
+    role: Role,
+    copies: &mut Copies,
+) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    for parsed in yaml::parse(text).map_err(|error| Error::in_text(source, error))? {
+    for parsed in yaml::parse_within(text, copies).map_err(|error| Error::in_text(source, error))? {
         let origin = Origin { source: source.to_owned(), place: Some((parsed.number, parsed.line)), is_patched: false };
         let mut objects = Vec::new();
-        collect(Object(parsed.value), &mut objects).map_err(|problem| Error { origin: origin.clone(), problem })?;
+        collect(Object(parsed.value), &mut objects)
+            .and_then(|()| limits::check_count(documents.len() + objects.len()))
+            .map_err(|problem| Error { origin: origin.clone(), problem })?;
         documents.extend(objects.into_iter().map(|object| Document { object, origin: origin.clone(), role }));
     }
     Ok(documents)

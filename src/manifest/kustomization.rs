@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Document, Object, array, kinds,
+    Copies, Document, Object, array, kinds,
     patch::{Patch, Selectors, Target},
     text, yaml,
 };
@@ -56,15 +56,16 @@ impl Kustomization {
         documents: &mut Vec<Document>,
         read: &dyn Fn(&str) -> Result<String, String>,
     ) -> Result<(), String> {
-        self.patch("patchesStrategicMerge", documents, read)?;
-        self.patch("patches", documents, read)?;
+        let copies = &mut Copies::default();
+        self.patch("patchesStrategicMerge", documents, read, copies)?;
+        self.patch("patches", documents, read, copies)?;
         for Document { object, .. } in documents.iter_mut() {
             for labels in array(&self.0["labels"]) {
                 set_all(object, "labels", &labels["pairs"], labels["includeTemplates"] == true);
             }
             set_all(object, "annotations", &self.0["commonAnnotations"], true);
         }
-        self.patch("patchesJson6902", documents, read)?;
+        self.patch("patchesJson6902", documents, read, copies)?;
         for Document { object, .. } in documents {
             array(&self.0["images"]).iter().for_each(|change| set_images(object, change));
         }
@@ -76,6 +77,7 @@ impl Kustomization {
         field: &str,
         documents: &mut Vec<Document>,
         read: &dyn Fn(&str) -> Result<String, String>,
+        copies: &mut Copies,
     ) -> Result<(), String> {
         for (index, entry) in array(&self.0[field]).iter().enumerate() {
             let source = match (entry.as_str(), entry["path"].as_str()) {
@@ -90,8 +92,9 @@ impl Kustomization {
                 Target::new(&Selectors { group, version, kind, name, namespace, labels, annotations })
             });
             // Flux will build the same file with kustomize, to which a target that selects nothing is no error.
-            let applied =
-                target.transpose().and_then(|target| Patch::parse(&source, target)?.apply_where_it_matches(documents));
+            let applied = target
+                .transpose()
+                .and_then(|target| Patch::parse(&source, target)?.apply_where_it_matches(documents, copies));
             match applied {
                 Ok(false) if entry["target"].is_null() => {
                     return Err(format!("{field}[{index}] names no object that is there; correct it"));

@@ -6,6 +6,7 @@ mod field_path;
 pub mod health;
 pub mod kinds;
 mod kustomization;
+mod limits;
 mod object;
 pub mod owned;
 pub mod patch;
@@ -13,8 +14,9 @@ mod scalar;
 mod set;
 pub mod yaml;
 
-pub use documents::{Document, Error, Role, read_documents, read_file};
+pub use documents::{Document, Error, Role, read_documents, read_documents_within, read_file};
 pub use field_path::FieldPath;
 pub use kustomization::Kustomization;
+pub use limits::Copies;
 pub use object::{Id, Object, Reference, array, digest, text};
 pub use set::ObjectSet;

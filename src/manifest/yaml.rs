@@ -6,12 +6,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use saphyr_parser::{Event, Parser, ScalarStyle, Tag};
 use serde_json::{Map, Value};
 
-use super::scalar;
-
-pub const MOST_DOCUMENTS: usize = 10_000;
-pub const DEEPEST_NESTING: usize = 100;
-/// Bytes that anchors and aliases may copy in one text.
-pub const LARGEST_ALIAS_EXPANSION: usize = 64 << 20;
+use super::{
+    limits::{self, Copies, DEEPEST_NESTING},
+    scalar,
+};
 
 /// Never quotes the text, which may be secret.
 #[derive(Debug, thiserror::Error)]
@@ -44,23 +42,49 @@ pub fn decode(bytes: &[u8]) -> Result<String, Error> {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Parsed>, Error> {
+    parse_within(text, &mut Copies::default())
+}
+
+/// For one of several texts that are kept together, and so share the limit on what their aliases copy.
+pub fn parse_within(text: &str, copies: &mut Copies) -> Result<Vec<Parsed>, Error> {
     // Files joined into one keep their marks, each at the start of a line.
     let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
     if let Some(documents) = parse_json(&text) {
-        return Ok(documents);
+        return documents;
     }
     let mut reader =
-        Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), copied: 0, line: 1, number: 0 };
+        Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), copies, line: 1, number: 0 };
     reader.documents().map_err(|problem| Error { document: reader.number.max(1), line: reader.line, problem })
 }
 
 pub fn to_string(value: &Value) -> String {
-    // JSON is YAML too.
-    serde_saphyr::to_string(value).unwrap_or_else(|_| format!("{value}\n"))
+    match serde_saphyr::to_string(value) {
+        Ok(yaml) if !yaml.contains(needs_escape) => yaml,
+        // JSON is YAML too.
+        _ => to_json(value) + "\n",
+    }
+}
+
+/// JSON that means the same to a YAML parser, which is what the API server reads an apply with.
+pub fn to_json(value: &Value) -> String {
+    let mut json = String::new();
+    for character in value.to_string().chars() {
+        if needs_escape(character) {
+            json.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            json.push(character);
+        }
+    }
+    json
+}
+
+/// JSON allows these as they are, but YAML 1.1 takes some for line breaks and refuses the rest.
+fn needs_escape(character: char) -> bool {
+    matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// Any number of JSON objects, one after another. Whatever else begins with a brace is left to YAML.
-fn parse_json(text: &str) -> Option<Vec<Parsed>> {
+fn parse_json(text: &str) -> Option<Result<Vec<Parsed>, Error>> {
     if !text.trim_start().starts_with('{') {
         return None;
     }
@@ -70,20 +94,19 @@ fn parse_json(text: &str) -> Option<Vec<Parsed>> {
         let start = text.len() - text[values.byte_offset()..].trim_start().len();
         line += text[counted..start].matches('\n').count();
         counted = start;
-        match values.next() {
-            None => return Some(documents),
-            Some(Ok(value)) if documents.len() < MOST_DOCUMENTS => {
-                documents.push(Parsed { number: documents.len() + 1, line, value });
-            }
-            Some(_) => return None,
+        let Some(parsed) = values.next() else { return Some(Ok(documents)) };
+        let (value, number) = (parsed.ok()?, documents.len() + 1);
+        if let Err(problem) = limits::check_count(number).and(limits::check_nesting(&value, 0)) {
+            return Some(Err(Error { document: number, line, problem }));
         }
+        documents.push(Parsed { number, line, value });
     }
 }
 
 struct Reader<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     anchors: HashMap<usize, Value>,
-    copied: usize,
+    copies: &'a mut Copies,
     line: usize,
     number: usize,
 }
@@ -96,10 +119,8 @@ impl<'a> Reader<'a> {
                 Event::StreamEnd => return Ok(documents),
                 Event::DocumentStart(_) => self.number += 1,
                 Event::StreamStart | Event::DocumentEnd => self.anchors.clear(),
-                _ if self.number > MOST_DOCUMENTS => {
-                    return Err(format!("there are more than {MOST_DOCUMENTS} documents; let Flux sync them instead"));
-                }
                 event => {
+                    limits::check_count(self.number)?;
                     let (number, line, value) = (self.number, self.line, self.node(event, 0)?);
                     if !value.is_null() {
                         documents.push(Parsed { number, line, value });
@@ -125,7 +146,7 @@ impl<'a> Reader<'a> {
 
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, String> {
         if depth > DEEPEST_NESTING {
-            return Err(too_deep());
+            return Err(limits::too_deep());
         }
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => (read_scalar(&text, style, tag.as_deref())?, anchor),
@@ -133,12 +154,12 @@ impl<'a> Reader<'a> {
             Event::MappingStart(anchor, _) => (self.mapping(depth)?, anchor),
             Event::Alias(anchor) => {
                 let value = self.anchors.get(&anchor).ok_or("an alias has no finished anchor in its document")?;
-                return copy(value, depth, &mut self.copied);
+                return copy(value, depth, self.copies);
             }
             _ => return Err("a value is missing".into()),
         };
         if anchor != 0 {
-            self.anchors.insert(anchor, copy(&value, depth, &mut self.copied)?);
+            self.anchors.insert(anchor, copy(&value, depth, self.copies)?);
         }
         Ok(value)
     }
@@ -197,29 +218,10 @@ fn merge(entries: &mut Map<String, Value>, merged: Value) -> Result<(), String> 
     Ok(())
 }
 
-fn copy(value: &Value, depth: usize, copied: &mut usize) -> Result<Value, String> {
-    charge(value, depth, copied)?;
+fn copy(value: &Value, depth: usize, copies: &mut Copies) -> Result<Value, String> {
+    limits::check_nesting(value, depth)?;
+    copies.add(value).map_err(|limit| format!("aliases expand to more than {limit}; use fewer"))?;
     Ok(value.clone())
-}
-
-fn charge(value: &Value, depth: usize, copied: &mut usize) -> Result<(), String> {
-    *copied += size_of::<Value>() + value.as_str().map_or(0, str::len);
-    match value {
-        _ if depth > DEEPEST_NESTING => Err(too_deep()),
-        _ if *copied > LARGEST_ALIAS_EXPANSION => {
-            Err(format!("aliases expand to more than {} MiB; use fewer", LARGEST_ALIAS_EXPANSION >> 20))
-        }
-        Value::Array(items) => items.iter().try_for_each(|item| charge(item, depth + 1, copied)),
-        Value::Object(entries) => entries.iter().try_for_each(|(key, item)| {
-            *copied += size_of::<Value>() + key.len();
-            charge(item, depth + 1, copied)
-        }),
-        _ => Ok(()),
-    }
-}
-
-fn too_deep() -> String {
-    format!("values are nested more than {DEEPEST_NESTING} deep; flatten them")
 }
 
 #[cfg(test)]
@@ -298,10 +300,25 @@ mod tests {
     fn each_limit_is_a_clear_refusal() {
         let level = |n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(","));
         let bomb = format!("a0: &a0 lol\n{}", (1..30).map(level).collect::<String>());
-        assert!(problem(&bomb).contains("aliases expand to more than 64 MiB"));
+        assert!(problem(&bomb).contains("aliases expand to more than 32 MiB"));
         assert!(problem(&format!("{}x", "- ".repeat(5000))).contains("nested more than 100 deep"));
         let chain: String = (1..500).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
         assert!(problem(&format!("a0: &a0 x\n{chain}")).contains("nested more than 100 deep"));
         assert!(problem(&"---\na: 1\n".repeat(10_001)).contains("more than 10000 documents"));
+    }
+
+    #[test]
+    fn s26_json_has_the_same_limits() {
+        assert!(problem(&"{}\n".repeat(10_001)).contains("more than 10000 documents"));
+        assert!(problem(&format!("{}1{}", r#"{"a":"#.repeat(110), "}".repeat(110))).contains("nested more than 100"));
+    }
+
+    #[test]
+    fn s28_no_character_that_yaml_would_change_is_written_as_it_is() {
+        let value = json!({ "text": "a\u{85}b\u{2028}c\u{7f}\u{1b}\u{feff}\nd" });
+        for written in [to_string(&value), to_json(&value)] {
+            assert!(written.is_ascii() && !written.contains(['\u{7f}', '\u{1b}']), "{written:?}");
+            assert_eq!(parse(&written).unwrap()[0].value, value);
+        }
     }
 }

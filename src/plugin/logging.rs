@@ -36,7 +36,7 @@ impl Log for Stderr {
 fn line(level: Level, message: &str) -> String {
     serde_json::json!({
         "@level": level.as_str().to_lowercase(),
-        "@message": message,
+        "@message": crate::mask::masked(message),
         // The CLI demotes a line whose time has any other number of digits.
         "@timestamp": format!("{:.6}", jiff::Timestamp::now()),
     })

@@ -6,7 +6,7 @@ use super::checks::{self, conflict, needs};
 use crate::{
     flux::sync::{Access, Location, SignIn, SourceKind},
     git::{self, Branch, Remote, Signer},
-    home,
+    home, mask,
     ssh::{self, Host, Key},
     terraform::{Diagnostic, Field, List, Report, attributes, optional, required},
 };
@@ -97,6 +97,7 @@ impl GitArgs {
 
     /// Asks an SSH host for its keys if none are pinned.
     pub(super) async fn repository(&self) -> Result<Repository, Diagnostic> {
+        self.remember_secrets();
         let mut location = self.location()?;
         let (remote, access) = match (self.ssh.get(), Host::of(&location.url)) {
             (Some(args), Some(host)) if location.is_ssh() => over_ssh(args, host, &mut location).await?,
@@ -112,13 +113,20 @@ impl GitArgs {
         Ok(Repository { branch, location, access, appendix: self.commit_message_appendix.owned() })
     }
 
+    fn remember_secrets(&self) {
+        let mut secrets = vec![&self.gpg_passphrase, &self.ssh_signing_key, &self.ssh_signing_passphrase];
+        secrets.extend(self.http.get().map(|http| &http.password));
+        secrets.extend(self.ssh.get().into_iter().flat_map(|ssh| [&ssh.password, &ssh.private_key]));
+        secrets.into_iter().filter_map(Field::text).for_each(mask::remember);
+    }
+
     fn location(&self) -> Result<Location, Diagnostic> {
-        let parsed =
-            Location::parse(&self.url.value(), None).map_err(|problem| problem.replace("credentials_wo", "git.http"));
-        let parsed = parsed.and_then(|it| {
-            if it.kind == SourceKind::Git { Ok(it) } else { Err("it is not a Git URL. Use https:// or ssh://.".into()) }
-        });
-        parsed.map_err(|problem| self.url.error("Invalid URL", problem))
+        let problem = match Location::parse(&self.url.value(), None) {
+            Ok(location) if location.kind == SourceKind::Git => return Ok(location),
+            Ok(_) => "it is not a Git URL. Use https:// or ssh://.".to_owned(),
+            Err(error) => error.describe("git.http"),
+        };
+        Err(self.url.error("Invalid URL", problem))
     }
 
     fn over_http(&self, location: &Location) -> (Remote, Access) {
@@ -175,6 +183,6 @@ fn key(text: &Field<String>, passphrase: &Field<String>) -> Result<Box<Key>, Dia
 
 impl From<git::Error> for crate::operation::Error {
     fn from(error: git::Error) -> Self {
-        Self::refusal("Git failed", error.to_string())
+        Self::refusal("Git failed", mask::masked_quotation(&error.to_string()))
     }
 }

@@ -69,5 +69,7 @@ fn docker_login(reference: &Reference) -> Option<RegistryAuth> {
     let config: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("config.json")).ok()?).ok()?;
     let key = if reference.registry() == "docker.io" { "https://index.docker.io/v1/" } else { reference.registry() };
     let pair = String::from_utf8(STANDARD.decode(config["auths"][key]["auth"].as_str()?).ok()?).ok()?;
-    pair.split_once(':').map(|(user, password)| RegistryAuth::Basic(user.into(), password.into()))
+    let (user, password) = pair.split_once(':')?;
+    crate::mask::remember(password);
+    Some(RegistryAuth::Basic(user.into(), password.into()))
 }

@@ -1,11 +1,6 @@
 //! Errors and warnings as the CLI shows them.
 
-use std::{
-    fmt,
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
-};
-
-use super::secrets::Secrets;
+use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -70,43 +65,5 @@ impl fmt::Display for Path {
             Step::Key(key) => write!(f, "[{key:?}]"),
             Step::Index(index) => write!(f, "[{index}]"),
         })
-    }
-}
-
-/// Collects the diagnostics of one call.
-#[derive(Default)]
-pub struct Report {
-    diagnostics: Mutex<Vec<Diagnostic>>,
-    secrets: OnceLock<Secrets>,
-}
-
-impl Report {
-    pub fn add(&self, diagnostic: Diagnostic) {
-        let mut all = self.all();
-        if !all.contains(&diagnostic) {
-            all.push(diagnostic);
-        }
-    }
-
-    /// The value, or nothing once its error is reported.
-    pub fn check<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
-        result.map_err(|diagnostic| self.add(diagnostic)).ok()
-    }
-
-    pub fn has_error(&self) -> bool {
-        self.all().iter().any(|diagnostic| diagnostic.is_error)
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<Diagnostic>> {
-        self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn conceal(&self, secrets: Secrets) {
-        self.secrets.get_or_init(|| secrets);
-    }
-
-    pub fn take(&self) -> Vec<Diagnostic> {
-        let secrets = self.secrets.get_or_init(Secrets::default);
-        self.all().drain(..).map(|diagnostic| secrets.conceal(diagnostic)).collect()
     }
 }

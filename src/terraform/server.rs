@@ -12,9 +12,10 @@ use tonic::{Request, Response, service::Routes};
 use super::{
     Call, Change, Diagnostic, Provider, Report, Resource, Schema, Stored, Value, codec,
     replacement::Refreshed,
-    secrets::Secrets,
+    secrets,
     wire::{decode, encode, proto},
 };
+use crate::mask;
 
 /// A plan holds three copies of a resource, `manifests` included; tonic's own limit is 4 MiB.
 const LARGEST_MESSAGE: usize = 256 << 20;
@@ -55,9 +56,13 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
         let report = Report::default();
         let ((), findings) = guarded(&report, async {
             let schema = P::schema();
-            let config = decode_config(request.get_ref().config.as_ref(), &schema, &report)?;
+            // The provider has its own secrets masked as it uses them, since some sensitive values, such as a
+            // plugin's region, are words that every message needs.
+            let config = decode(request.get_ref().config.as_ref(), &schema.ty())?;
+            secrets::in_config(&schema, &config).iter().for_each(|secret| report.never_point_near(&secret.path));
             schema.validate(&config, true, &report);
             P::validate(&config, &report);
+            warn_of_credentials_in_urls(&schema, &config, &report);
             Ok(())
         })
         .await;
@@ -92,6 +97,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             if !report.has_error() {
                 resource.validate(&config, &report);
             }
+            warn_of_credentials_in_urls(&schema, &config, &report);
             Ok(())
         })
         .await;
@@ -226,7 +232,9 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
         let (request, report) = (request.into_inner(), Report::default());
         let ((), findings) = guarded(&report, async {
             let schema = find(&P::data_sources(), &request.type_name)?.schema();
-            schema.validate(&decode_config(request.config.as_ref(), &schema, &report)?, false, &report);
+            let config = decode_config(request.config.as_ref(), &schema, &report)?;
+            schema.validate(&config, false, &report);
+            warn_of_credentials_in_urls(&schema, &config, &report);
             Ok(())
         })
         .await;
@@ -295,8 +303,28 @@ fn find<'a, T: ?Sized>(all: &'a [(&str, Box<T>)], name: &str) -> Result<&'a T, D
 
 fn decode_config(config: Option<&proto::Encoded>, schema: &Schema, report: &Report) -> Result<Value, Diagnostic> {
     let config = decode(config, &schema.ty())?;
-    report.conceal(Secrets::in_config(schema, &config));
+    for secret in secrets::in_config(schema, &config) {
+        mask::remember(secret.text);
+        report.never_point_near(&secret.path);
+    }
     Ok(config)
+}
+
+/// This is a warning and not an error, because a token can only be guessed from its shape.
+fn warn_of_credentials_in_urls(schema: &Schema, config: &Value, report: &Report) {
+    if report.has_error() {
+        return;
+    }
+    for secret in secrets::in_config(schema, config).iter().filter(|secret| secret.is_in_plain_url) {
+        mask::remember(secret.text);
+        let detail = format!(
+            "{}: its user or its query looks like a token. A URL is not kept secret: it reaches plans, state and \
+             the cluster as it stands. Move the token to an argument for credentials, and replace it if it has \
+             been applied.",
+            secret.path
+        );
+        report.add(Diagnostic::warning("A URL seems to hold a credential", detail));
+    }
 }
 
 fn decode_change(request: &proto::Change, schema: &Schema, report: &Report) -> Result<Change, Diagnostic> {

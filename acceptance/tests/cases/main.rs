@@ -27,6 +27,8 @@ mod faults;
 mod git;
 mod input;
 mod install;
+mod leaks;
+mod limits;
 mod migration;
 mod oci;
 mod on_destroy;

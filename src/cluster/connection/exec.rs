@@ -12,6 +12,7 @@ use super::{
     credentials::{Certificate, Credentials, bearer},
     settings::Endpoint,
 };
+use crate::{home, mask};
 
 const LONGEST_RUN: Duration = Duration::from_secs(60);
 const LONGEST_STDERR: usize = 2000;
@@ -47,8 +48,9 @@ impl Plugin {
         let program = self.config.command.as_deref().unwrap_or_default();
         let failed = |problem: String| Error::SignIn(format!("The credential plugin {program:?} {problem}"));
         log::info!("running the credential plugin {program}");
+        self.remember_secrets();
         let variables = self.config.env.iter().flatten();
-        let mut command = Command::new(crate::home::expand(program));
+        let mut command = Command::new(home::expand(program));
         command
             .args(self.config.args.iter().flatten())
             .envs(variables.filter_map(|it| Some((it.get("name")?, it.get("value").map_or("", String::as_str)))))
@@ -67,22 +69,43 @@ impl Plugin {
                 let hint = self.config.install_hint.as_deref().unwrap_or("Install it, or give its full path.");
                 failed(format!("could not be started: {error}. {hint}"))
             })?;
-        if !output.status.success() {
-            let stderr = String::from_utf8_lossy(&output.stderr[output.stderr.len().saturating_sub(LONGEST_STDERR)..]);
-            return Err(failed(format!("failed ({}):\n{}", output.status, stderr.trim())));
-        }
         let status = &serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["status"];
         let field = |name: &str| status[name].as_str().filter(|text| !text.is_empty());
+        if !output.status.success() {
+            ["token", "clientKeyData"].into_iter().filter_map(field).for_each(mask::remember);
+            // It is masked before it is cut, or the cut might leave the end of a secret.
+            let stderr = mask::masked_quotation(&String::from_utf8_lossy(&output.stderr));
+            let end = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(LONGEST_STDERR))..];
+            return Err(failed(format!("failed ({}):\n{}", output.status, end.trim())));
+        }
         let credentials = Credentials {
             authorization: field("token").map(bearer).transpose()?,
             certificate: (field("clientCertificateData").zip(field("clientKeyData")))
-                .map(|(chain, key)| Certificate { chain: chain.into(), key: key.into() }),
+                .map(|(chain, key)| Certificate::new(chain.into(), key.into())),
             expires: field("expirationTimestamp").and_then(|time| time.parse().ok()),
         };
         if credentials.authorization.is_none() && credentials.certificate.is_none() {
             return Err(failed("printed no ExecCredential with a token or a certificate. Check its arguments.".into()));
         }
         Ok(credentials)
+    }
+
+    /// A plugin may quote the secrets that it was given, in its variables or after a flag such as `--password`.
+    fn remember_secrets(&self) {
+        let mut given: Vec<(String, String)> = Vec::new();
+        for (name, value) in std::env::vars_os() {
+            given.push((name.to_string_lossy().into(), value.to_string_lossy().into()));
+        }
+        for variable in self.config.env.iter().flatten() {
+            given.extend(variable.get("name").cloned().zip(variable.get("value").cloned()));
+        }
+        let arguments = self.config.args.as_deref().unwrap_or_default();
+        for (index, flag) in arguments.iter().enumerate().filter(|(_, argument)| argument.starts_with("--")) {
+            let next = arguments.get(index + 1).map_or("", String::as_str);
+            let (name, value) = flag.split_once('=').unwrap_or((flag, next));
+            given.push((name.to_owned(), value.to_owned()));
+        }
+        given.iter().filter(|(name, _)| mask::names_a_secret(name)).for_each(|(_, value)| mask::remember(value));
     }
 }
 

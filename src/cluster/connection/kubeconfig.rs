@@ -6,7 +6,7 @@ use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use serde_json::Value;
 
 use super::{Error, Settings};
-use crate::manifest::yaml;
+use crate::{home, manifest::yaml};
 
 pub(super) fn select(settings: &Settings) -> Result<(Cluster, AuthInfo), Error> {
     let config = merged(settings)?;
@@ -35,7 +35,8 @@ pub(super) fn select(settings: &Settings) -> Result<(Cluster, AuthInfo), Error> 
 fn merged(settings: &Settings) -> Result<Kubeconfig, Error> {
     let (mut all, mut missing) = (None, None);
     for path in &settings.config_paths {
-        let unusable = |problem| Error::Settings(format!("Cannot use the kubeconfig {}: {problem}.", path.display()));
+        let unusable =
+            |problem| Error::Settings(format!("Cannot use the kubeconfig {}: {problem}.", home::shown(path)));
         match fs::read(path) {
             Ok(bytes) => {
                 let next = parse(&bytes, path.parent().unwrap_or(path)).map_err(unusable)?;
@@ -44,7 +45,7 @@ fn merged(settings: &Settings) -> Result<Kubeconfig, Error> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 missing = Some(unusable("it does not exist; check config_path".into()));
             }
-            Err(error) => return Err(unusable(error.to_string())),
+            Err(error) => return Err(unusable(format!("{error}; check config_path"))),
         }
     }
     all.map_or_else(|| missing.map_or(Ok(Kubeconfig::default()), Err), Ok)

@@ -6,6 +6,7 @@ mod exec;
 mod kubeconfig;
 mod retry;
 mod settings;
+mod sign_in;
 mod tls;
 mod transport;
 
@@ -24,6 +25,7 @@ use tokio::time::{Instant, timeout_at};
 use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use super::{CONCURRENCY, Error};
+use crate::manifest::yaml;
 pub use settings::{Exec, Settings};
 use transport::{Reply, Transport};
 
@@ -69,7 +71,7 @@ impl Request {
     }
 
     pub(super) fn sending(self, content_type: &'static str, body: &Value) -> Self {
-        Self { body: Some((content_type, body.to_string().into())), ..self }
+        Self { body: Some((content_type, yaml::to_json(body).into())), ..self }
     }
 
     pub(super) fn within(self, limit: Duration) -> Self {

@@ -33,7 +33,7 @@ impl tower::retry::Policy<Request, Reply, Error> for Policy {
 impl Policy {
     fn delay(&mut self, error: &Error, deadline: Option<Instant>, now: Instant) -> Option<Duration> {
         let patience = Duration::from_secs(match error.code() {
-            _ if !error.is_passing() => return None,
+            _ if !error.is_transient() => return None,
             None => 20,
             // A webhook or a control plane that is still starting.
             Some(500..) => 60,
@@ -56,7 +56,13 @@ mod tests {
     use super::*;
 
     fn refused(code: u16, message: &str, retry_after: Option<Duration>) -> Error {
-        Error::Refused { action: String::new(), code, message: message.into(), retry_after }
+        Error::Refused {
+            action: String::new(),
+            code,
+            message: message.into(),
+            changes_immutable_field: false,
+            retry_after,
+        }
     }
 
     fn total_wait(error: &Error) -> u64 {
@@ -75,7 +81,7 @@ mod tests {
         for code in [400, 401, 403, 404, 409, 422] {
             assert_eq!(Policy::default().delay(&refused(code, "", None), None, Instant::now()), None);
         }
-        assert!(!refused(500, "failed to create typed patch object", None).is_passing());
+        assert!(!refused(500, "failed to create typed patch object", None).is_transient());
     }
 
     #[test]

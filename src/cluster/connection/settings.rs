@@ -146,9 +146,9 @@ pub(super) fn data_or_file(data: Option<&str>, path: Option<&str>, field: &str) 
             .decode(data.split_whitespace().collect::<String>())
             .map(Some)
             .map_err(|_| Error::Settings(format!("{field}-data in the kubeconfig is not base64. Get the file again."))),
-        (None, Some(path)) => fs::read(path)
-            .map(Some)
-            .map_err(|error| Error::Settings(format!("Cannot read the {field} {path}: {error}. Check the path."))),
+        (None, Some(path)) => fs::read(path).map(Some).map_err(|error| {
+            Error::Settings(format!("Cannot read the {field} {}: {error}. Check the path.", crate::home::shown(path)))
+        }),
         (None, None) => Ok(None),
     }
 }

@@ -6,15 +6,11 @@ use bytes::Bytes;
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::{
-    Error, Request,
-    credentials::{Credentials, Source},
-    dial,
-    settings::Endpoint,
-};
-use crate::words::causes;
+use super::{Error, Request, credentials::Credentials, dial, settings::Endpoint, sign_in::Source};
+use crate::{cluster::immutable::changes_immutable_field, mask::masked_quotation, words::causes};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
@@ -103,12 +99,14 @@ impl Transport {
         if head.status.is_success() {
             return Ok(Reply::Whole(bytes));
         }
-        let status = serde_json::from_slice::<kube::core::Status>(&bytes).ok().filter(|it| !it.message.is_empty());
+        let status: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let message = status["message"].as_str().filter(|message| !message.is_empty());
         let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Err(Error::Refused {
             action: request.action.clone(),
             code: head.status.as_u16(),
-            message: status.map_or_else(|| head.status.to_string(), |status| status.message),
+            message: message.map_or_else(|| head.status.to_string(), masked_quotation),
+            changes_immutable_field: changes_immutable_field(&status),
             retry_after: retry_after.map(Duration::from_secs),
         })
     }

@@ -6,7 +6,7 @@ mod target;
 use json_patch::{AddOperation, PatchErrorKind, PatchOperation};
 use serde_json::Value;
 
-use super::{Document, Object, kinds, yaml};
+use super::{Copies, Document, Object, kinds, limits, yaml};
 pub use target::{Selectors, Target};
 
 pub struct Patch {
@@ -45,8 +45,9 @@ impl Patch {
         if edits.is_empty() { Err("it is empty; give a patch or remove it".into()) } else { Ok(Self { edits }) }
     }
 
-    pub fn apply(&self, documents: &mut Vec<Document>) -> Result<(), String> {
-        self.apply_where_it_matches(documents)?.then_some(()).ok_or_else(|| {
+    /// All the patches of one set of documents share `copies`.
+    pub fn apply(&self, documents: &mut Vec<Document>, copies: &mut Copies) -> Result<(), String> {
+        self.apply_where_it_matches(documents, copies)?.then_some(()).ok_or_else(|| {
             "it matches no object. Patches reach Flux's own objects and the sync's, but no Namespace and nothing in \
              `manifests`. Correct its target, or remove it"
                 .into()
@@ -54,7 +55,11 @@ impl Patch {
     }
 
     /// False if any part of it matched nothing.
-    pub(super) fn apply_where_it_matches(&self, documents: &mut Vec<Document>) -> Result<bool, String> {
+    pub(super) fn apply_where_it_matches(
+        &self,
+        documents: &mut Vec<Document>,
+        copies: &mut Copies,
+    ) -> Result<bool, String> {
         let mut all_matched = true;
         for (target, edit) in &self.edits {
             let mut has_matched = false;
@@ -62,8 +67,10 @@ impl Patch {
                 (has_matched, origin.is_patched) = (true, true);
                 let id = object.id();
                 match edit {
-                    Edit::Operations(operations) => operate(object, operations),
-                    Edit::Merge(body) => strategic::merge(object, body, kinds::is_built_in(&id)),
+                    Edit::Operations(operations) => operate(object, operations, copies),
+                    Edit::Merge(body) => {
+                        count(body, copies).and_then(|()| strategic::merge(object, body, kinds::is_built_in(&id)))
+                    }
                 }
                 .map_err(|problem| format!("it does not apply to {id}: {problem}"))?;
             }
@@ -83,8 +90,12 @@ fn read_operations(operations: Vec<Value>) -> Result<Vec<PatchOperation>, String
     operations.into_iter().enumerate().map(read).collect()
 }
 
-fn operate(object: &mut Value, operations: &[PatchOperation]) -> Result<(), String> {
+fn operate(object: &mut Value, operations: &[PatchOperation], copies: &mut Copies) -> Result<(), String> {
     for (index, operation) in operations.iter().enumerate() {
+        if let Some(inserted) = inserted_by(operation, object) {
+            limits::check_nesting(inserted, operation.path().count())?;
+            count(inserted, copies)?;
+        }
         let operation = match operation.clone() {
             // kustomize lets `replace` set a key that is not there yet.
             PatchOperation::Replace(it)
@@ -102,4 +113,18 @@ fn operate(object: &mut Value, operations: &[PatchOperation]) -> Result<(), Stri
         })?;
     }
     Ok(())
+}
+
+fn inserted_by<'a>(operation: &'a PatchOperation, object: &'a Value) -> Option<&'a Value> {
+    match operation {
+        PatchOperation::Add(add) => Some(&add.value),
+        PatchOperation::Replace(replace) => Some(&replace.value),
+        PatchOperation::Copy(copy) => object.pointer(copy.from.as_str()),
+        PatchOperation::Move(moved) => object.pointer(moved.from.as_str()),
+        PatchOperation::Remove(_) | PatchOperation::Test(_) => None,
+    }
+}
+
+fn count(inserted: &Value, copies: &mut Copies) -> Result<(), String> {
+    copies.add(inserted).map_err(|limit| format!("the patches add more than {limit} in all; copy less"))
 }

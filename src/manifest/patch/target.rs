@@ -2,10 +2,14 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, bytes};
 use serde_json::Value;
 
 use crate::manifest::Object;
+
+/// The time that a pattern takes to compile grows with this. A list of a hundred names needs about half of it.
+const LARGEST_COMPILED_PATTERN: usize = 256 << 10;
+const LONGEST_PATTERN: usize = 8 << 10;
 
 /// kustomize's `target`. The first five are regular expressions, which must match the whole value.
 #[derive(Default)]
@@ -22,7 +26,7 @@ pub struct Selectors<'a> {
 #[derive(Clone)]
 pub struct Target {
     /// For the group, version, kind, name and namespace.
-    patterns: Vec<Option<Regex>>,
+    patterns: Vec<Option<bytes::Regex>>,
     labels: Vec<Requirement>,
     annotations: Vec<Requirement>,
 }
@@ -37,10 +41,6 @@ struct Requirement {
 
 impl Target {
     pub fn new(selectors: &Selectors) -> Result<Self, String> {
-        let compile = |pattern: &str| {
-            Regex::new(&format!("^(?:{pattern})$"))
-                .map_err(|_| format!("{pattern:?} in its target is not a regular expression; for any text, write .*"))
-        };
         let patterns = [selectors.group, selectors.version, selectors.kind, selectors.name, selectors.namespace];
         Ok(Self {
             patterns: patterns.into_iter().map(|pattern| pattern.map(compile).transpose()).collect::<Result<_, _>>()?,
@@ -65,7 +65,10 @@ impl Target {
         let (reference, metadata) = (object.reference(), &object["metadata"]);
         let values =
             [&reference.id.group, &reference.version, &reference.id.kind, &reference.id.name, &reference.id.namespace];
-        self.patterns.iter().zip(values).all(|(pattern, value)| pattern.as_ref().is_none_or(|it| it.is_match(value)))
+        self.patterns
+            .iter()
+            .zip(values)
+            .all(|(pattern, value)| pattern.as_ref().is_none_or(|it| it.is_match(value.as_bytes())))
             && self.labels.iter().all(|requirement| requirement.holds(&metadata["labels"]))
             && self.annotations.iter().all(|requirement| requirement.holds(&metadata["annotations"]))
     }
@@ -76,6 +79,20 @@ impl Requirement {
         let value = entries[&self.key].as_str();
         value.is_some_and(|value| self.values.is_empty() || self.values.iter().any(|it| it == value)) != self.is_negated
     }
+}
+
+fn compile(pattern: &str) -> Result<bytes::Regex, String> {
+    let too_large = || "a regular expression in its target is too large; repeat less, or use a label selector".into();
+    if pattern.len() > LONGEST_PATTERN {
+        return Err(too_large());
+    }
+    // In Go, `\w` and its like are ASCII. With all of Unicode each would take a thousand times the room.
+    let needs_unicode = !pattern.is_ascii() || pattern.to_lowercase().contains(r"\p");
+    let mut builder = bytes::RegexBuilder::new(&format!("^(?:{pattern})$"));
+    builder.unicode(needs_unicode).size_limit(LARGEST_COMPILED_PATTERN).build().map_err(|error| match error {
+        regex::Error::CompiledTooBig(_) => too_large(),
+        _ => format!("{pattern:?} in its target is not a regular expression; for any text, write .*"),
+    })
 }
 
 /// Kubernetes' selector syntax: `a=b`, `a!=b`, `a in (b,c)`, `a notin (b,c)`, `a` and `!a`, joined by commas.

@@ -11,9 +11,9 @@ use crate::{
         sync::{SignIn, Sync},
     },
     manifest::{
-        Document, ObjectSet, Role, kinds,
+        Copies, Document, ObjectSet, Role, kinds,
         patch::{Patch, Selectors, Target},
-        read_documents,
+        read_documents_within,
     },
     provider::{checks, flux_objects::FluxObjects},
     terraform::{Diagnostic, Field, Report},
@@ -21,9 +21,14 @@ use crate::{
 
 /// The user's own documents, as far as they are known.
 pub(super) fn extras(args: &Args) -> Result<Vec<Document>, Diagnostic> {
-    let mut documents = Vec::new();
+    let (mut documents, mut copies) = (Vec::new(), Copies::default());
     for field in args.manifests.items() {
-        let read = read_documents(&field.path().to_string(), field.text().unwrap_or_default(), Role::Extra);
+        let read = read_documents_within(
+            &field.path().to_string(),
+            field.text().unwrap_or_default(),
+            Role::Extra,
+            &mut copies,
+        );
         documents.extend(read.map_err(|error| invalid(args, &error))?);
     }
     Ok(documents)
@@ -89,9 +94,10 @@ pub(super) fn build(args: &Args, flux: &FluxObjects) -> Result<Desired, Diagnost
         documents.extend(objects.map(|object| Document::made_by("sync", Role::Sync, object)));
     }
     args.profile.get().map(profile).unwrap_or_default().apply(&mut documents);
+    let mut copies = Copies::default();
     for field in args.patches.items() {
         patch(field)?
-            .map_or(Ok(()), |patch| patch.apply(&mut documents))
+            .map_or(Ok(()), |patch| patch.apply(&mut documents, &mut copies))
             .map_err(|problem| invalid_patch(field, &problem))?;
     }
     flux::restart_with_accounts(&mut documents);

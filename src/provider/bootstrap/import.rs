@@ -4,6 +4,7 @@ use crate::{
     bootstrap::{self, Imported, Record},
     flux::{Options, names},
     manifest::{Object, text},
+    mask,
     provider::{Flux, checks, run, timeouts::Action},
     terraform::{Call, Diagnostic, Stored, Value},
 };
@@ -83,6 +84,9 @@ fn describe_sync(source: &Object, root: &Object) -> Value {
 
 fn without_password(text: &str) -> String {
     let Ok(mut url) = url::Url::parse(text) else { return String::new() };
+    if url.query_pairs().any(|(name, _)| mask::names_a_secret(&name)) {
+        url.set_query(None);
+    }
     // Over HTTP a token may stand where the user does.
     let user = if url.scheme() == "ssh" { url.username().to_owned() } else { String::new() };
     url.set_password(None).and(url.set_username(&user)).map_or_else(|()| String::new(), |()| url.into())

@@ -124,7 +124,8 @@ impl SyncArgs {
     }
 
     fn location(&self) -> Result<Location, Diagnostic> {
-        Location::parse(&self.url.value(), self.bucket.text()).map_err(|problem| self.url.error("Invalid URL", problem))
+        Location::parse(&self.url.value(), self.bucket.text())
+            .map_err(|error| self.url.error("Invalid URL", error.describe("credentials_wo")))
     }
 
     fn references(&self) -> [(&'static str, &Field<String>); 5] {

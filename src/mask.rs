@@ -1,0 +1,221 @@
+//! The one place where secrets are taken out of text.
+//!
+//! The API server, a webhook, a credential plugin or a Git host may quote a secret back at us. So each secret is
+//! remembered here as it enters the process, whether from the configuration, from a plugin or from a Secret on the
+//! cluster, and every log line and diagnostic passes through [`masked`] on its way out.
+
+use std::{
+    collections::BTreeSet,
+    ops::Range,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE},
+};
+use regex::Regex;
+
+const HIDDEN: &str = "(hidden)";
+/// A shorter text turns up inside ordinary words, so it is hidden only where it stands alone in a quotation.
+const SHORTEST_ANYWHERE: usize = 8;
+/// A shorter text, such as the user name `git`, is an ordinary word itself.
+const SHORTEST_WORD: usize = 4;
+/// One line of a longer secret, such as a key, is a secret too if it is at least this long.
+const SHORTEST_LINE: usize = 16;
+
+/// Every form in which a remembered secret may be written.
+static FORMS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Credentials that can be told by their shape, for those that we have never been shown. Where a pattern has a
+/// group, only the group is hidden.
+static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)",
+        r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,}",
+        r"(?:k8s-aws-v1\.|ya29\.|gh[pousr]_|github_pat_|glpat-)[A-Za-z0-9_.-]{16,}",
+        r"(?:Bearer|Basic) ([A-Za-z0-9_.~+/=-]{16,})",
+        r#""(?:[a-z_]*token|clientKeyData)" ?: ?"([^"]+)""#,
+    ];
+    patterns.iter().map(|pattern| Regex::new(pattern).expect("the patterns are valid")).collect()
+});
+
+/// From now on the secret is hidden wherever it is quoted: whole or by the line, plain, escaped or in base64.
+pub fn remember(secret: impl AsRef<[u8]>) {
+    let bytes = secret.as_ref();
+    let mut forms = base64_forms(bytes);
+    if let Ok(text) = str::from_utf8(bytes) {
+        let text = text.trim();
+        let as_json = serde_json::Value::from(text).to_string();
+        let escaped = &as_json[1..as_json.len() - 1];
+        // Go's JSON escapes these three as well.
+        let escaped_by_go = escaped.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026");
+        let in_url = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+        forms.extend([text.to_owned(), escaped.to_owned(), escaped_by_go, in_url]);
+        let lines =
+            text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----"));
+        forms.extend(lines.map(String::from));
+    }
+    known_forms().extend(forms.into_iter().filter(|form| form.len() >= SHORTEST_WORD));
+}
+
+/// Hides the secrets in any text that is about to leave the process.
+pub fn masked(text: &str) -> String {
+    hide(text, secret_ranges(text))
+}
+
+/// For text that came from outside. None of its words are ours, so even a short secret can be hidden in it.
+pub fn masked_quotation(text: &str) -> String {
+    let mut ranges = secret_ranges(text);
+    for form in known_forms().iter().filter(|form| form.len() < SHORTEST_ANYWHERE) {
+        ranges.extend(occurrences(text, form).filter(|range| stands_alone(text, range)));
+    }
+    hide(text, ranges)
+}
+
+/// The parts of a URL that are, or look like, a credential: a password, a token in the user's place, and the values
+/// of parameters such as `private_token`.
+pub fn credentials_in_url(text: &str) -> Vec<&str> {
+    if text.trim().contains('\n') {
+        return Vec::new();
+    }
+    let address = text.split_once("://").map_or(text, |(_, rest)| rest);
+    let mut found = Vec::new();
+    // What follows the `@` of an image's reference is its digest.
+    if let Some((login, _)) = address.rsplit_once('@').filter(|(_, after)| !after.starts_with("sha256:")) {
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        found.extend(Some(user).filter(|user| looks_like_a_token(user)));
+        found.extend(Some(password).filter(|password| !password.is_empty() && !user.contains('/')));
+    }
+    if let Some((_, query)) = address.split_once('?').filter(|_| text.contains("://")) {
+        let parameters = query.split('&').filter_map(|parameter| parameter.split_once('='));
+        found.extend(parameters.filter(|(name, value)| names_a_secret(name) && !value.is_empty()).map(|it| it.1));
+    }
+    found
+}
+
+/// Whether a variable, a flag or a parameter is named as those that hold secrets are.
+pub fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["token", "secret", "password", "passwd", "key", "sig", "credential"].iter().any(|word| name.contains(word))
+}
+
+/// Tokens are long and random, where users' names are short or are words.
+fn looks_like_a_token(user: &str) -> bool {
+    let has_digit_or_capital = user.contains(|it: char| it.is_ascii_digit() || it.is_ascii_uppercase());
+    user.len() >= 16 && has_digit_or_capital && !user.contains(['/', '@', ' ']) && !user.contains("%40")
+}
+
+fn known_forms() -> MutexGuard<'static, BTreeSet<String>> {
+    FORMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Inside a longer encoded text, such as a `user:password` pair, a secret has one of three forms, by where it begins.
+fn base64_forms(bytes: &[u8]) -> Vec<String> {
+    let mut forms = vec![STANDARD.encode(bytes)];
+    for rest in (0..3).filter_map(|skipped| bytes.get(skipped..)) {
+        let whole_groups = &rest[..rest.len() / 3 * 3];
+        let inner = [STANDARD.encode(whole_groups), URL_SAFE.encode(whole_groups)];
+        forms.extend(inner.into_iter().filter(|form| form.len() >= SHORTEST_ANYWHERE));
+    }
+    forms
+}
+
+fn secret_ranges(text: &str) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    for form in known_forms().iter().filter(|form| form.len() >= SHORTEST_ANYWHERE) {
+        ranges.extend(occurrences(text, form));
+    }
+    for shape in SHAPES.iter() {
+        ranges.extend(shape.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(0))?.range())));
+    }
+    ranges
+}
+
+fn occurrences(text: &str, form: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(form).map(|(start, found)| start..start + found.len())
+}
+
+fn stands_alone(text: &str, range: &Range<usize>) -> bool {
+    !text[..range.start].ends_with(char::is_alphanumeric) && !text[range.end..].starts_with(char::is_alphanumeric)
+}
+
+/// Ranges that overlap are hidden as one, so that no piece of either is left.
+fn hide(text: &str, mut ranges: Vec<Range<usize>>) -> String {
+    ranges.sort_by_key(|range| range.start);
+    let (mut result, mut done) = (String::new(), 0);
+    for range in ranges {
+        if range.start >= done {
+            result.push_str(&text[done..range.start]);
+            result.push_str(HIDDEN);
+        }
+        done = done.max(range.end);
+    }
+    result + &text[done..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_in_each_of_its_forms() {
+        remember("s3cret <\"value\">/1\n");
+        for form in [
+            "s3cret <\"value\">/1",
+            r#"s3cret <\"value\">/1"#,
+            r#"s3cret \u003c\"value\"\u003e/1"#,
+            "s3cret+%3C%22value%22%3E%2F1",
+            &STANDARD.encode("s3cret <\"value\">/1\n"),
+        ] {
+            assert_eq!(masked(&format!("got {form}.")), "got (hidden).", "{form}");
+        }
+        for user in ["u:", "us:", "use:"] {
+            let shown = masked(&STANDARD.encode(format!("{user}s3cret <\"value\">/1\n")));
+            assert!(shown.replace(HIDDEN, "").len() <= 12, "{shown}");
+        }
+    }
+
+    #[test]
+    fn one_line_of_a_secret_and_secrets_that_overlap_are_hidden() {
+        remember("first-line-of-the-key\nsecond-line-of-the-key");
+        assert_eq!(masked("near second-line-of-the-key"), "near (hidden)");
+        remember("overlap-left");
+        remember("left-and-right");
+        assert_eq!(masked("<overlap-left-and-right>"), "<(hidden)>");
+    }
+
+    #[test]
+    fn a_short_secret_is_hidden_only_in_a_quotation_and_only_as_a_word() {
+        remember("plum");
+        assert_eq!(masked_quotation("plum is not plumbing"), "(hidden) is not plumbing");
+        assert_eq!(masked("plum"), "plum");
+    }
+
+    #[test]
+    fn a_credential_that_was_never_shown_is_told_by_its_shape() {
+        for (text, expected) in [
+            ("bad eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIn0.c2ln here", "bad (hidden) here"),
+            ("sent Bearer 0123456789abcdef0123", "sent Bearer (hidden)"),
+            (r#"{"status":{"token":"abc"}}"#, r#"{"status":{"token":"(hidden)"}}"#),
+            ("a -----BEGIN EC PRIVATE KEY-----\nabc\n-----END EC PRIVATE KEY----- b", "a (hidden) b"),
+        ] {
+            assert_eq!(masked(text), expected);
+        }
+    }
+
+    #[test]
+    fn credentials_in_a_url_are_told_from_users_and_digests() {
+        for (url, expected) in [
+            ("https://user:p/w@git.example/a", &["p/w"][..]),
+            ("https://0a1b2c3d4e5f6a7b8c9d@git.example/a", &["0a1b2c3d4e5f6a7b8c9d"]),
+            ("https://git.example/a?ref=main&private_token=abc", &["abc"]),
+            ("https://platform-engineering@git.example/a", &[]),
+            ("ssh://git@git.example:22/a", &[]),
+            ("git@git.example:a", &[]),
+            ("oci://registry.example:5000/a@sha256:00", &[]),
+        ] {
+            assert_eq!(credentials_in_url(url), expected, "{url}");
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The diagnostics of one call. They leave only through [`Report::take`], which takes every secret out of them.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::{Diagnostic, Path};
+use crate::mask::masked;
+
+#[derive(Default)]
+pub struct Report {
+    diagnostics: Mutex<Vec<Diagnostic>>,
+    /// The attributes that hold a secret.
+    secret_paths: Mutex<Vec<Path>>,
+}
+
+impl Report {
+    pub fn add(&self, diagnostic: Diagnostic) {
+        let mut all = locked(&self.diagnostics);
+        if !all.contains(&diagnostic) {
+            all.push(diagnostic);
+        }
+    }
+
+    /// Gives the value, or nothing once its error is reported.
+    pub fn check<T>(&self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.add(diagnostic)).ok()
+    }
+
+    pub fn has_error(&self) -> bool {
+        locked(&self.diagnostics).iter().any(|diagnostic| diagnostic.is_error)
+    }
+
+    /// The CLI prints the source lines of the top-level attribute that it is pointed at, literals and all. So no
+    /// diagnostic will point into the one that has this path in it.
+    pub(super) fn never_point_near(&self, path: &Path) {
+        locked(&self.secret_paths).push(path.clone());
+    }
+
+    pub fn take(&self) -> Vec<Diagnostic> {
+        let secret_paths = locked(&self.secret_paths);
+        let without_secrets = |diagnostic: Diagnostic| {
+            let is_near_secret = secret_paths.iter().any(|path| path.0.first() == diagnostic.path.0.first());
+            Diagnostic {
+                is_error: diagnostic.is_error,
+                summary: masked(&diagnostic.summary),
+                detail: masked(&diagnostic.detail),
+                path: if is_near_secret { Path::default() } else { diagnostic.path },
+            }
+        };
+        locked(&self.diagnostics).drain(..).map(without_secrets).collect()
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
