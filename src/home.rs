@@ -1,4 +1,4 @@
-//! Paths as people type them.
+//! Paths on the machine that runs the provider.
 
 use std::path::{Path, PathBuf};
 
@@ -22,4 +22,11 @@ pub fn shown(path: impl AsRef<Path>) -> String {
     } else {
         "(not shown, in case it is a file's content and not its path)".to_owned()
     }
+}
+
+/// Gives the folder in which the provider keeps files between runs, if there is any place for one.
+pub fn cache() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let shared = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    variable("FLUX_CACHE_DIR").or_else(|| Some(shared()?.join(env!("CARGO_PKG_NAME"))))
 }

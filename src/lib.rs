@@ -1,15 +1,17 @@
 //! A Terraform and OpenTofu provider that installs Flux and removes it cleanly.
 //!
 //! Dependencies point one way:
-//! `provider` > `bootstrap` > `operation` > {`cluster`, `flux`, `git`, `release`} > {`manifest`, `ssh`}.
+//! `provider` > {`installation`, `deploy_key`, `wait`} > `operation` > {`cluster`, `flux`, `git`, `release`} >
+//! {`manifest`, `ssh`}.
 //! Only `provider` uses `terraform`, and only the binary uses `plugin`; those two know nothing of Flux.
 //! The modules in braces never use each other. `flux` and `manifest` do no I/O.
 
-mod bootstrap;
 mod cluster;
+mod deploy_key;
 mod flux;
 mod git;
 mod home;
+mod installation;
 mod manifest;
 mod mask;
 mod operation;
@@ -19,4 +21,5 @@ mod release;
 mod signatures;
 mod ssh;
 pub mod terraform;
+mod wait;
 mod words;

@@ -76,18 +76,23 @@ pub fn masked_quotation(text: &str) -> String {
 /// The parts of a URL that are, or look like, a credential: a password, a token in the user's place, and the values
 /// of parameters such as `private_token`.
 pub fn credentials_in_url(text: &str) -> Vec<&str> {
-    if text.trim().contains('\n') {
+    let is_scheme = |scheme: &str| scheme.chars().all(|it| it.is_ascii_alphanumeric() || it == '+');
+    let (address, has_scheme) = match text.trim().split_once("://") {
+        Some((scheme, rest)) if is_scheme(scheme) => (rest, true),
+        _ => (text.trim(), false),
+    };
+    if address.contains(|it: char| it == '\n' || (it == ' ' && !has_scheme)) {
         return Vec::new();
     }
-    let address = text.split_once("://").map_or(text, |(_, rest)| rest);
     let mut found = Vec::new();
-    // What follows the `@` of an image's reference is its digest.
-    if let Some((login, _)) = address.rsplit_once('@').filter(|(_, after)| !after.starts_with("sha256:")) {
+    if let Some((login, _)) = address.rsplit_once('@') {
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        found.extend(Some(user).filter(|user| looks_like_a_token(user)));
-        found.extend(Some(password).filter(|password| !password.is_empty() && !user.contains('/')));
+        // An `@` may also stand in the path, as before an image's digest.
+        let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+        found.extend(Some(user).filter(|user| has_scheme && !is_port && looks_like_a_token(user)));
+        found.extend(Some(password).filter(|password| !password.is_empty() && !is_port && !user.contains('/')));
     }
-    if let Some((_, query)) = address.split_once('?').filter(|_| text.contains("://")) {
+    if let Some((_, query)) = address.split_once('?').filter(|_| has_scheme) {
         let parameters = query.split('&').filter_map(|parameter| parameter.split_once('='));
         found.extend(parameters.filter(|(name, value)| names_a_secret(name) && !value.is_empty()).map(|it| it.1));
     }
@@ -213,6 +218,8 @@ mod tests {
             ("https://platform-engineering@git.example/a", &[]),
             ("ssh://git@git.example:22/a", &[]),
             ("git@git.example:a", &[]),
+            ("[git.example]:22 ssh-ed25519 AAAA root@host", &[]),
+            ("1234567+Platform-Bot@git.example", &[]),
             ("oci://registry.example:5000/a@sha256:00", &[]),
         ] {
             assert_eq!(credentials_in_url(url), expected, "{url}");

@@ -4,10 +4,22 @@ use std::{error::Error, fmt::Display};
 
 pub const LONGEST_LIST: usize = 10;
 
-/// One item a line; a long list is cut, with a count.
+/// What a reader must approve is cut only where a terminal would be no place to read it.
+const LONGEST_LIST_OF_LOSSES: usize = 200;
+
+/// Gives one item a line. A long list is cut, with a count.
 pub fn bullets<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    list(items, LONGEST_LIST)
+}
+
+/// This is for a list of what would be lost, in which each item matters.
+pub fn all_bullets<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    list(items, LONGEST_LIST_OF_LOSSES)
+}
+
+fn list<T: Display>(items: impl IntoIterator<Item = T>, longest: usize) -> String {
     let mut items = items.into_iter();
-    let mut lines: Vec<_> = items.by_ref().take(LONGEST_LIST).map(|item| format!("  - {item}")).collect();
+    let mut lines: Vec<_> = items.by_ref().take(longest).map(|item| format!("  - {item}")).collect();
     match items.count() {
         0 => {}
         more => lines.push(format!("  … and {more} more")),

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use crate::{Cluster, eventually, key_of, text};
 
 pub const FLUX: &str = "app.kubernetes.io/part-of=flux";
+/// The name of the Secret in which an installation lists its objects.
+pub const INVENTORY: &str = "terraform-provider-flux-inventory";
 
 pub fn object(key: &str, mut body: Value) -> Value {
     let parts: Vec<_> = key.split('/').collect();
@@ -129,7 +131,9 @@ impl Cluster {
 
     #[track_caller]
     pub fn assert_no_flux(&self) {
-        assert_eq!([self.flux_keys(), self.controller_pods()].concat(), Vec::<String>::new());
+        let mut inventories = self.api.keys("Secret", "");
+        inventories.retain(|key| key.ends_with(INVENTORY));
+        assert_eq!([self.flux_keys(), self.controller_pods(), inventories].concat(), Vec::<String>::new());
     }
 
     #[track_caller]

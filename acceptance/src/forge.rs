@@ -87,10 +87,20 @@ impl Forge {
     }
 
     pub fn commit(&self, path: &str, object: &Value) {
-        self.call(
-            &format!("repos/{USER}/fleet/contents/{path}"),
-            json!({ "content": STANDARD.encode(object.to_string()) }),
+        self.put(path, &object.to_string());
+    }
+
+    /// Commits a file, in place of any that is there.
+    pub fn put(&self, path: &str, content: &str) {
+        let url = format!("{}/api/v1/repos/{USER}/fleet/contents/{path}", self.base);
+        let send =
+            |request: reqwest::blocking::RequestBuilder| request.basic_auth(USER, Some(PASSWORD)).send().unwrap();
+        let old: Value = send(self.client.get(&url)).json().unwrap();
+        let method = if old["sha"].is_string() { Method::PUT } else { Method::POST };
+        let response = send(
+            self.client.request(method, &url).json(&json!({ "content": STANDARD.encode(content), "sha": old["sha"] })),
         );
+        assert!(response.status().is_success(), "{path}: {:?}", response.text());
     }
 
     pub fn protect_main(&self) {

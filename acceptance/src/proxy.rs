@@ -25,8 +25,9 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// A dry run never is.
     pub fn is(&self, method: &str, part: &str) -> bool {
-        self.method == method && self.path.contains(part)
+        self.method == method && self.path.contains(part) && !self.path.contains("dryRun=")
     }
 
     pub fn is_write(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The verbs of the Kubernetes API, on objects as JSON.
+//! The verbs of the Kubernetes API that read, on objects as JSON. Those that write are in `write`.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,15 +13,18 @@ use futures::{
 };
 use http::Method;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::{
+    sync::{Mutex, OnceCell},
+    time::Instant,
+};
 
 use super::{
-    Address, Error, Resource, Settings,
+    Address, Error, Live, Resource, Settings,
     connection::{Connection, Request},
     resource::{self, escape},
 };
 use crate::{
-    manifest::{Object, array},
+    manifest::{Object, Reference, array},
     mask,
 };
 
@@ -33,9 +36,8 @@ const PAGE: usize = 500;
 /// A cluster that has not answered by now is unreachable.
 const FIRST_CONTACT: Duration = Duration::from_secs(25);
 
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const MERGE_PATCH: &str = "application/merge-patch+json";
 
 pub struct Cluster {
     pub(super) connection: Connection,
@@ -125,9 +127,14 @@ impl Cluster {
     }
 
     /// In one request, however many there are.
-    pub async fn count(&self, resource: &Resource) -> Result<u64, Error> {
-        let list = self.connection.send(Query::default().request("list", resource, "limit=1")).await?;
+    pub async fn count(&self, resource: &Resource, query: Query) -> Result<u64, Error> {
+        let list = self.connection.send(query.request("list", resource, "limit=1")).await?;
         Ok(array(&list["items"]).len() as u64 + list["metadata"]["remainingItemCount"].as_u64().unwrap_or(0))
+    }
+
+    /// A sample of a resource's objects, in one request.
+    pub async fn first_page(&self, resource: &Resource, query: Query) -> Result<Vec<Object>, Error> {
+        Ok(self.page(resource, &query, "").await?.0)
     }
 
     /// A page's objects, and the list's own metadata.
@@ -148,61 +155,15 @@ impl Cluster {
         Ok((items.into_iter().map(|item| typed(resource, item)).collect(), list["metadata"].take()))
     }
 
-    /// Server-side apply, taking over whatever conflicts.
-    pub async fn apply(&self, address: &Address, object: &Object, manager: &str) -> Result<Object, Error> {
-        let query = format!("?fieldManager={}&force=true&fieldValidation=Strict", escape(manager));
-        let request = request(Method::PATCH, "apply", address, &query).sending("application/apply-patch+yaml", object);
-        remember_if_secret(object);
-        self.object(address, request).await
+    /// The object, if it and its kind still exist. One that names no namespace is looked for in `namespace`.
+    pub async fn find(&self, reference: &Reference, namespace: &str) -> Result<Option<Live>, Error> {
+        let Some(address) = self.locate(reference, namespace).await? else { return Ok(None) };
+        Ok(self.get(&address).await?.map(|object| Live::new(&address.resource, object)))
     }
 
-    pub async fn create(&self, address: &Address, object: &Object) -> Result<Object, Error> {
-        self.post(address, object, "").await
-    }
-
-    /// A dry run, in which the API server validates the object before it finds its name taken.
-    pub async fn check_creatable(&self, address: &Address, object: &Object) -> Result<(), Error> {
-        match self.post(address, object, "&dryRun=All").await {
-            Err(error) if !error.is_conflict() => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    async fn post(&self, address: &Address, object: &Object, parameters: &str) -> Result<Object, Error> {
-        let path = format!("{}?fieldManager={FIELD_MANAGER}{parameters}", address.resource.path(&address.namespace));
-        let request = Request::new(Method::POST, path, format!("create {address}")).sending("application/json", object);
-        remember_if_secret(object);
-        self.object(address, request).await
-    }
-
-    /// A JSON merge patch. Gives the new metadata, or nothing if there is no such object.
-    pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Option<Object>, Error> {
-        self.patch_part(address, "", patch).await
-    }
-
-    pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<Option<Object>, Error> {
-        self.patch_part(address, "/status", patch).await
-    }
-
-    async fn patch_part(&self, address: &Address, part: &str, patch: &Value) -> Result<Option<Object>, Error> {
-        let request = request(Method::PATCH, "patch", address, &format!("{part}?fieldManager={FIELD_MANAGER}"));
-        if_found(self.object(address, request.sending(MERGE_PATCH, patch).accepting(METADATA)).await)
-    }
-
-    /// Deletes the very object that was seen, and not one that has taken its name since.
-    pub async fn delete(&self, resource: &Resource, seen: &Object) -> Result<(), Error> {
-        let options = json!({ "propagationPolicy": "Background", "preconditions": { "uid": seen.meta("uid") } });
-        let request = request(Method::DELETE, "delete", &resource.of(seen), "").sending("application/json", &options);
-        log::info!("deleting {}", resource.of(seen));
-        match self.connection.send(request.accepting(METADATA)).await {
-            Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    pub async fn delete_all(&self, resource: &Resource, seen: &[Object]) -> Result<(), Error> {
-        let standing = seen.iter().filter(|object| !object.is_terminating());
-        concurrently(standing.map(|object| self.delete(resource, object))).await.map(drop)
+    /// The errors of requests that were still being tried again, from `since` on.
+    pub fn faults_since(&self, since: Instant) -> Vec<Error> {
+        self.connection.faults_since(since)
     }
 
     /// Whether our identity may use `verb` on the address. An empty namespace or name stands for all.
@@ -216,7 +177,7 @@ impl Cluster {
         Ok(self.connection.send(request.sending("application/json", &review)).await?["status"]["allowed"] == true)
     }
 
-    async fn object(&self, address: &Address, request: Request) -> Result<Object, Error> {
+    pub(super) async fn object(&self, address: &Address, request: Request) -> Result<Object, Error> {
         Ok(typed(&address.resource, self.connection.send(request).await?))
     }
 }
@@ -230,7 +191,7 @@ pub fn concurrently<'a, T: Send + 'a, E: Send + 'a>(
     Box::pin(async { Ok(all.await?.into_values().collect()) })
 }
 
-fn request(method: Method, verb: &str, address: &Address, suffix: &str) -> Request {
+pub(super) fn request(method: Method, verb: &str, address: &Address, suffix: &str) -> Request {
     Request::new(method, address.path() + suffix, format!("{verb} {address}"))
 }
 
@@ -243,12 +204,12 @@ pub(super) fn typed(resource: &Resource, value: Value) -> Object {
     object
 }
 
-fn if_found(result: Result<Object, Error>) -> Result<Option<Object>, Error> {
+pub(super) fn if_found(result: Result<Object, Error>) -> Result<Option<Object>, Error> {
     result.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
 }
 
 /// A policy or a webhook may quote the Secret that it refuses, as we sent it or as it was before. We read each Secret
 /// before we change it, so both pass through here first.
-fn remember_if_secret(object: &Object) {
+pub(super) fn remember_if_secret(object: &Object) {
     object.secret_values().iter().for_each(mask::remember);
 }

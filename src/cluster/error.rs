@@ -32,8 +32,20 @@ impl Error {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
 
+    /// Gives the error for a list of several, which has one remedy for them all.
+    pub fn without_remedy(&self) -> String {
+        match self {
+            Self::Refused { action, message, .. } => format!("Cannot {action}: {message}"),
+            other => other.to_string(),
+        }
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
     }
 
     pub fn is_conflict(&self) -> bool {

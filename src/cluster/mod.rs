@@ -3,13 +3,15 @@
 mod api;
 mod connection;
 mod discovery;
-mod edit;
 mod error;
 mod immutable;
 pub mod resource;
 mod watch;
+mod write;
 
 pub use api::{CONCURRENCY, Cluster, FIELD_MANAGER, Query, concurrently};
 pub use connection::{Exec, Settings};
+pub use discovery::Catalog;
 pub use error::Error;
-pub use resource::{Address, Resource};
+pub use resource::{Address, Live, Resource};
+pub use write::{Writer, ignore_conflict};

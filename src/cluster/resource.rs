@@ -1,6 +1,6 @@
 //! Where objects live in the API.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, ops::Deref};
 
 use crate::manifest::{Id, Object, Reference, kinds::Crd};
 
@@ -22,6 +22,8 @@ pub static EVENTS: Resource = Resource::built_in("v1", "Event", "events", true);
 pub static SERVICES: Resource = Resource::built_in("v1", "Service", "services", true);
 pub static ACCOUNTS: Resource = Resource::built_in("v1", "ServiceAccount", "serviceaccounts", true);
 pub static QUOTAS: Resource = Resource::built_in("v1", "ResourceQuota", "resourcequotas", true);
+pub static VOLUMES: Resource = Resource::built_in("v1", "PersistentVolume", "persistentvolumes", false);
+pub static CLAIMS: Resource = Resource::built_in("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true);
 pub static DEPLOYMENTS: Resource = Resource::built_in("apps/v1", "Deployment", "deployments", true);
 pub static REPLICA_SETS: Resource = Resource::built_in("apps/v1", "ReplicaSet", "replicasets", true);
 pub static POLICIES: Resource = Resource::built_in("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", true);
@@ -29,6 +31,9 @@ pub static CLUSTER_ROLES: Resource = Resource::built_in(RBAC, "ClusterRole", "cl
 pub static CLUSTER_BINDINGS: Resource = Resource::built_in(RBAC, "ClusterRoleBinding", "clusterrolebindings", false);
 pub static CRDS: Resource =
     Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
+
+/// These are what Flux has beside its CRDs and Deployments.
+pub static SUPPORT: [&Resource; 6] = [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];
 
 /// These need no discovery.
 pub(super) static WELL_KNOWN: [&Resource; 11] = [
@@ -53,7 +58,35 @@ pub struct Address {
     pub name: String,
 }
 
+/// An object as the cluster gave it, whole or as metadata, with the resource that serves it.
+#[derive(Clone)]
+pub struct Live {
+    pub resource: Resource,
+    pub object: Object,
+}
+
+impl Live {
+    pub fn new(resource: &Resource, object: Object) -> Self {
+        Self { resource: resource.clone(), object }
+    }
+
+    pub fn address(&self) -> Address {
+        self.resource.of(&self.object)
+    }
+}
+
+impl Deref for Live {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.object
+    }
+}
+
 impl Resource {
+    /// This stands for every resource, in a question about rights.
+    pub const ANY: Self = Self::built_in("*/*", "", "*", true);
+
     pub(super) const fn built_in(
         api_version: &'static str,
         kind: &'static str,

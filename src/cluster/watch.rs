@@ -43,18 +43,18 @@ impl Cluster {
         }
     }
 
-    /// Until `seen` is gone, or another object has its name. `holding` is shown it for as long as it stays.
+    /// Until `seen` is gone, or another object has its name. `blocked` is shown it for as long as it stays.
     pub async fn wait_until_gone(
         &self,
         address: &Address,
         seen: &Object,
-        mut holding: impl FnMut(&Object),
+        mut blocked: impl FnMut(&Object),
     ) -> Result<(), Error> {
         let is_same = |live: &&Object| live.meta("uid") == seen.meta("uid");
         if self.get_metadata(address).await?.as_ref().filter(is_same).is_none() {
             return Ok(());
         }
-        self.watch_until(address, |live| live.filter(is_same).map(&mut holding).is_none().then_some(())).await
+        self.watch_until(address, |live| live.filter(is_same).map(&mut blocked).is_none().then_some(())).await
     }
 
     /// Nothing if the watch ended first.

@@ -1,5 +1,6 @@
 //! What Flux is made of, and how its options shape that: no I/O and no clock.
 
+mod controller;
 pub mod deployed;
 pub mod files;
 pub mod names;
@@ -10,8 +11,9 @@ mod render;
 pub mod sync;
 mod version;
 
+pub use controller::{controller_of, is_support};
 pub use options::Options;
-pub use pod::{image, images, restart_with_accounts};
+pub use pod::{flag, image, images, restart_with_accounts};
 pub use profile::{Profile, Size};
 pub use render::{Bundle, Error, render};
 pub use version::{Feature, Version};

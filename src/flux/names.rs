@@ -51,7 +51,8 @@ pub fn deploys_workloads(id: &Id) -> bool {
     id.is(KUSTOMIZATION) || id.is(HELM_RELEASE)
 }
 
-/// The component that a controller's Deployment runs. A shard's name has a suffix.
+/// The component that one of Flux's objects belongs to, going by its label or its name. A shard's name has a suffix.
+/// To know whether something on a cluster is a controller, ask [`super::controller_of`].
 pub fn component_of(deployment: &Object) -> Option<&'static str> {
     COMPONENTS.into_iter().find(|name| deployment.label(COMPONENT) == Some(name) || deployment.name().starts_with(name))
 }

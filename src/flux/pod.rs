@@ -38,7 +38,7 @@ fn manager_index(deployment: &Object) -> usize {
 }
 
 /// The last value of a flag; "true" for a bare one.
-pub(super) fn flag<'a>(deployment: &'a Object, name: &str) -> Option<&'a str> {
+pub fn flag<'a>(deployment: &'a Object, name: &str) -> Option<&'a str> {
     array(&manager(deployment)["args"]).iter().rev().find_map(|argument| flag_value(text(argument), name))
 }
 

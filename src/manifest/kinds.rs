@@ -9,6 +9,8 @@ pub const NAMESPACE: Kind = ("", "Namespace");
 pub const SECRET: Kind = ("", "Secret");
 pub const SERVICE_ACCOUNT: Kind = ("", "ServiceAccount");
 pub const DEPLOYMENT: Kind = ("apps", "Deployment");
+pub const REPLICA_SET: Kind = ("apps", "ReplicaSet");
+pub const POD: Kind = ("", "Pod");
 pub const CRD: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 const BUILT_IN_GROUPS: [&str; 18] = [
@@ -74,18 +76,35 @@ pub enum Stage {
 
 pub fn stage(id: &Id) -> Stage {
     let kind = id.kind.as_str();
-    match () {
-        () if !is_built_in(id) => Stage::Custom,
-        () if is_api_hook(id) => Stage::Hooks,
-        // The API server refuses a binding whose role it cannot find, unless its maker may bind anything.
-        () if id.is(CRD) || kind.ends_with("Role") || kind.ends_with("Class") => Stage::Definitions,
-        () if is_workload(id) => Stage::Workloads,
-        () => Stage::Settings,
+    // The API server refuses a binding whose role it cannot find, unless its maker may bind anything.
+    let is_definition = id.is(CRD) || kind.ends_with("Role") || kind.ends_with("Class");
+    if !is_built_in(id) {
+        Stage::Custom
+    } else if is_api_hook(id) {
+        Stage::Hooks
+    } else if is_definition {
+        Stage::Definitions
+    } else if is_workload(id) {
+        Stage::Workloads
+    } else {
+        Stage::Settings
     }
 }
 
+/// Whether it is one of the kinds that Flux has beside its CRDs and Deployments.
+pub fn is_support(id: &Id) -> bool {
+    let kinds = ["ClusterRoleBinding", "ServiceAccount", "ClusterRole", "Service", "NetworkPolicy", "ResourceQuota"];
+    is_built_in(id) && kinds.contains(&id.kind.as_str())
+}
+
+/// Whether it can have the API server refuse a request: a webhook or a policy of Kubernetes, Kyverno or Gatekeeper.
+pub fn is_admission_policy(id: &Id) -> bool {
+    let is_kyvernos = id.group.ends_with("kyverno.io") && id.kind.ends_with("Policy");
+    is_kyvernos || matches!(id.group.as_str(), "admissionregistration.k8s.io" | "constraints.gatekeeper.sh")
+}
+
 pub fn is_workload(id: &Id) -> bool {
-    matches!(id.group.as_str(), "apps" | "batch") || id.is(("", "Pod")) || id.is(("", "ReplicationController"))
+    matches!(id.group.as_str(), "apps" | "batch") || id.is(POD) || id.is(("", "ReplicationController"))
 }
 
 fn is_api_hook(id: &Id) -> bool {

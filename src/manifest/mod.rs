@@ -14,7 +14,7 @@ mod scalar;
 mod set;
 pub mod yaml;
 
-pub use documents::{Document, Error, Role, read_documents, read_documents_within, read_file};
+pub use documents::{Document, Error, Origin, Role, read_documents, read_documents_within, read_file};
 pub use field_path::FieldPath;
 pub use kustomization::Kustomization;
 pub use limits::Copies;

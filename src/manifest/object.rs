@@ -110,6 +110,14 @@ impl Object {
         self.put(&["metadata", "annotations", key], value);
     }
 
+    /// Removes what the API server fills in, and no apply may set.
+    pub fn drop_server_fields(&mut self) {
+        self.remove(&[], "status");
+        for field in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"] {
+            self.remove(&["metadata"], field);
+        }
+    }
+
     /// Unlike indexing, which panics there, this replaces whatever on the way is not a map.
     pub fn slot(&mut self, path: &[&str]) -> &mut Value {
         path.iter().fold(&mut self.0, |parent, key| {

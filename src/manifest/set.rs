@@ -64,10 +64,7 @@ impl ObjectSet {
 
 /// Leaves only what an apply can own, so that output of `kubectl get` works as input.
 fn normalize(object: &mut Object) -> Result<(), String> {
-    object.remove(&[], "status");
-    for field in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"] {
-        object.remove(&["metadata"], field);
-    }
+    object.drop_server_fields();
     // Kubernetes fills these rules in, and would take them back after each apply.
     if object.kind() == "ClusterRole" && object["aggregationRule"].is_object() {
         object.remove(&[], "rules");

@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use super::deletion_blockers;
 use crate::{
     cluster::{
-        Address, Cluster, Error, Query,
+        Address, Cluster, Error, Query, Resource,
         resource::{CRDS, EVENTS, PODS},
     },
     flux::names,
@@ -77,6 +78,10 @@ async fn causes(cluster: &Cluster, address: &Address) -> Result<Vec<String>, Err
     for pod in unready_pods(cluster, &live).await?.iter().take(MOST_PER_OBJECT) {
         lines.extend(unready(pod));
         involved.push(pod.meta("uid").to_owned());
+    }
+    if live.is(kinds::CRD) && live.is_terminating() {
+        let left = cluster.first_page(&Resource::of_crd(&live), Query::default()).await?;
+        lines.extend(left.iter().take(MOST_PER_OBJECT).map(|it| format!("{}: {}", it.id(), deletion_blockers(it))));
     }
     if let Some(source) = names::source_of(&live).filter(|_| names::is_flux_group(&live.id().group)) {
         let found = match cluster.locate(&source, live.namespace()).await? {

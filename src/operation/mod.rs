@@ -1,8 +1,8 @@
 //! One bounded, interruptible piece of work on a cluster, which can always say what it was waiting for.
 
 mod explain;
-mod export;
-mod fields;
+mod limit;
+mod namespace;
 mod ready;
 
 use std::{
@@ -11,30 +11,21 @@ use std::{
     time::Duration,
 };
 
-use tokio_util::sync::CancellationToken;
-
-pub use export::Export;
-pub use fields::{Awaited, Reading, Values};
-pub use ready::holding;
+pub use limit::{Cutoff, Limit, Timeout};
+pub use namespace::Pruning;
+pub use ready::deletion_blockers;
 
 use crate::{
-    cluster::{self, Address, Cluster, resource::NAMESPACES},
-    manifest::{Id, Object},
+    cluster::{self, Address, Cluster},
+    manifest::Id,
+    words::bullets,
 };
 
 pub struct Operation {
     pub cluster: Arc<Cluster>,
-    timeout: Timeout,
-    stop: CancellationToken,
+    pub limit: Limit,
     on_warning: Box<dyn Fn(Notice) + Send + Sync>,
     progress: Mutex<Progress>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Timeout {
-    pub limit: Duration,
-    /// The setting that raises it.
-    pub setting: &'static str,
 }
 
 /// Something to tell the user: a short summary, then the facts and the remedy.
@@ -54,14 +45,20 @@ pub enum Error {
 
 #[derive(Default)]
 struct Progress {
-    phase: String,
-    /// What the phase is waiting for, and why.
+    activity: String,
+    /// These are the objects that the activity is waiting for, each with the reason.
     pending: BTreeMap<Id, (Address, String)>,
+}
+
+impl Notice {
+    pub fn new(summary: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { summary: summary.into(), detail: detail.into() }
+    }
 }
 
 impl Error {
     pub fn refusal(summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self::Stopped(Notice { summary: summary.into(), detail: detail.into() })
+        Self::Stopped(Notice::new(summary, detail))
     }
 
     pub fn is_unreachable(&self) -> bool {
@@ -72,68 +69,61 @@ impl Error {
 }
 
 impl Operation {
-    pub fn new(
-        cluster: Arc<Cluster>,
-        timeout: Timeout,
-        stop: CancellationToken,
-        on_warning: impl Fn(Notice) + Send + Sync + 'static,
-    ) -> Self {
-        let progress = Mutex::new(Progress { phase: "connecting to the cluster".into(), ..Progress::default() });
-        Self { cluster, timeout, stop, on_warning: Box::new(on_warning), progress }
+    pub fn new(cluster: Arc<Cluster>, limit: Limit, on_warning: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        let progress = Mutex::new(Progress { activity: "connecting to the cluster".into(), ..Progress::default() });
+        Self { cluster, limit, on_warning: Box::new(on_warning), progress }
     }
 
     /// Drops `work` where it stands on a stop or a timeout, so every step of it must be safe to repeat.
-    pub async fn run<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let bounded = async {
-            let connected = async {
-                self.cluster.identity().await?;
-                self.phase("reading the cluster");
-                work.await
-            };
-            match tokio::time::timeout(self.timeout.limit, connected).await {
-                Ok(result) => result,
-                Err(_) => Err(self.timed_out().await),
-            }
+    pub fn run<T>(&self, work: impl Future<Output = Result<T, Error>>) -> impl Future<Output = Result<T, Error>> {
+        // Each future that wraps the work would otherwise hold a copy of it, and together they overflow the stack.
+        self.run_boxed(Box::pin(work))
+    }
+
+    async fn run_boxed<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let connected = async {
+            self.cluster.identity().await?;
+            self.begin("reading the cluster");
+            work.await
         };
-        let result = self.stop.run_until_cancelled(bounded).await;
-        result.unwrap_or_else(|| {
-            let detail = format!("Stopped while {}. Run the same command again to finish.", self.progress().phase);
-            Err(Error::refusal("Interrupted", detail))
-        })
+        let cutoff = match self.limit.bound(connected).await {
+            Ok(result) => return result,
+            Err(cutoff) => cutoff,
+        };
+        let faults = bullets(self.cluster.faults_since(self.limit.started));
+        let pending = match cutoff {
+            Cutoff::TimedOut => self.limit.unless_stopped(self.pending()).await.unwrap_or_default(),
+            Cutoff::Interrupted => String::new(),
+        };
+        let causes = format!("{faults}\n{pending}");
+        let activity = self.progress().activity.clone();
+        Err(Error::Stopped(self.limit.describe(cutoff, &activity, causes.trim_matches('\n'))))
     }
 
     /// Whether this is the cluster with that identity. It warns if not.
     pub async fn is_on(&self, cluster: &str) -> Result<bool, Error> {
         let is_same = self.cluster.identity().await? == cluster;
         if !is_same {
-            let detail = "The provider's settings no longer lead to the cluster on which this resource was made. It is \
-                          planned anew here, and nothing will be removed from either cluster. If the settings are \
-                          wrong, correct them before you apply.";
+            let detail = "The provider's settings no longer lead to the cluster on which this resource was made. An \
+                          apply makes it anew here, and removes nothing from either cluster; until then, state still \
+                          names the other cluster. If the settings are wrong, correct them before you apply.";
             self.warn("This is another cluster", detail);
         }
         Ok(is_same)
     }
 
-    /// A missing one is made bare, and is never touched again.
-    pub async fn ensure_namespace(&self, name: &str) -> Result<(), Error> {
-        let address = NAMESPACES.named("", name);
-        if self.cluster.get_metadata(&address).await?.is_some() {
-            return Ok(());
-        }
-        match self.cluster.create(&address, &Object::new("v1", "Namespace", "", name)).await {
-            Err(error) if !error.is_conflict() => Err(error.into()),
-            _ => Ok(()),
-        }
-    }
-
-    /// `phase` completes the sentence "Timed out while …".
-    pub fn phase(&self, phase: &str) {
-        log::info!("{phase}");
-        *self.progress() = Progress { phase: phase.to_owned(), ..Progress::default() };
+    /// `activity` completes the sentence "Timed out while …".
+    pub fn begin(&self, activity: &str) {
+        log::info!("{activity}");
+        *self.progress() = Progress { activity: activity.to_owned(), ..Progress::default() };
     }
 
     pub fn warn(&self, summary: impl Into<String>, detail: impl Into<String>) {
-        (self.on_warning)(Notice { summary: summary.into(), detail: detail.into() });
+        self.tell(Notice::new(summary, detail));
+    }
+
+    pub fn tell(&self, warning: Notice) {
+        (self.on_warning)(warning);
     }
 
     pub fn waiting_for(&self, address: &Address, why: String) {
@@ -147,17 +137,6 @@ impl Operation {
         if self.progress().pending.remove(&address.id()).is_some() {
             log::info!("done waiting for {address}");
         }
-    }
-
-    async fn timed_out(&self) -> Error {
-        let Timeout { limit, setting } = self.timeout;
-        let summary = format!(
-            "Timed out after {:#} while {}",
-            jiff::SignedDuration::try_from(limit).unwrap_or_default(),
-            self.progress().phase
-        );
-        let next = format!("Run the same command again to carry on. If it only needs more time, raise {setting}.");
-        Error::refusal(summary, [self.pending().await, next].join("\n\n").trim_start())
     }
 
     async fn pending(&self) -> String {

@@ -1,22 +1,25 @@
 //! Waiting for objects to be ready, or to be gone.
 
+use serde_json::Value;
+
 use super::{Error, Operation};
 use crate::{
-    cluster::{Address, concurrently},
+    cluster::{Address, Live, Writer, concurrently},
     manifest::{
         Object, array,
         health::{self, Health},
-        text,
+        kinds, text,
     },
 };
 
 impl Operation {
     /// Each object is given as last seen; one that was ready then costs no request.
-    pub async fn wait_until_healthy(&self, objects: &[(Address, Object)]) -> Result<(), Error> {
-        let unready = objects.iter().filter(|(_, seen)| health::of(seen) != Health::Ready);
-        concurrently(unready.map(|(address, seen)| self.wait_until(address, |live| health::since(seen, live))))
-            .await
-            .map(drop)
+    pub async fn wait_until_healthy<'a>(&self, objects: impl Iterator<Item = &'a Live>) -> Result<(), Error> {
+        let mut waits = Vec::new();
+        for seen in objects.filter(|seen| health::of(seen) != Health::Ready) {
+            waits.push(async move { self.wait_until(&seen.address(), |live| health::since(seen, live)).await });
+        }
+        concurrently(waits).await.map(drop)
     }
 
     /// Gives the object as it was when `judge` found it ready.
@@ -32,7 +35,7 @@ impl Operation {
             verdict
         };
         let Some(ready) = self.cluster.watch_until(address, look).await? else {
-            let summary = format!("{address} failed while {}", self.progress().phase);
+            let summary = format!("{address} failed while {}", self.progress().activity);
             let next = "Waiting longer would not help. Correct the cause, and apply again.";
             return Err(Error::refusal(summary, format!("{}\n\n{next}", self.pending().await)));
         };
@@ -40,25 +43,30 @@ impl Operation {
         Ok(ready)
     }
 
-    pub async fn wait_until_gone(&self, address: &Address, seen: &Object) -> Result<(), Error> {
-        self.cluster.wait_until_gone(address, seen, |live| self.waiting_for(address, holding(live))).await?;
+    pub async fn wait_until_gone(&self, seen: &Live) -> Result<(), Error> {
+        let address = &seen.address();
+        self.cluster.wait_until_gone(address, seen, |live| self.waiting_for(address, deletion_blockers(live))).await?;
         self.done_with(address);
         Ok(())
     }
 
-    pub async fn delete_and_wait(&self, address: &Address, seen: &Object) -> Result<(), Error> {
-        self.cluster.delete(&address.resource, seen).await?;
-        self.wait_until_gone(address, seen).await
+    pub async fn delete_and_wait(&self, writer: Writer<'_>, seen: &Live) -> Result<(), Error> {
+        writer.delete(seen).await?;
+        self.wait_until_gone(seen).await
     }
 }
 
-/// Why an object that was deleted is still there.
-pub fn holding(live: &Object) -> String {
-    let conditions = array(&live["status"]["conditions"]).iter();
-    // Only a Namespace reports what is left inside it.
-    let mut reasons: Vec<_> = (conditions.filter(|it| live.kind() == "Namespace" && it["status"] == "True"))
-        .map(|condition| text(&condition["message"]).to_owned())
-        .collect();
+/// Says why an object that should go is still there.
+pub fn deletion_blockers(live: &Object) -> String {
+    if !live.is_terminating() {
+        return "it has not been deleted yet".into();
+    }
+    // A Namespace and a CRD report what is left inside them.
+    let reports = |condition: &&Value| {
+        condition["status"] == "True" && (live.is(kinds::NAMESPACE) || condition["type"] == "Terminating")
+    };
+    let conditions = array(&live["status"]["conditions"]).iter().filter(reports);
+    let mut reasons: Vec<_> = conditions.map(|condition| text(&condition["message"]).to_owned()).collect();
     reasons.extend(live.finalizers().map(|finalizer| format!("the finalizer {finalizer} holds it")));
     if reasons.is_empty() { "it is still being deleted".into() } else { reasons.join("; ") }
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
-use super::{checks, flux_objects};
+use super::{checks, flux_objects, installation::Unbuilt};
 use crate::{
     flux::{
         files,
@@ -16,7 +17,7 @@ use crate::{
     manifest::{Document, Role, kinds, read_documents, yaml},
     release,
     terraform::{
-        DataSource, Diagnostic, Function, Map, Record, Schema, Set, Type, Value, attributes, computed, optional,
+        Block, DataSource, Diagnostic, Function, Map, Schema, Set, Type, Value, attributes, computed, optional,
         required,
     },
 };
@@ -110,12 +111,14 @@ impl DataSource for Install {
         )
     }
 
-    async fn read(&self, mut state: Value) -> Result<Value, Diagnostic> {
+    async fn read(&self, mut state: Value, stop: CancellationToken) -> Result<Value, Diagnostic> {
         let (args, mut renamed) = (InstallArgs::read(&state), state.clone());
         renamed.set("manifests_source", args.baseurl.text());
         renamed.set("image_pull_secret", args.image_pull_secrets.text());
-        let flux = flux_objects::load(&Record::read(&renamed), None).await;
+        let flux = stop.run_until_cancelled(flux_objects::load(&Block::read(&renamed), None)).await;
         let flux = flux
+            .ok_or(Diagnostic::error("Interrupted", "Stopped while fetching the manifests. Plan again."))?
+            .map_err(Unbuilt::into_diagnostic)
             .map_err(|error| Diagnostic::error(error.summary, error.detail.replace("manifests_source", "baseurl")))?;
         let content = files::components(flux.documents.iter().map(|document| &document.object), &flux.options);
         state.set(
@@ -144,7 +147,7 @@ impl DataSource for SyncFiles {
         )
     }
 
-    async fn read(&self, mut state: Value) -> Result<Value, Diagnostic> {
+    async fn read(&self, mut state: Value, _: CancellationToken) -> Result<Value, Diagnostic> {
         let args = SyncArgs::read(&state);
         let location = Location::parse(&args.url.value(), None).ok().filter(|it| it.kind == sync::SourceKind::Git);
         let location =
@@ -164,7 +167,7 @@ impl DataSource for SyncFiles {
             access: Access { sign_in: SignIn::Existing(args.secret.value()), ..Access::default() },
             ..Sync::new(&args.namespace.value(), &args.name.value(), location)
         };
-        let mut objects = sync.git_objects();
+        let mut objects = sync.objects_in_v1();
         for (name, field) in [("tag", &args.tag), ("semver", &args.semver), ("commit", &args.commit)] {
             field.text().inspect(|value| objects[0].put(&["spec", "ref", name], *value));
         }

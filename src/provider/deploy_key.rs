@@ -9,13 +9,13 @@ use super::{
     timeouts::{Action, Timeouts},
 };
 use crate::{
-    bootstrap::deploy_key::{self, KeyRecord, StoredKey, Wanted},
     cluster::{Address, resource::SECRETS},
+    deploy_key::{self, KeyRecord, StoredKey, Wanted},
     flux::names::DEFAULT_NAMESPACE,
-    operation::{Error, Operation},
+    operation::Error,
     ssh::{self, Host, Key},
     terraform::{
-        Call, Change, Diagnostic, Failure, Map, Record, Report, Resource, Schema, Stored, Value, attributes, computed,
+        Block, Call, Change, Diagnostic, Failure, Map, Report, Resource, Schema, Stored, Value, attributes, computed,
         optional,
     },
 };
@@ -67,15 +67,24 @@ impl Resource<Flux> for DeployKey {
 
     async fn read(&self, call: &Call<Flux>, mut stored: Stored) -> Result<Option<Stored>, Diagnostic> {
         let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
-        let record: KeyRecord = run::private(&stored)?;
-        let found = run::unless_forgotten(call, op.run(read_on(&op, &address(&stored.state), &record.cluster)).await)?;
-        let Some(found) = found.flatten() else { return Ok(None) };
+        let record = KeyRecord { has_successor: false, ..run::private(&stored)? };
+        let refresh =
+            async { Ok((op.is_on(&record.cluster).await?, deploy_key::read(&op, &address(&stored.state)).await?)) };
+        let found = match run::unless_forgotten(call, op.run(refresh).await)? {
+            Some((true, Some(found))) => found,
+            Some((true, None)) | None => return Ok(None),
+            // The record still names its cluster. With no key in state, the plan makes one here.
+            Some((false, _)) => {
+                describe(None, &mut stored.state);
+                return Ok(Some(run::stored(stored.state, &record)));
+            }
+        };
         describe(found.key.as_ref(), &mut stored.state);
         // With `scan_host`, a configured empty string must stay as it is.
         if stored.state.get("known_hosts").as_str() != Some("") {
             stored.state.set("known_hosts", found.known_hosts);
         }
-        Ok(Some(stored))
+        Ok(Some(run::stored(stored.state, &record)))
     }
 
     async fn plan(&self, call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
@@ -89,8 +98,7 @@ impl Resource<Flux> for DeployKey {
             notes::note_planned_create(call, "key", &planned);
         }
         let is_new_algorithm = !args.algorithm.is_unset() && config.get("algorithm") != before.get("algorithm");
-        let is_triggered = !record.is_imported && config.get("triggers") != before.get("triggers");
-        if before.get("public_key").is_null() || is_new_algorithm || is_triggered {
+        if before.get("public_key").is_null() || is_new_algorithm || is_triggered(&config, &before, &record) {
             ["public_key", "fingerprint"].into_iter().for_each(|name| planned.set(name, Value::Unknown));
             if planned.get("algorithm").is_null() {
                 planned.set("algorithm", Value::Unknown);
@@ -109,10 +117,12 @@ impl Resource<Flux> for DeployKey {
         Ok(planned)
     }
 
-    async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
-        let record = KeyRecord { has_successor: notes::has_successor(call, "key", stored), ..run::private(stored)? };
-        *stored = run::stored(stored.state.clone(), &record);
-        Ok(())
+    async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored, _: &Value) -> Result<(), Diagnostic> {
+        set_successor(stored, notes::has_successor(call, "key", stored))
+    }
+
+    async fn plan_replacement(&self, _: &Call<Flux>, old: &mut Stored, _: &Value) -> Result<(), Diagnostic> {
+        set_successor(old, false)
     }
 
     async fn apply(&self, call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
@@ -122,8 +132,7 @@ impl Resource<Flux> for DeployKey {
         let before = prior.map_or(Value::Null, |prior| prior.state);
         let op = run::required_operation(call, &planned, action)?;
         let algorithm = planned.get("algorithm").as_str().filter(|it| !it.is_empty()).map(String::from);
-        // A create never rotates: it carries on with a key of ours whose state was lost.
-        let rotate = action == Action::Update && *planned.get("public_key") == Value::Unknown;
+        let is_triggered = is_triggered(&config, &before, &record);
         let write = async {
             if let Some(Ok(host)) =
                 args.scan_host.text().map(str::parse::<Host>).filter(|_| must_scan(&config, &before, &record))
@@ -134,7 +143,12 @@ impl Resource<Flux> for DeployKey {
                 record.scanned = ssh::scan(&host).await.map_err(failed)?;
             }
             let known_hosts = args.known_hosts.owned().unwrap_or(record.scanned.clone());
-            let wanted = Wanted { algorithm: algorithm.as_deref(), known_hosts: &known_hosts, rotate };
+            let wanted = Wanted {
+                algorithm: algorithm.as_deref(),
+                known_hosts: &known_hosts,
+                is_triggered,
+                promised: planned.get("public_key").as_str(),
+            };
             deploy_key::write(&op, &address(&planned), wanted, &mut record).await
         };
         let key = op.run(write).await.map_err(Diagnostic::from)?;
@@ -178,8 +192,14 @@ impl Resource<Flux> for DeployKey {
     }
 }
 
-async fn read_on(op: &Operation, address: &Address, cluster: &str) -> Result<Option<StoredKey>, Error> {
-    if op.is_on(cluster).await? { deploy_key::read(op, address).await } else { Ok(None) }
+fn set_successor(stored: &mut Stored, has_successor: bool) -> Result<(), Diagnostic> {
+    *stored = run::stored(stored.state.clone(), &KeyRecord { has_successor, ..run::private(stored)? });
+    Ok(())
+}
+
+/// An import cannot know the triggers, so their first value changes nothing.
+fn is_triggered(config: &Value, before: &Value, record: &KeyRecord) -> bool {
+    !record.is_imported && config.get("triggers") != before.get("triggers")
 }
 
 fn must_scan(config: &Value, before: &Value, record: &KeyRecord) -> bool {

@@ -1,7 +1,9 @@
 //! From the install options and `manifests_source` to the objects of Flux itself.
 
+use super::installation::Unbuilt;
 use crate::{
     flux::{self, Options, Version, names},
+    installation::{Part, Unknown},
     manifest::{self, Document, Role, read_file},
     release::{self, Manifests, Release},
     terraform::{Diagnostic, Field, List, attributes, optional},
@@ -37,26 +39,56 @@ pub(super) fn source(args: &InstallArgs) -> &str {
     args.manifests_source.text().unwrap_or(release::RELEASE_PAGE)
 }
 
-pub(super) async fn load(args: &InstallArgs, installed: Option<&str>) -> Result<FluxObjects, Diagnostic> {
+pub(super) async fn load(args: &InstallArgs, installed: Option<&str>) -> Result<FluxObjects, Unbuilt> {
     let version = version(args, installed);
     let release = release::load(source(args), &version.to_string()).await.map_err(|error| unavailable(args, &error))?;
-    from_release(args, version, release)
+    Ok(from_release(args, version, release)?)
+}
+
+/// Gives nothing while it is not known which objects Flux has.
+pub(super) async fn load_if_known(
+    args: &InstallArgs,
+    installed: Option<&str>,
+) -> Result<Option<FluxObjects>, Diagnostic> {
+    if !unknowns(args).is_empty() {
+        return Ok(None);
+    }
+    load(args, installed).await.map(Some).map_err(Unbuilt::into_diagnostic)
+}
+
+/// Gives the unknown arguments that decide which CRDs and controllers there are.
+pub(super) fn unknowns(args: &InstallArgs) -> Vec<Unknown> {
+    let flux = || Part::Role(Role::Flux);
+    let all = [
+        unknown(&args.version, flux()),
+        unknown(&args.manifests_source, flux()),
+        unknown(&args.components, flux()),
+        unknown(&args.components_extra, flux()),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// Gives nothing for a field that is wholly known.
+pub(super) fn unknown<T>(field: &Field<T>, decides: Part) -> Option<Unknown> {
+    (!field.is_wholly_known()).then(|| Unknown { attribute: field.path().to_string(), decides })
 }
 
 /// `installed` is the version to stay on if the configuration names none.
-pub(super) fn version(args: &InstallArgs, installed: Option<&str>) -> Version {
+fn version(args: &InstallArgs, installed: Option<&str>) -> Version {
     let candidates = [args.version.text(), release::version_in_path(source(args)), installed];
     candidates.into_iter().flatten().find_map(|text| text.parse().ok()).unwrap_or(Version::DEFAULT)
 }
 
-pub(super) fn unavailable(args: &InstallArgs, error: &release::Error) -> Diagnostic {
+fn unavailable(args: &InstallArgs, error: &release::Error) -> Unbuilt {
+    let at_source = || args.manifests_source.error("Cannot get Flux's manifests", error);
     match error {
-        release::Error::NoSuchVersion { .. } => args.version.error("No such version of Flux", error),
-        _ => args.manifests_source.error("Cannot get Flux's manifests", error),
+        release::Error::NoSuchVersion { .. } => Unbuilt::Missing(args.version.error("No such version of Flux", error)),
+        release::Error::Unavailable { .. } => Unbuilt::Outage(at_source()),
+        _ => Unbuilt::Missing(at_source()),
     }
 }
 
-pub(super) fn from_release(args: &InstallArgs, version: Version, release: Release) -> Result<FluxObjects, Diagnostic> {
+fn from_release(args: &InstallArgs, version: Version, release: Release) -> Result<FluxObjects, Diagnostic> {
     let options = options(args, version);
     let (documents, options, version) = match &release.manifests {
         Manifests::Bundle(bundle) => (render(args, bundle, &options)?, options.clone(), Some(options.version)),

@@ -113,6 +113,12 @@ impl GitArgs {
         Ok(Repository { branch, location, access, appendix: self.commit_message_appendix.owned() })
     }
 
+    /// Gives the repository and the branch, which may be known while the credentials are not.
+    pub(super) fn known_place(&self) -> Option<(Location, String)> {
+        let location = self.location().ok().filter(|_| self.branch.is_wholly_known())?;
+        Some((location, self.branch.text().unwrap_or("main").to_owned()))
+    }
+
     fn remember_secrets(&self) {
         let mut secrets = vec![&self.gpg_passphrase, &self.ssh_signing_key, &self.ssh_signing_passphrase];
         secrets.extend(self.http.get().map(|http| &http.password));

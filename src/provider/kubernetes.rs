@@ -4,7 +4,7 @@ use super::checks::{self, Variables, conflict, needs};
 use crate::{
     cluster::{Exec, Settings},
     home,
-    terraform::{Diagnostic, Field, List, Map, Record, Report, Value, attributes, optional, required},
+    terraform::{Block, Diagnostic, Field, List, Map, Report, Value, attributes, optional, required},
 };
 
 attributes! {

@@ -23,10 +23,11 @@ use std::{
 use crate::{
     cluster::{self, Cluster, Settings},
     terraform::{
-        DataSource, Diagnostic, Field, Function, Map, Provider, Record, Report, Resource, Schema, Value, attributes,
+        Block, DataSource, Diagnostic, Field, Function, Map, Provider, Report, Resource, Schema, Value, attributes,
         optional,
     },
 };
+use installation::Lifecycle;
 use kubernetes::KubernetesArgs;
 
 attributes! {
@@ -70,8 +71,8 @@ impl Provider for Flux {
 
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)> {
         vec![
-            ("flux_bootstrap", Box::new(bootstrap::Bootstrap)),
-            ("flux_bootstrap_git", Box::new(bootstrap_git::BootstrapGit)),
+            ("flux_bootstrap", Box::new(Lifecycle(bootstrap::Bootstrap))),
+            ("flux_bootstrap_git", Box::new(Lifecycle(bootstrap_git::BootstrapGit))),
             ("flux_deploy_key", Box::new(deploy_key::DeployKey)),
             ("flux_wait", Box::new(wait::Wait)),
         ]

@@ -7,7 +7,7 @@ use std::{
 
 use super::Flux;
 use crate::{
-    bootstrap::Standing,
+    installation::Phase,
     terraform::{Call, Stored, Value},
 };
 
@@ -22,8 +22,8 @@ fn notes(call: &Call<Flux>) -> MutexGuard<'_, Notes> {
 }
 
 /// The CLI plans a tainted resource as if it were new, even on the way to a destroy. Only its refresh tells us.
-pub(super) fn note_standing(call: &Call<Flux>, state: &Value, standing: Standing) {
-    let id = state.get("id").as_str().filter(|_| standing == Standing::Creating);
+pub(super) fn note_phase(call: &Call<Flux>, state: &Value, phase: Phase) {
+    let id = state.get("id").as_str().filter(|_| phase == Phase::Creating);
     notes(call).failed_creates.extend(id.map(String::from));
 }
 

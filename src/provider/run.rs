@@ -8,25 +8,30 @@ use super::{
 };
 use crate::{
     cluster,
-    operation::{self, Notice, Operation},
-    terraform::{Call, Diagnostic, Field, Record, Stored, Value, attributes, optional},
+    flux::names::DEFAULT_NAMESPACE,
+    operation::{self, Limit, Notice, Operation},
+    terraform::{Block, Call, Diagnostic, Field, Stored, Value, attributes, optional},
 };
 
 attributes! {
-    /// What every resource has.
+    /// The arguments that the resources have in common.
     pub(super) struct Common {
         cluster: String = optional(),
+        namespace: String = optional().default_to(DEFAULT_NAMESPACE),
         timeouts: Timeouts = optional(),
     }
 }
 
 /// Nothing while the cluster's settings are unknown, and then no connection is made.
 pub(super) fn operation(call: &Call<Flux>, resource: &Value, action: Action) -> Result<Option<Operation>, Diagnostic> {
-    let Common { cluster, timeouts } = Common::read(resource);
     let report = call.report.clone();
     let warn = move |Notice { summary, detail }| report.add(Diagnostic::warning(summary, detail));
-    let timeout = timeout(&timeouts, action);
-    Ok(call.provider.cluster(&cluster)?.map(|cluster| Operation::new(cluster, timeout, call.stop.clone(), warn)))
+    let cluster = call.provider.cluster(&Common::read(resource).cluster)?;
+    Ok(cluster.map(|cluster| Operation::new(cluster, limit(call, resource, action), warn)))
+}
+
+pub(super) fn limit(call: &Call<Flux>, resource: &Value, action: Action) -> Limit {
+    Limit::new(timeout(&Common::read(resource).timeouts, action), call.stop.clone())
 }
 
 /// For an apply or an import.
@@ -86,8 +91,20 @@ impl From<operation::Error> for Diagnostic {
     fn from(error: operation::Error) -> Self {
         match error {
             operation::Error::Cluster(error) => error.into(),
-            operation::Error::Stopped(Notice { summary, detail }) => Self::error(summary, detail),
+            operation::Error::Stopped(notice) => notice.into(),
         }
+    }
+}
+
+impl From<Notice> for Diagnostic {
+    fn from(Notice { summary, detail }: Notice) -> Self {
+        Self::error(summary, detail)
+    }
+}
+
+impl From<Diagnostic> for operation::Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::refusal(diagnostic.summary, diagnostic.detail)
     }
 }
 

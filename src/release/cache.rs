@@ -1,7 +1,7 @@
 //! Verified downloads on disk. An entry is its own checksum and then its bytes, and is put in place by one rename,
 //! so parallel runs need no lock and a damaged entry reads as a missing one.
 
-use std::{env, fs, io, io::Write, path::PathBuf};
+use std::{fs, io, io::Write, path::PathBuf};
 
 use super::sha256;
 
@@ -13,10 +13,7 @@ pub(super) struct Entry {
 impl Entry {
     /// Nothing where there is no folder to cache in.
     pub(super) fn for_address(address: &str) -> Option<Self> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let shared = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-        let folder = variable("FLUX_CACHE_DIR").or_else(|| Some(shared()?.join(env!("CARGO_PKG_NAME"))))?;
-        Some(Self { folder: folder.join("releases"), name: sha256(address.as_bytes()) })
+        Some(Self { folder: crate::home::cache()?.join("releases"), name: sha256(address.as_bytes()) })
     }
 
     pub(super) fn read(&self) -> Option<Vec<u8>> {

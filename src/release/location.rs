@@ -78,9 +78,10 @@ impl Location {
     pub(super) async fn read(&self) -> Result<Vec<u8>, Error> {
         let bytes = match self {
             Self::Disk(path) => {
-                let mut bytes = Vec::new();
-                match fs::File::open(path).and_then(|file| file.take(LARGEST_DOWNLOAD + 1).read_to_end(&mut bytes)) {
-                    Ok(_) => bytes,
+                // A read from a pipe or a dead mount may never return, and must not hold up a stop or a timeout.
+                let path = path.clone();
+                match tokio::task::spawn_blocking(move || read_file(path)).await.map_err(io::Error::other).flatten() {
+                    Ok(bytes) => bytes,
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {
                         return Err(Error::NotFound(self.to_string()));
                     }
@@ -116,6 +117,13 @@ impl Location {
     fn unavailable(&self, error: &dyn std::error::Error) -> Error {
         Error::Unavailable { location: self.to_string(), cause: causes(error) }
     }
+}
+
+/// Stops reading just past the limit.
+fn read_file(path: PathBuf) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)?.take(LARGEST_DOWNLOAD + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Stops reading just past the limit.

@@ -6,16 +6,16 @@ use super::{Attribute, Diagnostic, Kind, Nesting, Path, Type, Value};
 
 /// Declares a struct of [`Field`]s and its schema: `/// description` then `name: Shape = optional(),`.
 macro_rules! attributes {
-    ($(#[$meta:meta])* $visibility:vis struct $record:ident {
+    ($(#[$meta:meta])* $visibility:vis struct $block:ident {
         $($(#[doc = $doc:literal])* $name:ident: $shape:ty = $attribute:expr,)*
     }) => {
         $(#[$meta])*
         #[allow(dead_code, reason = "computed attributes are declared here, but only ever written")]
-        $visibility struct $record {
+        $visibility struct $block {
             $($(#[doc = $doc])* pub $name: $crate::terraform::Field<$shape>,)*
         }
 
-        impl $crate::terraform::Record for $record {
+        impl $crate::terraform::Block for $block {
             fn attributes() -> Vec<$crate::terraform::Attribute> {
                 vec![$($attribute.declare(
                     stringify!($name),
@@ -38,7 +38,7 @@ macro_rules! attributes {
 pub(crate) use attributes;
 
 /// An object with named attributes.
-pub trait Record: Sized {
+pub trait Block: Sized {
     fn attributes() -> Vec<Attribute>;
     fn read_at(object: &Value, path: &Path) -> Self;
 
@@ -212,7 +212,7 @@ impl Shape for f64 {
     }
 }
 
-impl<R: Record> Shape for R {
+impl<R: Block> Shape for R {
     fn kind() -> Kind {
         Kind::Nested(Nesting::Single, R::attributes())
     }

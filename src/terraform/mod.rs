@@ -14,7 +14,7 @@ mod wire;
 
 pub use diagnostic::{Diagnostic, Path};
 pub(crate) use field::attributes;
-pub use field::{Field, List, Map, Record, Set, Shape};
+pub use field::{Block, Field, List, Map, Set, Shape};
 pub use report::Report;
 pub use resource::{Call, Change, DataSource, Failure, Function, Provider, Resource, Stored};
 pub use schema::{Attribute, Kind, Nesting, Schema, computed, optional, required};

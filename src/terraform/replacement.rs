@@ -1,5 +1,7 @@
-//! The delete of a replacement gets the private bytes of the plan for its create. The CLI hands us the old ones for
-//! that plan, except those of a tainted resource, which only its refresh has shown.
+//! Finding what a create replaces. The CLI plans the second half of a replacement with no prior state, and hands the
+//! private bytes of that plan to the delete.
+//!
+//! It shows that plan the old private bytes, except those of a tainted resource, which only its refresh has shown.
 
 use std::{
     collections::HashMap,
@@ -8,27 +10,35 @@ use std::{
 
 use super::{Stored, Value};
 
+/// A resource's type and ID.
 type Key = (String, String);
 
-/// The private bytes of what was refreshed, by type and ID.
+/// The resources that this run has refreshed or planned.
 #[derive(Default)]
-pub(super) struct Refreshed(Mutex<HashMap<Key, Vec<u8>>>);
+pub(super) struct Existing(Mutex<HashMap<Key, Vec<Stored>>>);
 
-impl Refreshed {
-    /// Two resources with one ID cancel out, rather than be taken for each other.
+impl Existing {
     pub(super) fn remember(&self, type_name: &str, stored: &Stored) {
-        self.all().entry(key(type_name, &stored.state)).and_modify(Vec::clear).or_insert(stored.private.clone());
+        let mut all = self.all();
+        let namesakes = all.entry(key(type_name, &stored.state)).or_default();
+        namesakes.retain(|known| known.private != stored.private);
+        namesakes.push(stored.clone());
     }
 
-    pub(super) fn private_of(&self, type_name: &str, planned: &Value) -> Vec<u8> {
-        self.all().get(&key(type_name, planned)).cloned().unwrap_or_default()
+    /// With no private bytes to go by, two resources with one ID cancel out, rather than be taken for each other.
+    pub(super) fn replaced_by(&self, type_name: &str, planned: &Value, private: &[u8]) -> Option<Stored> {
+        let all = self.all();
+        match all.get(&key(type_name, planned))?.as_slice() {
+            [only] if private.is_empty() => Some(only.clone()),
+            namesakes => namesakes.iter().find(|known| !private.is_empty() && known.private == private).cloned(),
+        }
     }
 
     pub(super) fn clear(&self) {
         self.all().clear();
     }
 
-    fn all(&self) -> MutexGuard<'_, HashMap<Key, Vec<u8>>> {
+    fn all(&self) -> MutexGuard<'_, HashMap<Key, Vec<Stored>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -65,8 +65,15 @@ pub trait Resource<P: Provider>: Send + Sync {
     /// Completes `change.planned`, which has the defaults filled in.
     async fn plan(&self, call: &Call<P>, change: Change) -> Result<Value, Diagnostic>;
 
-    /// May warn, and change the private bytes that `delete` will see.
-    async fn plan_delete(&self, _call: &Call<P>, _stored: &mut Stored) -> Result<(), Diagnostic> {
+    /// May warn, and change the private bytes that `delete` will see. `planned` is null, unless a changed argument
+    /// has the resource replaced.
+    async fn plan_delete(&self, _call: &Call<P>, _stored: &mut Stored, _planned: &Value) -> Result<(), Diagnostic> {
+        Ok(())
+    }
+
+    /// Follows the plan of a create with the ID of `old`, which is tainted, named in `-replace`, or being renamed.
+    /// It may do as `plan_delete` does, but the CLI drops its warnings in the case of `-replace`.
+    async fn plan_replacement(&self, _call: &Call<P>, _old: &mut Stored, _planned: &Value) -> Result<(), Diagnostic> {
         Ok(())
     }
 
@@ -90,7 +97,7 @@ pub trait DataSource: Send + Sync {
     fn schema(&self) -> Schema;
 
     /// Completes the configuration, which has the defaults filled in.
-    async fn read(&self, config: Value) -> Result<Value, Diagnostic>;
+    async fn read(&self, config: Value, stop: CancellationToken) -> Result<Value, Diagnostic>;
 }
 
 /// A pure function of one argument, which is never null or unknown.

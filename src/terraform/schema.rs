@@ -1,6 +1,6 @@
 //! Attributes, and the rules that follow from their flags alone: checks, defaults, write-only and replacement.
 
-use super::{Diagnostic, Path, Record, Report, Type, Value};
+use super::{Block, Diagnostic, Path, Report, Type, Value};
 
 pub struct Schema {
     pub version: i64,
@@ -52,7 +52,7 @@ pub fn computed() -> Attribute {
 }
 
 impl Schema {
-    pub fn of<R: Record>(version: i64, description: &'static str) -> Self {
+    pub fn of<R: Block>(version: i64, description: &'static str) -> Self {
         Self { version, description, attributes: R::attributes() }
     }
 
@@ -139,7 +139,7 @@ impl Attribute {
     }
 
     /// An empty string counts as unset, because modules pass it for that.
-    pub(super) fn or_default<'a>(&'a self, value: &'a Value) -> &'a Value {
+    pub fn or_default<'a>(&'a self, value: &'a Value) -> &'a Value {
         if value.is_null() || value.as_str() == Some("") { &self.default } else { value }
     }
 

@@ -11,7 +11,7 @@ use tonic::{Request, Response, service::Routes};
 
 use super::{
     Call, Change, Diagnostic, Provider, Report, Resource, Schema, Stored, Value, codec,
-    replacement::Refreshed,
+    replacement::Existing,
     secrets,
     wire::{decode, encode, proto},
 };
@@ -28,7 +28,7 @@ pub fn routes<P: Provider>() -> Routes {
 struct Server<P> {
     resources: Vec<(&'static str, Box<dyn Resource<P>>)>,
     configured: Mutex<Option<(Arc<P>, CancellationToken)>>,
-    refreshed: Refreshed,
+    existing: Existing,
 }
 
 type Reply<T> = tonic::Result<Response<T>>;
@@ -72,7 +72,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
     async fn configure_provider(&self, request: Request<proto::Configuration>) -> Reply<proto::Findings> {
         let ((), findings) = guarded(&Report::default(), async {
             let provider = P::configure(&decode(request.get_ref().config.as_ref(), &P::schema().ty())?)?;
-            self.refreshed.clear();
+            self.existing.clear();
             *self.configured() = Some((Arc::new(provider), CancellationToken::new()));
             Ok(())
         })
@@ -123,7 +123,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             let (resource, schema) = self.resource(&request.type_name)?;
             let stored = Stored { state: decode(request.state.as_ref(), &schema.ty())?, private: request.private };
             let fresh = resource.read(&self.call(&report)?, stored).await?.unwrap_or_default();
-            self.refreshed.remember(&request.type_name, &fresh);
+            self.existing.remember(&request.type_name, &fresh);
             Ok((encode_state(fresh.state, &schema)?, fresh.private))
         })
         .await;
@@ -138,7 +138,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             let mut prior = change.prior.clone().unwrap_or_default();
             let mut replace_for = Vec::new();
             let planned = if change.planned.is_null() {
-                resource.plan_delete(&call, &mut prior).await?;
+                resource.plan_delete(&call, &mut prior, &Value::Null).await?;
                 Value::Null
             } else {
                 schema.fill_defaults(&mut change.planned, &change.config);
@@ -148,17 +148,19 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                 }
                 // For a replacement the CLI asks again, with no prior state.
                 if replace_for.is_empty() {
+                    change.prior.iter().for_each(|prior| self.existing.remember(&request.type_name, prior));
                     resource.plan(&call, change).await?
                 } else {
-                    resource.plan_delete(&call, &mut prior).await?;
+                    resource.plan_delete(&call, &mut prior, &change.planned).await?;
                     change.planned
                 }
             };
             if prior.state.is_null() {
-                prior.private = match request.private.is_empty() {
-                    true => self.refreshed.private_of(&request.type_name, &planned),
-                    false => request.private.clone(),
-                };
+                prior.private = request.private.clone();
+                if let Some(mut old) = self.existing.replaced_by(&request.type_name, &planned, &request.private) {
+                    resource.plan_replacement(&call, &mut old, &planned).await?;
+                    prior.private = old.private;
+                }
             }
             Ok(proto::PlanReply {
                 planned: encode_state(planned, &schema)?,
@@ -249,7 +251,8 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             let config = decode_config(request.config.as_ref(), &schema, &report)?;
             let mut filled = config.clone();
             schema.fill_defaults(&mut filled, &config);
-            encode_state(source.read(filled).await?, &schema)
+            let stop = self.configured().as_ref().map(|(_, stop)| stop.clone()).unwrap_or_default();
+            encode_state(source.read(filled, stop).await?, &schema)
         })
         .await;
         Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))
@@ -277,7 +280,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
 
 impl<P: Provider> Server<P> {
     fn new() -> Self {
-        Self { resources: P::resources(), configured: Mutex::default(), refreshed: Refreshed::default() }
+        Self { resources: P::resources(), configured: Mutex::default(), existing: Existing::default() }
     }
 
     fn configured(&self) -> MutexGuard<'_, Option<(Arc<P>, CancellationToken)>> {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{destroy::installed, install::WIDGETS, render::as_kubectl_reads};
 
-fn install_with_kubectl(cluster: &Cluster) {
+pub fn install_with_kubectl(cluster: &Cluster) {
     cluster.run("kubectl", &["apply", "-f", &tools::EXPORT]);
     eventually("the controllers run", || cluster.controller_pods().len() == 7);
 }

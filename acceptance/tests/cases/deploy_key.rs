@@ -14,6 +14,8 @@ use serde_json::json;
 use crate::secrets::value;
 
 const SECRET: &str = "Secret/flux-system/flux-system";
+pub const KNOWN_HOSTS: &str =
+    "git.example ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f\n";
 
 pub fn key(body: &str) -> String {
     format!("resource \"flux_deploy_key\" \"this\" {{\n{body}\n}}\n")

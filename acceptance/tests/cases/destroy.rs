@@ -125,7 +125,7 @@ case! {
         workspace.destroy();
         assert_eq!(*pods_at_first_patch.lock().unwrap(), Some(Vec::new()));
         let seen = proxy.take();
-        let first_delete = seen.iter().find(|it| it.method == "DELETE").unwrap();
+        let first_delete = seen.iter().find(|it| it.is("DELETE", "")).unwrap();
         assert!(first_delete.path.ends_with("/deployments/kustomize-controller"), "{first_delete:?}");
         assert_eq!(seen.iter().filter(|it| it.is("PATCH", "/kustomizations/app")).count(), 3);
         let lists: Vec<_> = seen.iter().filter(|it| it.is("GET", "/alerts?")).collect();

@@ -30,8 +30,9 @@ fn configure<'a>(workspace: &'a Workspace, version: &str) -> &'a Workspace {
 
 const CREATE: &[(&str, &str)] = &[
     ("POST", "/namespaces"),
+    ("PATCH", "/secrets/terraform-provider-flux-inventory"),
     ("PATCH", "/customresourcedefinitions/"),
-    ("PATCH", "/secrets/"),
+    ("PATCH", "/secrets/flux-system"),
     ("PATCH", "/deployments/"),
     ("PATCH", "/kustomizations/"),
 ];

@@ -21,10 +21,13 @@ mod connection;
 mod deploy_key;
 mod destroy;
 mod docs;
+mod drain;
 mod drift;
 mod examples;
 mod faults;
 mod git;
+mod gitops;
+mod hazards;
 mod input;
 mod install;
 mod leaks;
@@ -32,12 +35,16 @@ mod limits;
 mod migration;
 mod oci;
 mod on_destroy;
+mod own_namespace;
+mod ownership;
 mod patches;
 mod pipelines;
 mod plugin;
 mod readiness;
 mod real_controllers;
+mod rehearsal;
 mod render;
+mod right_cluster;
 mod secrets;
 mod stored_state;
 mod sync;
@@ -66,7 +73,7 @@ mod needs {
     use super::Skip;
 
     pub fn controllers() -> Result<(), Skip> {
-        let reason = "opt-in: set FLUX_CONTROLLERS to a folder with source-controller and kustomize-controller".into();
+        let reason = "opt-in: set FLUX_CONTROLLERS to a folder with source-, kustomize- and helm-controller".into();
         acceptance::tools::real_controllers().map(drop).ok_or(Skip { reason, is_opt_in: true })
     }
 

@@ -56,7 +56,11 @@ pub fn drains_in_order(cluster: &Cluster, workspace: &Workspace) {
     assert!(cluster.api.has(OPERATOR) && cluster.controller_pods() == pods);
 
     // The Kustomization that listed the balancer is gone by now, and must not come back.
-    workspace.write(&patient).apply();
+    // An apply would undo the drain, so the longer timeout is put in state by hand.
+    workspace.write(&patient.replace("on_destroy", "timeouts = { delete = \"5m\" }\non_destroy"));
+    workspace
+        .folder
+        .write("terraform.tfstate", workspace.folder.read("terraform.tfstate").replace("\"15s\"", "\"5m\""));
     let mut running = workspace.start(&["destroy", "-auto-approve"]);
     throughout(6, "the operator outlives its dependent", || {
         running.is_running() && cluster.api.has(OPERATOR) && !is_deployed("shop")

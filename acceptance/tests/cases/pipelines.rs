@@ -78,7 +78,7 @@ case! {
         workspace.assert_settled();
 
         workspace.set_provider(&format!("kubernetes = {{ config_path = {:?} }}", old.kubeconfig));
-        workspace.plan().succeeds().says(&["This is another cluster", "1 to add"]);
+        workspace.plan().succeeds().says(&["This is another cluster", "0 to add, 1 to change"]);
         workspace.run(&["destroy", "-auto-approve", "-refresh=false"]).succeeds().says(&["Flux was left in place"]);
         assert_eq!(old.flux_keys(), keys);
         assert!(decoy.take().is_empty());

@@ -1,4 +1,4 @@
-//! With the real source-controller and kustomize-controller, and a real Git server. Opt-in.
+//! With the real source-, kustomize- and helm-controller, and a real Git server. Opt-in.
 
 use std::process::Command;
 

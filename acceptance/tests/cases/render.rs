@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use acceptance::{
-    Cluster, key_of,
+    Cluster,
+    fixtures::INVENTORY,
+    key_of,
     process::{Folder, output},
     proxy::Proxy,
     tools::command,
@@ -27,13 +29,15 @@ pub fn as_kubectl_reads(yaml: &str) -> BTreeMap<String, Value> {
     objects.map(|object| (key_of(&object), object)).collect()
 }
 
-/// The objects that were applied through the proxy since it was last asked, less our own marks.
+/// The objects that were applied through the proxy since it was last asked, less our own marks and inventory.
 pub fn applied(proxy: &Proxy) -> BTreeMap<String, Value> {
-    let bodies = proxy.take().into_iter().filter(|seen| seen.is("PATCH", "force=true"));
+    let bodies =
+        proxy.take().into_iter().filter(|seen| seen.is("PATCH", "force=true") && !seen.path.contains(INVENTORY));
     let unmarked = bodies.map(|seen| {
         let mut object: Value = serde_json::from_str(&seen.body).unwrap();
         let metadata = object["metadata"].as_object_mut().unwrap();
-        let annotations = metadata["annotations"].as_object_mut().unwrap();
+        metadata.remove("resourceVersion");
+        let annotations = metadata.entry("annotations").or_insert(json!({})).as_object_mut().unwrap();
         annotations
             .retain(|key, _| !key.starts_with("terraform-provider-flux/") && !key.starts_with("kustomize.toolkit"));
         annotations.remove("reconcile.fluxcd.io/requestedAt");

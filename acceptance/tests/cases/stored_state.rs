@@ -1,54 +1,133 @@
 //! State that earlier releases stored. Each file of `fixtures/` is kept as it was written, for good.
 //!
-//! To add the current format, run this test with `FLUX_WRITE_FIXTURE=state-vN.json`.
+//! To add a release's, run these tests with its binary as `FLUX_PROVIDER`, and its commit as `FLUX_WRITE_FIXTURES`.
 
 use std::fs;
 
-use acceptance::{Cluster, Workspace, text, tools};
+use acceptance::{Cluster, Workspace, fixtures::object, git_server::GitServer, text, tools};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::install::manifests;
+use crate::{
+    deploy_key::{KNOWN_HOSTS, key},
+    install::manifests,
+    wait::exporting,
+};
 
-fn private(state: &mut Value) -> (&mut Value, Value) {
-    let slot = &mut state["resources"][0]["instances"][0]["private"];
-    let record = serde_json::from_slice(&STANDARD.decode(text(slot)).unwrap()).unwrap();
-    (slot, record)
+pub fn private(instance: &Value) -> Value {
+    serde_json::from_slice(&STANDARD.decode(text(&instance["private"])).unwrap()).unwrap()
+}
+
+/// Edits the first resource instance in the state file.
+pub fn edit_state(workspace: &Workspace, edit: impl FnOnce(&mut Value)) {
+    let mut state: Value = serde_json::from_str(&workspace.folder.read("terraform.tfstate")).unwrap();
+    edit(&mut state["resources"][0]["instances"][0]);
+    workspace.folder.write("terraform.tfstate", state.to_string());
+}
+
+pub fn edit_private(workspace: &Workspace, edit: impl FnOnce(&mut Value)) {
+    edit_state(workspace, |instance| {
+        let mut record = private(instance);
+        edit(&mut record);
+        instance["private"] = STANDARD.encode(record.to_string()).into();
+    });
+}
+
+/// Gives the fixtures of the one resource that the workspace has just applied.
+fn fixtures(workspace: &Workspace, resource: &str) -> Vec<String> {
+    let folder = tools::project().join("acceptance/fixtures");
+    if let Ok(commit) = std::env::var("FLUX_WRITE_FIXTURES") {
+        fs::write(folder.join(format!("{resource}-{commit}.json")), workspace.folder.read("terraform.tfstate"))
+            .unwrap();
+    }
+    let mut all: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    all.retain(|state| serde_json::from_str::<Value>(state).unwrap()["resources"][0]["type"] == resource);
+    assert!(!all.is_empty());
+    all
+}
+
+/// Puts a fixture in place, with only the cluster's identity changed, since that is new for each test. It checks that
+/// every stored attribute opens as it was, and gives the stored instance.
+fn open(workspace: &Workspace, cluster: &Cluster, fixture: &str) -> Value {
+    workspace.folder.write("terraform.tfstate", fixture);
+    edit_private(workspace, |record| record["cluster"] = cluster.api.meta("Namespace/kube-system", "uid").into());
+    let stored = workspace.instances().remove(0);
+    workspace.run(&["plan", "-refresh=false", "-out=saved"]).succeeds();
+    let plan: Value = serde_json::from_str(&workspace.run(&["show", "-json", "saved"]).succeeds().text).unwrap();
+    for (name, value) in stored["attributes"].as_object().unwrap() {
+        assert_eq!(plan["resource_changes"][0]["change"]["before"][name], *value, "{name}");
+    }
+    stored
 }
 
 case! {
-    fn every_stored_format_opens_whole() {
-        let (cluster, fixtures) = (Cluster::start(), tools::project().join("acceptance/fixtures"));
+    fn the_state_of_flux_bootstrap_opens_whole() {
+        let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
         workspace.folder.write("flux.yaml", fs::read(&*tools::EXPORT).unwrap());
-        workspace.bootstrap_from("flux.yaml", &manifests(&["{apiVersion: v1, kind: ConfigMap, metadata: {name: notes}}"])).apply();
-        if let Ok(name) = std::env::var("FLUX_WRITE_FIXTURE") {
-            fs::create_dir_all(&fixtures).unwrap();
-            fs::write(fixtures.join(name), workspace.folder.read("terraform.tfstate")).unwrap();
-        }
-        let mut opened = 0;
-        for fixture in fs::read_dir(&fixtures).unwrap() {
-            let mut state: Value = serde_json::from_slice(&fs::read(fixture.unwrap().path()).unwrap()).unwrap();
-            let objects = state["resources"][0]["instances"][0]["attributes"]["objects"].clone();
-            // All but the cluster's identity, which is new for each test.
-            let (slot, mut record) = private(&mut state);
-            record["cluster"] = cluster.api.meta("Namespace/kube-system", "uid").into();
-            *slot = STANDARD.encode(record.to_string()).into();
-            workspace.folder.write("terraform.tfstate", state.to_string());
-            // Puts the stored owner on the cluster; after that, the stored digests and fingerprints must hold as they are.
-            let adopting = workspace.folder.read("main.tf");
-            workspace.write(&adopting.replace("manifests =", "adopt = true\nmanifests =")).apply();
-            workspace.write(&adopting).folder.write("terraform.tfstate", state.to_string());
+        let (body, notes) = (manifests(&["{apiVersion: v1, kind: ConfigMap, metadata: {name: notes}}"]), "ConfigMap/flux-system/notes");
+        workspace.bootstrap_from("flux.yaml", &body).apply();
+        for fixture in fixtures(&workspace, "flux_bootstrap") {
+            // This puts the stored owner on the cluster. After that the stored digests must hold as they are.
+            open(&workspace, &cluster, &fixture);
+            workspace.bootstrap_from("flux.yaml", &format!("{body}adopt = true")).apply();
+            workspace.bootstrap_from("flux.yaml", &body);
+            let stored = open(&workspace, &cluster, &fixture);
             workspace.assert_settled().never_says(&["Warning"]);
-            assert_eq!(workspace.attribute("objects"), objects);
-            opened += 1;
+            assert_eq!(cluster.api.object(notes)["metadata"]["annotations"]["terraform-provider-flux/owner"], private(&stored)["owner"]);
         }
-        assert!(opened > 0);
 
-        let mut state: Value = serde_json::from_str(&workspace.folder.read("terraform.tfstate")).unwrap();
-        state["resources"][0]["instances"][0].as_object_mut().unwrap().remove("private");
-        workspace.folder.write("terraform.tfstate", state.to_string());
+        edit_state(&workspace, |instance| instance["private"] = Value::Null);
         workspace.destroy();
         cluster.assert_no_flux();
+        assert!(!cluster.api.has(notes));
+    }
+
+    #[needs(releases, sshd)]
+    fn the_state_of_flux_bootstrap_git_opens_whole() {
+        let (cluster, server) = (Cluster::start(), GitServer::start());
+        let workspace = crate::git::workspace(&cluster, &server.settings());
+        std::os::unix::fs::symlink(tools::releases(), workspace.folder.join("releases")).unwrap();
+        workspace.write(&crate::git::resource("path = \"eu\"").replace(tools::releases(), "releases")).apply();
+        for fixture in fixtures(&workspace, "flux_bootstrap_git") {
+            // The Git server's address is new for each test too, so the source and its file differ, and nothing else.
+            let stored = open(&workspace, &cluster, &fixture);
+            workspace.run(&["apply", "saved"]).succeeds();
+            workspace.assert_settled().never_says(&["Warning"]);
+            let mut changed = stored["attributes"]["objects"].as_object().unwrap().clone();
+            changed.retain(|key, digest| workspace.attribute("objects")[key] != *digest);
+            assert!(changed.keys().all(|key| key.starts_with("GitRepository/")), "{changed:?}");
+            assert_eq!(private(&workspace.instances()[0])["owner"], private(&stored)["owner"]);
+        }
+        workspace.destroy();
+        cluster.assert_no_flux();
+    }
+
+    fn the_state_of_flux_deploy_key_and_flux_wait_opens_whole() {
+        let (cluster, secret, target) = (Cluster::start(), "Secret/flux-system/flux-system", "ConfigMap/default/target");
+        let workspace = Workspace::on(&cluster);
+        workspace.write(&key(&format!("known_hosts = {KNOWN_HOSTS:?}\ntriggers = {{ year = 1 }}"))).apply();
+        let data = cluster.api.object(secret)["data"].take();
+        for fixture in fixtures(&workspace, "flux_deploy_key") {
+            let annotations = json!({ "terraform-provider-flux/deploy-key": private(&open(&workspace, &cluster, &fixture))["owner"] });
+            cluster.api.apply(&object(secret, json!({ "metadata": { "annotations": annotations }, "data": data })));
+            workspace.assert_settled();
+            workspace.destroy();
+            assert!(!cluster.api.has(secret));
+        }
+
+        cluster.api.apply(&object("ConfigMap/default/source", json!({ "data": { "host": "one" } })));
+        workspace.write(&exporting("this", "source", "target")).apply();
+        let all = fixtures(&workspace, "flux_wait");
+        workspace.destroy();
+        for fixture in all {
+            let manager = format!("terraform-provider-flux/{}", text(&private(&open(&workspace, &cluster, &fixture))["owner"]));
+            let exported = json!({ "metadata": { "annotations": { "terraform-provider-flux/exported": "true" } }, "data": { "host": "one" } });
+            cluster.api.try_apply(&object(target, exported), &manager).unwrap();
+            workspace.assert_settled();
+            workspace.destroy();
+            assert!(!cluster.api.has(target));
+        }
     }
 }

@@ -35,9 +35,45 @@ fn wait(api_version: &str, key: &str, body: &str) -> String {
     format!("resource \"flux_wait\" \"this\" {{\nobject = {object}\n{body}\n}}\n")
 }
 
+/// A resource that exports the key `host` of one ConfigMap in `default` to another.
+pub fn exporting(name: &str, source: &str, target: &str) -> String {
+    let body =
+        format!("fields = {{ host = \".data.host\" }}\nexport_to = {{ kind = \"ConfigMap\", name = {target:?} }}");
+    wait("v1", &format!("ConfigMap/default/{source}"), &body).replace("\"this\"", &format!("{name:?}"))
+}
+
 const SOON: &str = "\ntimeouts = { create = \"6s\" }";
 
 case! {
+    fn s5_two_exports_cannot_share_a_key() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        for name in ["a", "b"] {
+            cluster.api.apply(&object(&format!("ConfigMap/default/{name}"), json!({ "data": { "host": name } })));
+        }
+        let both = exporting("a", "a", "target") + &exporting("b", "b", "target");
+        for _ in 0..2 {
+            workspace.write(&both).try_apply().fails(&["already has the key \"host\"", "Another flux_wait exports it"]);
+            assert_eq!(cluster.api.object("ConfigMap/default/target")["data"], workspace.attribute("values"));
+        }
+        let winner = acceptance::text(&workspace.attribute("values")["host"]).to_owned();
+        workspace.lose_state();
+        workspace.write(&exporting("renamed", &winner, "target")).apply();
+        workspace.destroy();
+        assert!(!cluster.api.has("ConfigMap/default/target"));
+    }
+
+    fn s27_many_exports_to_one_object_share_one_field_manager() {
+        let cluster = Cluster::start();
+        cluster.api.apply(&object("ConfigMap/default/source", json!({ "data": { "host": "a" } })));
+        let workspace = Workspace::on(&cluster);
+        workspace.write(&exporting("this", "source", "target").replace("fields = { host", "count = 30\nfields = { \"k${count.index}\"")).apply();
+        let target = cluster.api.object("ConfigMap/default/target");
+        assert_eq!((target["data"].as_object().unwrap().len(), target["metadata"]["managedFields"].as_array().unwrap().len()), (30, 1));
+        workspace.destroy();
+        assert!(!cluster.api.has("ConfigMap/default/target"));
+    }
+
     fn applied_ready_and_exported_are_three_states() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);

@@ -35,6 +35,7 @@ const LONGEST_ATTEMPT: Duration = Duration::from_secs(65);
 pub(super) struct Connection {
     stack: BoxCloneSyncService<Request, Reply, Error>,
     transport: Arc<Transport>,
+    faults: Arc<retry::Faults>,
 }
 
 #[derive(Clone)]
@@ -46,6 +47,8 @@ pub(super) struct Request {
     accept: &'static str,
     body: Option<(&'static str, Bytes)>,
     is_watch: bool,
+    /// It is sent to learn whether it works, so a server's fault is an answer and is not retried for long.
+    is_probe: bool,
     /// Replaces the usual patience with faults.
     limit: Option<Duration>,
     /// Set once signing in is done, so that a slow plugin does not count as a slow cluster.
@@ -61,6 +64,7 @@ impl Request {
             accept: "application/json",
             body: None,
             is_watch: false,
+            is_probe: false,
             limit: None,
             deadline: None,
         }
@@ -72,6 +76,10 @@ impl Request {
 
     pub(super) fn sending(self, content_type: &'static str, body: &Value) -> Self {
         Self { body: Some((content_type, yaml::to_json(body).into())), ..self }
+    }
+
+    pub(super) fn probing(self) -> Self {
+        Self { is_probe: true, ..self }
     }
 
     pub(super) fn within(self, limit: Duration) -> Self {
@@ -91,9 +99,14 @@ impl Connection {
                 reply.unwrap_or_else(|_| Err(transport.unreachable("it did not answer in time".into())))
             }
         };
-        let stack =
-            ServiceBuilder::new().retry(retry::Policy::default()).concurrency_limit(CONCURRENCY).service_fn(attempt);
-        Ok(Self { stack: BoxCloneSyncService::new(stack), transport })
+        let policy = retry::Policy::default();
+        let faults = policy.faults.clone();
+        let stack = ServiceBuilder::new().retry(policy).concurrency_limit(CONCURRENCY).service_fn(attempt);
+        Ok(Self { stack: BoxCloneSyncService::new(stack), transport, faults })
+    }
+
+    pub(super) fn faults_since(&self, since: Instant) -> Vec<Error> {
+        self.faults.since(since)
     }
 
     pub(super) async fn send(&self, mut request: Request) -> Result<Value, Error> {

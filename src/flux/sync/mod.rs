@@ -49,16 +49,15 @@ impl Sync {
         }
     }
 
-    /// For a Git source, whose API versions are the same in every release.
-    pub fn git_objects(&self) -> [Object; 2] {
-        [("source", "GitRepository", self.source()), ("kustomize", "Kustomization", self.kustomization())].map(
-            |(group, kind, spec)| {
+    /// This is for where the release is not at hand. A Git source has these API versions in every release.
+    pub fn objects_in_v1(&self) -> [Object; 2] {
+        [("source", self.location.kind.name(), self.source()), ("kustomize", "Kustomization", self.kustomization())]
+            .map(|(group, kind, spec)| {
                 let mut object =
                     Object::new(&format!("{group}.toolkit.fluxcd.io/v1"), kind, &self.namespace, &self.name);
                 object.put(&["spec"], spec);
                 object
-            },
-        )
+            })
     }
 
     /// In the API versions of the CRDs among `flux`. The error is a kind that has none.
@@ -71,10 +70,6 @@ impl Sync {
             Ok(object)
         };
         Ok([make(self.location.kind.name(), self.source())?, make("Kustomization", self.kustomization())?])
-    }
-
-    pub fn place(&self) -> String {
-        place(&self.source(), &self.kustomization())
     }
 
     fn source(&self) -> Value {

@@ -14,7 +14,7 @@ attributes! {
         cluster: String = optional().replaces(),
         /// Where the controllers run. The Namespace itself is never tracked or deleted.
         namespace: String = optional().default_to(names::DEFAULT_NAMESPACE).replaces().check(checks::dns_label),
-        /// Create, bare, any missing namespace that an object needs. With `false`, a missing one is an error.
+        /// Create any missing namespace that an object needs. With `false`, a missing one is an error.
         create_namespace: bool = optional().default_to(true),
         /// The release of Flux, as `v2.8.8` or `2.8.8`. Default: the provider's own at creation, which a newer
         /// provider never moves.
@@ -56,7 +56,7 @@ attributes! {
         wait: String = optional().one_of(&["sync", "controllers", "none"]),
         /// Take over a Flux, or objects of `manifests`, that another tool made.
         adopt: bool = optional().default_to(false),
-        /// What a destroy does. It is read from state, so apply a change before you destroy.
+        /// What a destroy does. It is read from state, so apply a change first; a destroy that sees an unapplied one is refused.
         on_destroy: String = optional().default_to("uninstall").one_of(&["uninstall", "keep_crds", "drain", "forget"]),
         /// Limits on each action, as Go durations.
         timeouts: Timeouts = optional(),
@@ -66,6 +66,9 @@ attributes! {
         objects: Map<String> = computed(),
         /// From each controller's name to its image.
         images: Map<String> = computed(),
+        /// What the next apply puts right beyond `objects`, by the object's key: a Namespace that Flux could prune, or
+        /// what a destroy that did not finish has suspended. It is null when there is nothing.
+        repairs: Map<String> = computed(),
         /// The SHA-256 of what `manifests_source` gave. A saved plan does not apply once this has changed.
         source_sha256: String = computed(),
     }
@@ -120,7 +123,3 @@ attributes! {
         data: Map<String> = required(),
     }
 }
-
-/// The arguments that have no bearing on which objects there are.
-pub(super) const BEHAVIOUR: [&str; 5] = ["create_namespace", "wait", "adopt", "on_destroy", "timeouts"];
-pub(super) const COMPUTED: [&str; 4] = ["id", "objects", "images", "source_sha256"];

@@ -1,11 +1,11 @@
 //! Import: the arguments that would have made an installation, where they differ from the defaults.
 
 use crate::{
-    bootstrap::{self, Imported, Record},
     flux::{Options, names},
+    installation::{self, Imported, Proof, Record},
     manifest::{Object, text},
     mask,
-    provider::{Flux, checks, run, timeouts::Action},
+    provider::{Flux, checks, installation::store, run, timeouts::Action},
     terraform::{Call, Diagnostic, Stored, Value},
 };
 
@@ -24,12 +24,12 @@ pub(in crate::provider) async fn import(call: &Call<Flux>, id: &str) -> Result<S
     state.set("create_namespace", true);
     state.set("adopt", false);
     let (op, mut record) = (run::required_operation(call, &state, Action::Read)?, Record::new(namespace));
-    let Some(imported) = op.run(bootstrap::import(&op, &mut record)).await? else {
+    let Some(imported) = op.run(installation::import(&op, &mut record, &Proof::UsersWord)).await? else {
         let detail = "Name the namespace in which its controllers run; `kubectl get deployments -A -l app.kubernetes.io/part-of=flux` lists them.";
         return Err(Diagnostic::error(format!("There is no Flux in {namespace}"), detail));
     };
     describe(&imported, &mut state);
-    Ok(super::store(state, &record))
+    Ok(store(state, &record))
 }
 
 fn describe(imported: &Imported, state: &mut Value) {

@@ -1,10 +1,10 @@
 //! The resource `flux_bootstrap`.
 
 mod args;
-mod desired;
 mod import;
-mod plan;
+mod spec;
 mod sync;
+mod unknowns;
 
 use async_trait::async_trait;
 
@@ -13,106 +13,84 @@ pub(super) use import::import;
 use super::{
     Flux,
     flux_objects::{self, InstallArgs},
-    installation::{self, store},
-    notes, run,
-    timeouts::Action,
+    installation::{Built, Front, Unbuilt},
 };
 use crate::{
-    bootstrap::{self, OnDestroy, Record},
-    terraform::{Call, Change, Diagnostic, Failure, Record as _, Report, Resource, Schema, Stored, Value},
+    installation::{OnDestroy, Removal, Spec},
+    manifest::Object,
+    release,
+    terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
 };
 use args::Args;
 
 pub(super) struct Bootstrap;
 
 #[async_trait]
-impl Resource<Flux> for Bootstrap {
-    fn schema(&self) -> Schema {
+impl Front for Bootstrap {
+    const DESTROY_SETTINGS: &[&str] = &["on_destroy"];
+    const IMMEDIATE: &[&str] = &["on_destroy", "timeouts", "create_namespace"];
+    const BEHAVIOUR: &[&str] = &["wait", "adopt"];
+    const COMPUTED: &[&str] = &["objects", "images", "source_sha256"];
+    const SOURCE_ARGUMENTS: Option<&[&str]> = Some(&["manifests_source", "version"]);
+    const OUTLIVES_FLUX: bool = false;
+
+    fn schema() -> Schema {
         Schema::of::<Args>(
             1,
             "Installs Flux, keeps it as declared, and on destroy removes it without deleting a workload.",
         )
     }
 
-    fn validate(&self, config: &Value, report: &Report) {
+    fn validate(config: &Value, report: &Report) {
         let args = Args::read(config);
-        report.check(desired::extras(&args).and_then(|documents| desired::object_set(&args, documents)));
-        args.patches.items().for_each(|field| drop(report.check(desired::patch(field))));
-        desired::check_sync(&args, args.version.text().and_then(|text| text.parse().ok()).as_ref(), report);
-        report.check(desired::own_secrets(&args));
+        report.check(spec::extras(&args).and_then(|documents| spec::object_set(&args, documents)));
+        args.patches.items().for_each(|field| drop(report.check(spec::patch(field))));
+        spec::check_sync(&args, args.version.text().and_then(|text| text.parse().ok()).as_ref(), report);
+        report.check(spec::own_secrets(&args));
     }
 
-    async fn read(&self, call: &Call<Flux>, stored: Stored) -> Result<Option<Stored>, Diagnostic> {
-        let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
-        let mut record = installation::record(&stored)?;
-        let exists = run::unless_forgotten(call, op.run(bootstrap::refresh(&op, &mut record)).await)?;
-        notes::note_standing(call, &stored.state, record.standing);
-        Ok((exists == Some(true)).then(|| store(stored.state, &record)))
+    fn removal(state: &Value) -> Removal {
+        let mode = match state.get("on_destroy").as_str() {
+            Some("forget") => OnDestroy::Forget,
+            Some("drain") => OnDestroy::Drain,
+            Some("keep_crds") => OnDestroy::KeepCrds,
+            _ => OnDestroy::Uninstall,
+        };
+        Removal { mode, deletes_namespace: false }
     }
 
-    async fn plan(&self, call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
-        plan::plan(call, change).await
+    async fn build(call: &Call<Flux>, config: &Value, _: &Value, installed: Option<&str>) -> Result<Built, Unbuilt> {
+        let (args, flux) = (Args::read(config), flux_objects::load(&InstallArgs::read(config), installed).await?);
+        spec::check_sync(&args, flux.version.as_ref(), &call.report);
+        let spec = spec::build(&args, Some(&flux), Vec::new())?;
+        Ok(Built { spec, version: flux.version, source_sha256: Some(flux.sha256), commit: None })
     }
 
-    async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
-        installation::plan_delete(call, stored, on_destroy(&stored.state)).await
+    async fn outline(_: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
+        let (args, install) = (Args::read(config), InstallArgs::read(config));
+        let flux = flux_objects::load_if_known(&install, installed).await?;
+        spec::build(&args, flux.as_ref(), unknowns::of(&args, &install))
     }
 
-    async fn apply(&self, call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
-        let Change { prior, config, mut planned } = change;
-        let args = Args::read(&config);
-        let mut record = prior.as_ref().map_or(Ok(Record::new(&args.namespace.value())), installation::record)?;
-        let is_same = |prior: &Stored, name| prior.state.get(name) == planned.get(name);
-        // A change to how we destroy, say, needs neither the release nor the cluster.
-        if let Some(prior) = &prior
-            && plan::is_unchanged(prior, &record, &planned)
-            && planned.is_wholly_known()
-            && ["objects", "images", "wait", "adopt"].into_iter().all(|name| is_same(prior, name))
-        {
-            return Ok(store(planned, &record));
-        }
-        let before = prior.as_ref().and_then(|prior| installation::installed_version(&prior.state, &record));
-        let flux = flux_objects::load(&InstallArgs::read(&config), before).await?;
-        record.version = flux.version.as_ref().map(ToString::to_string);
-        if planned.get("source_sha256").as_str().is_some_and(|planned| planned != flux.sha256) {
-            return Err(args.manifests_source.error("The source has changed since the plan", "plan again.").into());
-        }
-        let desired = desired::build(&args, &flux)?;
-        // A plan that could not get the release left these open.
-        planned.set("source_sha256", &flux.sha256);
-        if *planned.get("version") == Value::Unknown {
-            planned.set("version", flux.version.map(|version| version.to_string()));
-        }
-        let op =
-            run::required_operation(call, &planned, if prior.is_some() { Action::Update } else { Action::Create })?;
-        let result = op.run(bootstrap::install(&op, &desired, &mut record, prior.is_none())).await;
-        installation::outcome(result, prior, planned, &record, &["on_destroy", "timeouts"])
+    fn write_only_secrets(config: &Value) -> Result<Option<Vec<Object>>, Diagnostic> {
+        let args = Args::read(config);
+        let secrets = spec::secrets(&args, spec::sync(&args)?.as_ref())?;
+        Ok(Some(secrets.into_iter().map(|document| document.object).collect()))
     }
 
-    async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
-        let Some(mode) = on_destroy(&stored.state) else { return Ok(()) };
-        installation::delete(call, stored, mode).await.map(drop)
+    fn has_immutable_source(config: &Value) -> bool {
+        release::is_immutable(flux_objects::source(&InstallArgs::read(config)))
     }
 
-    async fn import(&self, call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
+    async fn import(call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
         import(call, id).await
     }
 
     /// The objects become ours at the next apply, which also protects them from the files that are still in Git.
-    fn moved_from(&self, type_name: &str, mut stored: Stored) -> Option<Stored> {
-        [("create_namespace", true.into()), ("adopt", false.into()), ("on_destroy", Value::from("uninstall"))]
-            .into_iter()
-            .for_each(|(name, value)| stored.state.set(name, value));
+    fn moved_from(type_name: &str, mut stored: Stored) -> Option<Stored> {
+        stored.state.set("create_namespace", true);
+        stored.state.set("adopt", false);
+        stored.state.set("on_destroy", "uninstall");
         (type_name == "flux_bootstrap_git").then_some(stored)
-    }
-}
-
-/// Nothing for `forget`.
-fn on_destroy(state: &Value) -> Option<OnDestroy> {
-    match state.get("on_destroy").as_str() {
-        Some("forget") => None,
-        Some("drain") => Some(OnDestroy::Drain),
-        Some("keep_crds") => Some(OnDestroy::KeepCrds),
-        _ => Some(OnDestroy::Uninstall),
     }
 }

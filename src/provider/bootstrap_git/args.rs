@@ -69,9 +69,8 @@ attributes! {
         objects: Map<String> = computed(),
         /// From each controller's name to its image.
         images: Map<String> = computed(),
+        /// What the next apply puts right beyond `objects`, by the object's key: a Namespace that Flux could prune, or
+        /// what a destroy that did not finish has suspended. It is null when there is nothing.
+        repairs: Map<String> = computed(),
     }
 }
-
-/// These change no object and no file, so they need neither the release nor Git.
-pub(super) const BEHAVIOUR: [&str; 3] = ["keep_namespace", "delete_git_manifests", "timeouts"];
-pub(super) const COMPUTED: [&str; 3] = ["repository_files", "objects", "images"];

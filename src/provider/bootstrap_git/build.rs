@@ -1,58 +1,88 @@
 //! From the arguments to the three files, and from those to the objects that Flux would build of them.
 
-use std::collections::BTreeMap;
-
 use super::args::Args;
 use crate::{
-    bootstrap::{Desired, NeededSecret, Wait},
     flux::{
-        Version, files,
+        files,
         sync::{self, Access, SignIn, Sync},
     },
     git::{self, Snapshot},
+    installation::{NeededSecret, Spec, Wait},
     manifest::{Document, Kustomization, Object, ObjectSet, Role, read_documents, yaml},
     operation,
-    provider::{checks, flux_objects, git::Repository},
-    terraform::{Diagnostic, Record, Value},
+    provider::{
+        checks, flux_objects,
+        git::Repository,
+        installation::{Built, Commit, Unbuilt},
+    },
+    terraform::{Block, Diagnostic, Report, Value},
+    words::all_bullets,
 };
 
-pub(super) struct Built {
-    /// By path.
-    pub files: BTreeMap<String, String>,
-    pub desired: Desired,
-    pub secrets: Vec<Object>,
-    pub version: Option<Version>,
-    /// What the kustomization in Git lists, and ours does not.
-    pub dropped_resources: Vec<String>,
-}
-
-impl Built {
-    pub(super) fn describe(&self, planned: &mut Value) {
-        let meanings = self.files.iter().map(|(path, text)| (path, files::meaning(text.as_bytes())));
-        planned.set("repository_files", Value::map(meanings));
-        if matches!(planned.get("version"), Value::Null | Value::Unknown) {
-            planned.set("version", self.version.as_ref().map(ToString::to_string));
-        }
-    }
-}
-
-pub(super) async fn fetch_and_build(
+pub(super) async fn build(
     config: &Value,
+    before: &Value,
     installed: Option<&str>,
-    repository: &Repository,
+    repository: Repository,
+    report: &Report,
 ) -> Result<Built, Diagnostic> {
-    let flux = flux_objects::load(&install_args(config), installed).await?;
+    let flux = flux_objects::load(&install_args(config), installed).await.map_err(Unbuilt::into_diagnostic)?;
     let snapshot = repository.branch.fetch().await.map_err(operation::Error::from)?;
-    build(&Args::read(config), flux, repository, &snapshot)
+    let args = Args::read(config);
+
+    let sync = sync(&args, &repository);
+    let objects = || flux.documents.iter().map(|document| &document.object);
+    let sync_objects = sync.objects(objects()).map_err(|kind| {
+        args.components.error("A component is missing", format!("the installation has no {kind}. Add its controller."))
+    })?;
+    let (text, kustomization) = kustomization(&args)?;
+    let contents = [files::components(objects(), &flux.options), files::sync(&sync_objects), text];
+    warn_of_dropped_resources(&args, &kustomization, &snapshot, report)?;
+
+    let mut documents = as_flux_builds(&args, &kustomization, &contents[0], sync_objects, &snapshot)?;
+    let as_document = |secret| Document::made_by("secret_name or image_pull_secret", Role::Credential, secret);
+    documents.extend(secrets(&args, &repository).into_iter().map(as_document));
+    let version = flux.version.as_ref().map(ToString::to_string);
+    let subject =
+        format!("Set Flux in {} to {}", args.namespace.value(), version.as_deref().unwrap_or("the given manifests"));
+    let commit = Commit {
+        repository,
+        subject,
+        files: paths(&args).into_iter().zip(contents).collect(),
+        old_paths: if before.is_null() { Vec::new() } else { paths(&Args::read(before)).into() },
+    };
+    let spec = Spec { version, ..spec(&args, documents, sync.usable_keys())? };
+    Ok(Built { spec, version: flux.version, source_sha256: None, commit: Some(commit) })
 }
 
-/// The arguments as `flux_objects` reads them, where only what the user set counts as set.
-fn install_args(config: &Value) -> flux_objects::InstallArgs {
+/// A Secret that we do not make must have all the keys of one of the sets in `keys`.
+pub(super) fn spec(
+    args: &Args,
+    documents: Vec<Document>,
+    keys: &'static [&'static [&'static str]],
+) -> Result<Spec, Diagnostic> {
+    let namespace = args.namespace.value();
+    let given = NeededSecret { attribute: "secret_name", name: args.secret_name.value(), keys };
+    Ok(Spec {
+        objects: ObjectSet::new(documents, &namespace).map_err(|error| unbuildable(args, &error.to_string()))?,
+        namespace,
+        version: None,
+        create_namespace: true,
+        adopt: true,
+        is_in_git: true,
+        wait: Wait::Sync,
+        needed_secrets: if args.disable_secret_creation.is_true() { vec![given] } else { Vec::new() },
+        unknowns: Vec::new(),
+    })
+}
+
+/// Gives the arguments as `flux_objects` reads them, where only what the user set counts as set.
+pub(super) fn install_args(config: &Value) -> flux_objects::InstallArgs {
     let mut config = config.clone();
     if config.get("manifests_source").is_null() {
         config.set("manifests_source", config.get("manifests_path").clone());
     }
-    Record::read(&config)
+    Block::read(&config)
 }
 
 pub(super) fn paths(args: &Args) -> [String; 3] {
@@ -74,29 +104,22 @@ pub(super) fn kustomization(args: &Args) -> Result<(String, Kustomization), Diag
     Ok((text, parsed))
 }
 
-fn build(
+fn as_flux_builds(
     args: &Args,
-    flux: flux_objects::FluxObjects,
-    repository: &Repository,
+    kustomization: &Kustomization,
+    components: &str,
+    sync_objects: [Object; 2],
     snapshot: &Snapshot,
-) -> Result<Built, Diagnostic> {
-    let (namespace, sync) = (args.namespace.value(), sync(args, repository));
-    let objects = || flux.documents.iter().map(|document| &document.object);
-    let sync_objects = sync.objects(objects()).map_err(|kind| {
-        args.components.error("A component is missing", format!("the installation has no {kind}. Add its controller."))
-    })?;
-    let (text, kustomization) = kustomization(args)?;
-    let contents = [files::components(objects(), &flux.options), files::sync(&sync_objects), text];
-
+) -> Result<Vec<Document>, Diagnostic> {
     let read = |name: &str| {
         git::check_path(name)?;
-        let path = files::path(&args.path.value(), &namespace, name);
+        let path = files::path(&args.path.value(), &args.namespace.value(), name);
         let bytes = snapshot.read(&path).ok().flatten().ok_or(format!(
             "{name} is not a file of the repository at {path}; this provider builds no folders and no URLs"
         ))?;
         yaml::decode(&bytes).map_err(|error| format!("{path}, {error}"))
     };
-    let mut documents = read_documents(files::COMPONENTS, &contents[0], Role::Flux)
+    let mut documents = read_documents(files::COMPONENTS, components, Role::Flux)
         .map_err(|error| unbuildable(args, &error.to_string()))?;
     documents.extend(sync_objects.map(|object| Document::made_by(files::SYNC, Role::Sync, object)));
     for name in kustomization.resources().filter(|name| ![files::COMPONENTS, files::SYNC].contains(name)) {
@@ -105,38 +128,28 @@ fn build(
         documents.extend(more.map_err(|problem| unbuildable(args, &problem))?);
     }
     kustomization.transform(&mut documents, &read).map_err(|problem| unbuildable(args, &problem))?;
+    Ok(documents)
+}
 
-    let secrets = secrets(args, repository);
-    documents.extend(
-        secrets
-            .iter()
-            .map(|secret| Document::made_by("secret_name or image_pull_secret", Role::Credential, secret.clone())),
-    );
-    let given = args.disable_secret_creation.is_true().then(|| NeededSecret {
-        attribute: "secret_name",
-        name: args.secret_name.value(),
-        keys: sync.usable_keys(),
-    });
-    let desired = Desired {
-        objects: ObjectSet::new(documents, &namespace).map_err(|error| unbuildable(args, &error.to_string()))?,
-        namespace,
-        create_namespace: true,
-        adopt: true,
-        is_in_git: true,
-        wait: Wait::Sync,
-        needed_secrets: given.into_iter().collect(),
-    };
-    let [.., kustomization_path] = paths(args);
-    let in_git = snapshot.read(&kustomization_path).map_err(operation::Error::from)?;
-    let mut dropped_resources = files::resources(&in_git.unwrap_or_default());
-    dropped_resources.retain(|name| !kustomization.resources().any(|it| it == name));
-    Ok(Built {
-        files: paths(args).into_iter().zip(contents).collect(),
-        desired,
-        secrets,
-        version: flux.version,
-        dropped_resources,
-    })
+/// This hazard lies in Git and not on the cluster, so even the plan of a create can name it.
+fn warn_of_dropped_resources(
+    args: &Args,
+    next: &Kustomization,
+    snapshot: &Snapshot,
+    report: &Report,
+) -> Result<(), Diagnostic> {
+    let [.., path] = paths(args);
+    let mut dropped = files::resources(&snapshot.read(&path).map_err(operation::Error::from)?.unwrap_or_default());
+    dropped.retain(|name| !next.resources().any(|it| it == name));
+    if !dropped.is_empty() {
+        let detail = format!(
+            "{}\n\nThe kustomization.yaml in Git lists these, and the one that replaces it does not, so Flux will \
+             delete their objects. To keep them, list them in kustomization_override.",
+            all_bullets(dropped)
+        );
+        report.add(Diagnostic::warning("Flux may prune workloads", detail));
+    }
+    Ok(())
 }
 
 fn sync(args: &Args, repository: &Repository) -> Sync {
@@ -160,19 +173,15 @@ fn secrets(args: &Args, repository: &Repository) -> Vec<Object> {
         ..Sync::new(&namespace, &args.secret_name.value(), repository.location.clone())
     };
     let mut secrets = if args.disable_secret_creation.is_true() { Vec::new() } else { for_git.secrets() };
-    if let Some((name, (user, password))) =
-        args.image_pull_secret.text().zip(args.registry_credentials.text().and_then(|it| it.split_once(':')))
-    {
-        let registry = args.registry.value();
-        secrets.push(sync::registry_secret(
-            &namespace,
-            name,
-            registry.split('/').next().unwrap_or_default(),
-            user,
-            password,
-        ));
-    }
+    secrets.extend(pull_secret(args));
     secrets
+}
+
+pub(super) fn pull_secret(args: &Args) -> Option<Object> {
+    let (user, password) = args.registry_credentials.text()?.split_once(':')?;
+    let registry = args.registry.value();
+    let host = registry.split('/').next().unwrap_or_default();
+    Some(sync::registry_secret(&args.namespace.value(), args.image_pull_secret.text()?, host, user, password))
 }
 
 fn unbuildable(args: &Args, problem: &str) -> Diagnostic {

@@ -3,12 +3,12 @@
 use crate::{
     cluster::resource::{CONFIG_MAPS, SECRETS},
     manifest::{FieldPath, Reference},
-    operation::{Awaited, Export, Values},
     provider::{
         checks::{self, needs},
         timeouts::Timeouts,
     },
     terraform::{Diagnostic, Field, Map, Report, attributes, computed, optional, required},
+    wait::{Awaited, Export, Values},
 };
 
 attributes! {

@@ -9,20 +9,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{Flux, run, timeouts::Action};
 use crate::{
-    operation::{Error, Reading, Values},
-    terraform::{Call, Change, Diagnostic, Failure, Record, Report, Resource, Schema, Stored, Value},
+    operation::Error,
+    terraform::{Block, Call, Change, Diagnostic, Failure, Report, Resource, Schema, Stored, Value},
+    wait::{Reading, Values},
 };
 use args::Args;
 
 /// A change to one of these makes the resource wait again.
 const AWAITED: [&str; 4] = ["object", "condition", "fields", "triggers"];
+const RESULTS: [&str; 3] = ["values", "sensitive_values", "exported"];
 
 /// In private state. A stored format.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Private {
     cluster: String,
-    /// Names the export's field manager.
+    /// This tells the export's keys from those of others.
     owner: String,
     /// The names of the values that are in base64.
     binary: BTreeSet<String>,
@@ -74,9 +76,11 @@ impl Resource<Flux> for Wait {
             };
             Ok(Some((reading, held)))
         };
-        let Some((Reading { values, binary }, held)) = run::unless_forgotten(call, op.run(refresh).await)?.flatten()
-        else {
-            return Ok(None);
+        let Some(refreshed) = run::unless_forgotten(call, op.run(refresh).await)? else { return Ok(None) };
+        let Some((Reading { values, binary }, held)) = refreshed else {
+            // The record still names its cluster. With no values in state, the plan waits for them here.
+            RESULTS.into_iter().for_each(|name| stored.state.set(name, Value::Null));
+            return Ok(Some(stored));
         };
         describe(&args, &values, &held, &mut stored.state);
         Ok(Some(run::stored(stored.state, &Private { binary, ..private })))
@@ -88,8 +92,9 @@ impl Resource<Flux> for Wait {
         call.provider.target(&args.cluster)?;
         let object = args.object.get().map(|it| [&it.kind, &it.namespace, &it.name]);
         planned.set("id", object.map_or(Value::Unknown, |parts| run::id(&args.cluster, &parts)));
-        if AWAITED.iter().any(|name| config.get(name) != before.get(name)) || !args.export_to.is_wholly_known() {
-            ["values", "sensitive_values", "exported"].into_iter().for_each(|name| planned.set(name, Value::Unknown));
+        let is_changed = AWAITED.iter().any(|name| config.get(name) != before.get(name));
+        if is_changed || before.get("values").is_null() || !args.export_to.is_wholly_known() {
+            RESULTS.into_iter().for_each(|name| planned.set(name, Value::Unknown));
         } else {
             let values = Args::read(&before).stored_values();
             describe(&args, &values, &values, &mut planned);
@@ -109,13 +114,19 @@ impl Resource<Flux> for Wait {
             (Args::read(&config), Args::read(prior.as_ref().map_or(&Value::Null, |prior| &prior.state)));
         let (awaited, must_wait) = (args.awaited()?, *planned.get("values") == Value::Unknown);
         let work = async {
-            let reading = if must_wait { awaited.wait(&op).await? } else { private.last_reading(&before) };
             let cluster = op.cluster.identity().await?.to_owned();
+            if !must_wait && cluster != private.cluster {
+                let detail = "The plan has the values of another cluster than the settings now lead to. Nothing was \
+                              written. Correct the settings, or plan again.";
+                return Err(Error::refusal("This is another cluster", detail));
+            }
+            let reading = if must_wait { awaited.wait(&op).await? } else { private.last_reading(&before) };
             let (new, old) =
                 (args.export(&private.owner), before.export(&private.owner).filter(|_| cluster == private.cluster));
             let is_same_target = new.as_ref().map(|it| &it.address) == old.as_ref().map(|it| &it.address);
             if let Some(new) = new {
-                new.write(&op, &reading, |key| is_same_target && before.stored_values().contains_key(key)).await?;
+                let exported: Vec<_> = before.stored_values().into_keys().filter(|_| is_same_target).collect();
+                new.write(&op, &reading, &exported).await?;
             }
             if let Some(old) = old.filter(|_| !is_same_target) {
                 old.remove(&op).await?;
@@ -131,7 +142,15 @@ impl Resource<Flux> for Wait {
         let private: Private = run::private(stored)?;
         let Some(export) = Args::read(&stored.state).export(&private.owner) else { return Ok(()) };
         let op = run::required_operation(call, &stored.state, Action::Delete)?;
-        run::unless_forgotten(call, op.run(export.remove(&op)).await).map(drop)
+        let remove = async {
+            if op.cluster.identity().await? == private.cluster {
+                return export.remove(&op).await;
+            }
+            let detail = "The provider's settings lead to another cluster. The resource is only removed from state.";
+            op.warn(format!("The keys exported to {} were left in place", export.address), detail);
+            Ok(())
+        };
+        run::unless_forgotten(call, op.run(remove).await).map(drop)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     flux::sync::{Access, Location, SignIn, SourceKind, Sync},
     provider::checks,
     ssh::{self, Key},
-    terraform::{Diagnostic, Field, Map, Record, Value, attributes, optional, required},
+    terraform::{Block, Diagnostic, Field, Map, Value, attributes, optional, required},
 };
 
 attributes! {
@@ -102,7 +102,7 @@ impl SyncArgs {
         Ok(Sync {
             namespace: namespace.to_owned(),
             name: self.name.text().unwrap_or(namespace).to_owned(),
-            reference: self.references().into_iter().find_map(|(name, field)| Some((name, field.owned()?))),
+            reference: self.reference(),
             path: self.path.value(),
             interval: self.interval.text().unwrap_or("1m0s").to_owned(),
             prune: self.prune.get() != Some(&false),
@@ -126,6 +126,12 @@ impl SyncArgs {
     fn location(&self) -> Result<Location, Diagnostic> {
         Location::parse(&self.url.value(), self.bucket.text())
             .map_err(|error| self.url.error("Invalid URL", error.describe("credentials_wo")))
+    }
+
+    /// One that is not known yet is still a tag, say, and so no branch.
+    fn reference(&self) -> Option<(&'static str, String)> {
+        let given = self.references().into_iter().find(|(_, field)| field.text().is_some() || !field.is_wholly_known());
+        given.map(|(name, field)| (name, field.value()))
     }
 
     fn references(&self) -> [(&'static str, &Field<String>); 5] {

@@ -1,0 +1,119 @@
+//! An SSH key that lives in a cluster Secret, and whose private half goes nowhere else.
+
+mod plan;
+
+use serde::{Deserialize, Serialize};
+
+pub use plan::Wanted;
+use plan::{KeySource, Refusal};
+
+use crate::{
+    cluster::{Address, Live, Writer},
+    flux::{names::DEFAULT_NAMESPACE, sync},
+    operation::{Error, Operation, Pruning},
+    ssh::Key,
+};
+
+/// Its value is the resource that last took the key. It is a stored format.
+const OWNER: &str = "terraform-provider-flux/deploy-key";
+
+/// What the resource remembers, in private state. It is a stored format.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KeyRecord {
+    /// This is the identity of the key's cluster. It is empty before the key is made.
+    pub cluster: String,
+    /// This is the value of our mark. It is empty for an imported Secret that has not been applied yet.
+    pub owner: String,
+    /// This is what `scan_host` showed. It is asked once, so that a later impostor is not trusted.
+    pub scanned: String,
+    pub is_imported: bool,
+    /// A plan sets this for the delete of the same run, if another resource makes a key in the same Secret.
+    pub has_successor: bool,
+}
+
+pub struct StoredKey {
+    /// There is none if the Secret holds none that parses.
+    pub key: Option<Key>,
+    pub known_hosts: String,
+    secret: Live,
+}
+
+pub async fn read(op: &Operation, address: &Address) -> Result<Option<StoredKey>, Error> {
+    Ok(op.cluster.get(address).await?.map(|secret| {
+        let passphrase = Some(secret.datum("password")).filter(|it| !it.is_empty());
+        StoredKey {
+            key: Key::parse(&secret.datum("identity"), passphrase.as_deref()).ok(),
+            known_hosts: secret.datum("known_hosts"),
+            secret: Live::new(&address.resource, secret),
+        }
+    }))
+}
+
+/// Gives the key that the Secret then holds. A refusal leaves the record as it was.
+pub async fn write(
+    op: &Operation,
+    address: &Address,
+    wanted: Wanted<'_>,
+    record: &mut KeyRecord,
+) -> Result<Key, Error> {
+    op.begin("storing the deploy key");
+    let (cluster, stored) = (op.cluster.identity().await?, read(op, address).await?);
+    let source = plan::write(&wanted, record, cluster, stored.as_ref()).map_err(|refusal| refusal.about(address))?;
+    let seen = stored.as_ref().map(|stored| stored.secret.object.clone());
+    let (identity, key) = match (source, stored) {
+        (KeySource::Stored, Some(StoredKey { key: Some(key), secret, .. })) => (secret.datum("identity"), key),
+        _ => generate(wanted.algorithm.unwrap_or_default().to_owned()).await?,
+    };
+
+    let owner = if record.owner.is_empty() { format!("{:016x}", fastrand::u64(..)) } else { record.owner.clone() };
+    let data = [
+        ("identity", identity),
+        ("identity.pub", key.public_line() + "\n"),
+        ("known_hosts", wanted.known_hosts.to_owned()),
+    ];
+    let mut secret = sync::secret(&address.namespace, &address.name, None, data);
+    secret.annotate(OWNER, &owner);
+    // The key often comes before the Flux that uses it, and so makes its namespace.
+    let pruning = if address.namespace == DEFAULT_NAMESPACE { Pruning::Disabled } else { Pruning::Allowed };
+    op.ensure_namespace(writer(op), &address.namespace, pruning).await?;
+    match writer(op).apply_over(address, &secret, seen.as_ref()).await {
+        Ok(_) => {}
+        // Our own write conflicts too, if its reply was lost and it was sent again.
+        Err(error) if error.is_conflict() => {
+            let is_written = |live: &crate::manifest::Object| {
+                live.annotation(OWNER) == Some(&owner)
+                    && secret.data().iter().all(|(key, value)| live.datum(key) == *value)
+            };
+            if !op.cluster.get(address).await?.as_ref().is_some_and(is_written) {
+                return Err(Refusal::ChangedMeanwhile.about(address));
+            }
+        }
+        Err(error) => return Err(error.into()),
+    }
+    *record = KeyRecord { cluster: cluster.to_owned(), owner, scanned: record.scanned.clone(), ..KeyRecord::default() };
+    Ok(key)
+}
+
+pub async fn delete(op: &Operation, address: &Address, record: &KeyRecord) -> Result<(), Error> {
+    op.begin("deleting the deploy key");
+    let Some(stored) = read(op, address).await? else { return Ok(()) };
+    if plan::is_ours(&stored, record, op.cluster.identity().await?) {
+        return op.delete_and_wait(writer(op), &stored.secret).await;
+    }
+    op.warn(format!("{address} was left in place"), "This resource did not write it, or another has taken it over.");
+    Ok(())
+}
+
+/// Gives the private key's text too.
+async fn generate(algorithm: String) -> Result<(String, Key), Error> {
+    let failed = |problem: String| Error::refusal("Cannot make an SSH key", problem);
+    let made = tokio::task::spawn_blocking(move || Key::generate(&algorithm)).await;
+    let key = made.map_err(|error| failed(error.to_string()))?.map_err(failed)?;
+    Ok((key.private_text().map_err(failed)?, key))
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is the deploy key's executor")]
+fn writer(op: &Operation) -> Writer<'_> {
+    op.cluster.writer()
+}

@@ -1,0 +1,251 @@
+//! Each hazard says what would be lost, and how to keep it.
+
+use super::with_finalizers;
+use crate::{
+    installation::{
+        ownership::Claim,
+        plan::{Count, Hazard, Reason, Workloads},
+    },
+    operation::Notice,
+    words::{all_bullets, bullets},
+};
+
+const LEFT_IN_PLACE: &str = "Flux was left in place";
+const ONLY_FORGOTTEN: &str = "The resource is only removed from state.";
+
+impl From<Hazard> for Notice {
+    fn from(hazard: Hazard) -> Self {
+        match hazard {
+            Hazard::SyncMoves { kustomization, from, to } => Self::new(
+                "Flux may prune workloads",
+                format!(
+                    "{kustomization} moves from {from} to {to}, and Flux will delete whatever the new place lacks. To \
+                     keep that, put it there first, or turn prune off for this apply."
+                ),
+            ),
+            Hazard::HeldSyncResumes { at } => Self::new(
+                "Flux may prune workloads",
+                format!(
+                    "An apply that did not finish left the sync suspended. It resumes at {at}, and Flux will delete \
+                     whatever it deployed before and that place lacks."
+                ),
+            ),
+            Hazard::ObjectsGoWithCrds(counts) => Self::new(
+                "Objects go with the CRDs that this removes",
+                format!("{}\n\nWhat Flux deployed for them stays, and is no longer reconciled.", counted(&counts)),
+            ),
+            Hazard::DeletesWorkloads(ids) => Self::new(
+                "This deletes workloads",
+                format!(
+                    "{}\n\nThese have left `manifests`. Flux removes what a Kustomization or a HelmRelease deployed; \
+                     to keep that, first apply it with spec.suspend set.",
+                    all_bullets(ids)
+                ),
+            ),
+            Hazard::DeletesSecrets(ids) => Self::new(
+                "This deletes Secrets",
+                format!(
+                    "{}\n\nThe configuration no longer has values for these. If that is not meant, look for an empty \
+                     variable or a misspelt name.",
+                    all_bullets(ids)
+                ),
+            ),
+            Hazard::Recreates(ids) => Self::new(
+                "This deletes and recreates objects",
+                format!(
+                    "{}\n\nThe change is to a field that cannot be changed in place. Each is missing for a moment, and \
+                     its pods stop. To avoid that, undo the change.",
+                    all_bullets(ids)
+                ),
+            ),
+            Hazard::CannotTell(attributes) => Self::new(
+                "Cannot tell all that this change would delete",
+                format!(
+                    "{}\n\nThese are not known until apply, and they decide whether objects are deleted or pruned. The \
+                     plan cannot tell. To see that in a plan, first apply what they depend on, with -target.",
+                    bullets(attributes)
+                ),
+            ),
+            Hazard::CarriesOn { namespace, left } => Self::new(
+                "Carrying on with an existing installation",
+                paragraphs([
+                    format!(
+                        "This provider had already installed Flux in {namespace}, under a state that was lost or a \
+                         resource that is being replaced. This resource carries on with it, and destroying the other \
+                         leaves it alone."
+                    ),
+                    titled("The other also made these, which stay until you declare or delete them:", bullets(left)),
+                ]),
+            ),
+            Hazard::UndeclaredControllers(ids) => Self::new(
+                "Some controllers are not in this configuration",
+                format!(
+                    "{}\n\nThey run on as they are until a destroy. Add them to components_extra, or delete them.",
+                    bullets(ids)
+                ),
+            ),
+
+            Hazard::Uninstalls { namespace, with_crds, own, workloads } => Self::new(
+                format!("This uninstalls Flux from {namespace}"),
+                paragraphs([
+                    titled("These objects go with their CRDs:", counted(&with_crds)),
+                    titled("These go because this resource made them:", all_bullets(own)),
+                    fate(workloads).into(),
+                    "If the resource is only being renamed, add a `moved` block.".into(),
+                ]),
+            ),
+            Hazard::KeepsCrds(counts) => Self::new(
+                "Flux's CRDs stay",
+                paragraphs([
+                    titled("These objects stay with them:", counted(&counts)),
+                    "They lose Flux's finalizers, so they hold no namespace, and nothing reconciles them. The next Flux \
+                     on this cluster takes them up again."
+                        .into(),
+                ]),
+            ),
+            Hazard::Forgets { namespace, in_namespace } => Self::new(
+                format!("Flux is left running in {namespace}"),
+                paragraphs([
+                    format!("on_destroy is \"forget\". The controllers, their rights and the CRDs stay. {ONLY_FORGOTTEN}"),
+                    titled("These objects in its namespace keep Flux's finalizers:", counted(&in_namespace)),
+                    format!(
+                        "Deleting {namespace} now, as a destroy does if another resource owns it, stops the controllers \
+                         before they are done. The namespace then hangs in Terminating, and Flux may delete workloads \
+                         as it goes. If the namespace is to go, first apply on_destroy = \"uninstall\"."
+                    ),
+                ]),
+            ),
+            Hazard::SharesCrds { neighbours } => Self::new(
+                "The CRDs are shared",
+                format!("Flux also runs in {}, so its CRDs and the objects that it reconciles stay.", neighbours.join(", ")),
+            ),
+            Hazard::Spares(ids) => Self::new(
+                "Some objects are left in place",
+                format!("{}\n\nSomething else has made them, or has taken them over.", bullets(ids)),
+            ),
+            Hazard::Drains { deployers, objects } => Self::new(
+                "The drain deletes these workloads",
+                paragraphs([all_bullets(deployers), titled("They take these along:", bullets(objects))]),
+            ),
+            Hazard::DrainKeeps(kept) => {
+                let (below, own_right): (Vec<_>, Vec<_>) = kept.iter().partition(|(_, it)| matches!(it, Reason::Below(_)));
+                let line = |(id, reason): &(_, Reason)| format!("{id}: {}", because(reason));
+                Self::new(
+                    "Some objects are not drained",
+                    paragraphs([
+                        all_bullets(own_right.into_iter().map(line)),
+                        titled("What they deployed stays too:", bullets(below.into_iter().map(line))),
+                    ]),
+                )
+            }
+            Hazard::DeletesNamespace { namespace, contents, held } => Self::new(
+                "The namespace goes with Flux",
+                paragraphs([
+                    format!("{namespace} is deleted with all that is in it. To keep it, first apply keep_namespace = true."),
+                    titled("Beside Flux, it holds:", all_bullets(contents)),
+                    titled("It hangs unless the owners of these finalizers remove them:", with_finalizers(&held)),
+                ]),
+            ),
+            Hazard::KeepsNamespace { namespace, neighbours_objects } => Self::new(
+                format!("The namespace {namespace} stays"),
+                format!(
+                    "{}\n\nAnother Flux may reconcile these, and would answer their deletion by deleting workloads. \
+                     Delete the namespace yourself once they have moved.",
+                    bullets(neighbours_objects)
+                ),
+            ),
+            Hazard::Unreadable(resources) => Self::new(
+                "Cannot tell all that the destroy would delete",
+                format!(
+                    "{}\n\nThese could not be listed, so what a deleted namespace holds of them is unknown, and no \
+                     volume among them is waited for. Grant the right to list them, or repair their API.",
+                    bullets(resources)
+                ),
+            ),
+            Hazard::OnAnotherCluster => Self::new(
+                LEFT_IN_PLACE,
+                format!("The provider's settings lead to another cluster than the one that it was installed on. {ONLY_FORGOTTEN}"),
+            ),
+            Hazard::Unrecognised { namespace } => Self::new(
+                LEFT_IN_PLACE,
+                format!("State does not say which cluster it is on, and no Flux of this resource's is in {namespace} here. {ONLY_FORGOTTEN}"),
+            ),
+            Hazard::LeftAlone { namespace, to } => Self::new(
+                LEFT_IN_PLACE,
+                format!("{} has taken over the installation in {namespace}. {ONLY_FORGOTTEN}", claimant(to)),
+            ),
+
+            Hazard::TakenOver { namespace, by } => Self::new(
+                format!("{} has taken this installation over", claimant(by)),
+                format!(
+                    "Flux in {namespace} is no longer this resource's, so it shows no drift, and destroying it leaves \
+                     Flux alone. To take it back, set adopt = true."
+                ),
+            ),
+            Hazard::Unhealthy(unwell) => Self::new(
+                "Flux is not healthy",
+                format!(
+                    "{}\n\n`kubectl describe` on these tells more.",
+                    bullets(unwell.iter().map(|(id, why)| format!("{id}: {why}")))
+                ),
+            ),
+            Hazard::NamespacePrunable(namespace) => Self::new(
+                "Flux could prune its own Namespace",
+                format!(
+                    "A Kustomization has come to own {namespace}. If the Namespace leaves its source, Flux deletes it, \
+                     and it hangs. Apply before you remove it there: the apply annotates it so that Flux leaves it."
+                ),
+            ),
+        }
+    }
+}
+
+fn fate(workloads: Workloads) -> &'static str {
+    match workloads {
+        Workloads::Stay => "The workloads that Flux deployed stay.",
+        Workloads::AreDrained => "on_destroy is \"drain\": the workloads that Flux deployed are DELETED first.",
+        Workloads::StayDespiteDrain => {
+            "The workloads that Flux deployed stay, though on_destroy is \"drain\". A replacement, a failed create and \
+             state that has lost its private part are never drained."
+        }
+    }
+}
+
+fn because(reason: &Reason) -> String {
+    match reason {
+        Reason::Suspended => "it is suspended".into(),
+        Reason::Protected => "it is protected from pruning".into(),
+        Reason::InstallsFlux => "it installs Flux".into(),
+        Reason::DeploysToAnotherCluster => "it deploys to another cluster".into(),
+        Reason::DoesNotPrune => "it has prune: false or deletionPolicy: Orphan".into(),
+        Reason::NotOursToReconcile => "this Flux may not be the one that reconciles it".into(),
+        Reason::PartOfFlux => "it is part of Flux".into(),
+        Reason::Below(deployer) => format!("{deployer} deployed it"),
+        Reason::WouldTake(kept) => format!("it would take {kept} along"),
+        Reason::AccountOf(user) => format!("{user} needs it to the end"),
+    }
+}
+
+fn claimant(claim: Claim) -> &'static str {
+    match claim {
+        Claim::Operator => "The Flux Operator",
+        Claim::OtherTool => "Another tool",
+        Claim::OtherResource | Claim::Ours | Claim::Nobody => "Another resource",
+    }
+}
+
+fn counted(counts: &[Count]) -> String {
+    all_bullets(counts.iter().map(|count| match count.number {
+        Some(number) => format!("{number} {}", count.kind),
+        None => format!("any {}, which could not be counted", count.kind),
+    }))
+}
+
+/// Gives nothing for an empty list.
+fn titled(title: &str, list: String) -> String {
+    if list.is_empty() { list } else { format!("{title}\n{list}") }
+}
+
+fn paragraphs<const N: usize>(parts: [String; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,155 @@
+//! Each refusal names what is in the way, and ends in a remedy.
+
+use super::with_finalizers;
+use crate::{
+    cluster,
+    installation::plan::{Refusal, StoredAs},
+    operation::{Error, Notice, deletion_blockers},
+    words::bullets,
+};
+
+const START_OVER: &str =
+    "version back, destroy this resource, which keeps the workloads, and install the older release anew.";
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Stopped(refusal.notice())
+    }
+}
+
+impl Refusal {
+    /// Words the refusal as a plan's warning of what the apply will meet.
+    pub(in crate::installation) fn as_forecast(&self) -> Notice {
+        let Notice { summary, detail } = self.notice();
+        Notice::new(format!("The apply will be refused: {summary}"), detail)
+    }
+
+    pub(in crate::installation) fn notice(&self) -> Notice {
+        match self {
+            Self::Operator => Notice::new(
+                "The Flux Operator manages this cluster",
+                "It would undo our changes, and deleting its FluxInstance while it runs uninstalls Flux. Nothing was \
+                 changed. To hand Flux over:\n  1. Delete the flux-operator Deployment, and wait for its pod to go.\n  \
+                 2. Remove the FluxInstance's finalizer, and then delete the FluxInstance.\n  3. Apply with adopt = true.",
+            ),
+            Self::TakenOver { namespace } => Notice::new(
+                "Another resource has taken this installation over",
+                format!("To leave Flux in {namespace} to it, remove this resource. To take it back, set adopt = true."),
+            ),
+            Self::InstalledByOtherTool { namespace } => Notice::new(
+                format!("Flux is already installed in {namespace}"),
+                format!(
+                    "Another tool installed it, and nothing was changed. To take it over, set adopt = true, or import \
+                     {namespace:?} to see the differences in a plan first."
+                ),
+            ),
+            Self::NamespaceTerminating(live) => Notice::new(
+                format!("Namespace {} is Terminating", live.name()),
+                format!(
+                    "Nothing can be created in it until it is gone: {}.\n\nIf Flux's finalizers hold it, import {:?} \
+                     as a flux_bootstrap and destroy that. Otherwise clear what is named above. Then apply again.",
+                    deletion_blockers(live),
+                    live.name()
+                ),
+            ),
+            Self::NamespaceMissing(name) => Notice::new(
+                format!("Namespace {name} does not exist"),
+                "create_namespace is false. Create the namespace first, or set it to true.",
+            ),
+            Self::UnknownKind { reference, origin } => {
+                let error =
+                    cluster::Error::NotServed { api_version: reference.api_version(), kind: reference.id.kind.clone() };
+                Notice::new("Unknown kind", format!("{origin}: {error}"))
+            }
+            Self::ForeignSecret { id, origin } => Notice::new(
+                format!("{id} already exists"),
+                format!(
+                    "{origin} would overwrite a Secret that something else made, which this provider never does. Use \
+                     it as it is (see sync.existing_secret), choose another name, or delete it first."
+                ),
+            ),
+            Self::ForeignObject { id, origin } => Notice::new(
+                format!("{id} already exists"),
+                format!(
+                    "{origin} would take over an object that something else made, and a destroy would then delete it. \
+                     If that is meant, set adopt = true; otherwise choose another name."
+                ),
+            ),
+            Self::CrdWithoutItsController { crd, component } => Notice::new(
+                "This would delete Flux's workloads",
+                format!("The CRD {crd} is gone from the manifests, but {component} is not. Keep both, or drop both."),
+            ),
+            Self::SyncsElsewhere { from, to } => Notice::new(
+                "The root Kustomization syncs another place",
+                format!(
+                    "It syncs {from}, and would delete whatever {to} lacks. Nothing was changed. Take it over as it \
+                     is, and move it in a later apply."
+                ),
+            ),
+            Self::SecretMissing { attribute, id } => Notice::new(
+                format!("{id} does not exist"),
+                format!(
+                    "{attribute} names it. Make it first, with a depends_on if Terraform makes it, or put it in secrets_wo."
+                ),
+            ),
+            Self::SecretLacksKeys { attribute, id, choices } => {
+                let choices: Vec<_> = choices.iter().map(|keys| keys.join(" and ")).collect();
+                Notice::new(
+                    format!("{id} lacks a key"),
+                    format!(
+                        "{attribute} names it, and for this source it lacks {}. Add that to it.",
+                        choices.join(", or ")
+                    ),
+                )
+            }
+            Self::SkipsRelease { stranded, through } => Notice::new(
+                "This upgrade skips a release that it needs",
+                format!(
+                    "{}\n\nNothing was changed. Upgrade to {} first, and then go on from there.",
+                    stored_as(stranded),
+                    through.map_or("an earlier release".into(), |minor| format!("Flux 2.{minor}"))
+                ),
+            ),
+            Self::DowngradeStrands(stranded) => Notice::new(
+                "This downgrade is not safe",
+                format!("{}\n\nNothing was changed. Set {START_OVER}", stored_as(stranded)),
+            ),
+            Self::DowngradeDropsFields(fields) => Notice::new(
+                "This downgrade is not safe",
+                format!(
+                    "{}\n\nNothing was changed. Remove those fields and try again. Or set {START_OVER}",
+                    bullets(
+                        fields.iter().map(|(id, field)| format!("{id} sets {field}, which that release would drop"))
+                    )
+                ),
+            ),
+            Self::Immutable { id, error } => Notice::new(
+                format!("{id} cannot be changed in place"),
+                format!(
+                    "{error}\n\nRecreating it could lose data or an address, so delete it yourself, or undo the change."
+                ),
+            ),
+            Self::CannotDrainWithout(component) => Notice::new(
+                format!("Cannot drain without {component}"),
+                "Only it can remove what it deployed. Apply to bring it back; or apply on_destroy = \"uninstall\", which \
+                 leaves the workloads.",
+            ),
+            Self::NamespaceWouldHang { namespace, held, workloads } => Notice::new(
+                format!("Deleting the namespace {namespace} could hang"),
+                format!(
+                    "These objects in it have finalizers that are not Flux's to remove:\n{}\n\nIt also runs these \
+                     workloads. If one of them is the finalizers' controller, it would go first:\n{}\n\nNothing was \
+                     deleted. Delete those objects first, or apply keep_namespace = true.",
+                    with_finalizers(held),
+                    bullets(workloads)
+                ),
+            ),
+        }
+    }
+}
+
+fn stored_as(stranded: &[StoredAs]) -> String {
+    bullets(
+        stranded.iter().map(|it| format!("{} is stored as {}, which that release does not have", it.kind, it.version)),
+    )
+}

@@ -1,0 +1,204 @@
+//! Server-side apply, in stages. Each write holds only if the object is still as it was seen.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Executor, install::Applied};
+use crate::{
+    cluster::{FIELD_MANAGER, Live, ignore_conflict},
+    flux::names,
+    installation::{
+        Record, Spec, marks, ownership,
+        plan::{self, Method, Write},
+        record::Entry,
+    },
+    manifest::{
+        Document, Object, array,
+        kinds::{self, Stage},
+        text,
+    },
+    operation::{Error, Pace},
+};
+
+/// With several API servers, one may learn of a new CRD a little after another calls it established.
+const CRD_SPREAD: Duration = Duration::from_secs(10);
+const MOST_CONFLICTS: usize = 20;
+
+const STAGES: [(Stage, &str); 5] = [
+    (Stage::Definitions, "applying CRDs and roles"),
+    (Stage::Settings, "applying accounts and settings"),
+    (Stage::Workloads, "applying the controllers"),
+    (Stage::Custom, "applying custom objects"),
+    (Stage::Hooks, "applying webhooks"),
+];
+
+/// These field managers are installers. Those of edits by hand, such as `kubectl-annotate`, keep their fields.
+const INSTALLERS: [&str; 8] = [
+    "flux",
+    "flux-operator",
+    "helm",
+    "kubectl",
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "kubectl-last-applied",
+    "before-first-apply",
+];
+
+impl Executor<'_> {
+    pub(super) async fn apply_in_stages<'a>(
+        self,
+        writes: &[Write<'a>],
+        spec: &Spec,
+        record: &mut Record,
+        applied: &mut Applied<'a>,
+    ) -> Result<(), Error> {
+        for (stage, activity) in STAGES {
+            // Controllers crash without their CRDs, and objects cannot be made without theirs.
+            if stage == Stage::Workloads {
+                self.op.begin("waiting for the CRDs to be established");
+                let crds: Vec<_> =
+                    applied.objects.iter().map(|(_, live)| live).filter(|it| it.is(kinds::CRD)).collect();
+                self.op.wait_until_healthy(crds.into_iter()).await?;
+                self.op.cluster.forget_discovery().await;
+            }
+            self.op.begin(activity);
+            let before = &record.clone();
+            let mut running = FuturesUnordered::new();
+            for write in writes.iter().filter(|write| kinds::stage(&write.document.object.id()) == stage) {
+                running.push(
+                    async move { (write.document, self.write(write, &write.document.object, spec, before).await) },
+                );
+            }
+            // The rest of a stage runs on after an error, so that the record knows how each write ended.
+            let mut first_error = None;
+            while let Some((document, result)) = running.next().await {
+                match result {
+                    Ok(live) => {
+                        record.put(Entry::applied(document, &live));
+                        applied.objects.push((document, live));
+                    }
+                    Err(error) => first_error = first_error.or(Some(error)),
+                }
+            }
+            first_error.map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    /// `object` is the write's own, or that with a field more.
+    pub(super) async fn write(
+        self,
+        write: &Write<'_>,
+        object: &Object,
+        spec: &Spec,
+        record: &Record,
+    ) -> Result<Live, Error> {
+        let mut object = marks::marked(object, record);
+        object.set_namespace(&write.address.namespace);
+        let written = async {
+            let seen = self.make_way(write, &object, spec).await?;
+            self.apply_over(write, &object, seen, spec, record).await
+        };
+        written.await.map_err(|error| with_origin(error, write.document))
+    }
+
+    /// Gives what is in the object's place afterwards.
+    async fn make_way(self, write: &Write<'_>, object: &Object, spec: &Spec) -> Result<Option<Object>, Error> {
+        let Some(seen) = &write.seen else { return Ok(None) };
+        if seen.is_terminating() {
+            self.op.wait_until_gone(seen).await?;
+            return Ok(None);
+        }
+        match write.method {
+            Method::Apply => Ok(Some(seen.object.clone())),
+            Method::TakeOver => {
+                let absorb = |live: &Object| absorbing_installers(live, object, spec);
+                let cluster = &self.op.cluster;
+                // The CRDs' stage may have changed the version in which the object is served.
+                if let Some(live) = cluster.get_metadata(&write.address).await? {
+                    self.writer.edit(&write.address.resource, &live, absorb).await?;
+                }
+                Ok(Some(seen.object.clone()))
+            }
+            Method::Recreate => {
+                // The API server validates a new object before it finds its name taken. So nothing is deleted unless
+                // its replacement is known to be valid.
+                self.op.cluster.dry_run().create(&write.address, object).await.map(drop).or_else(ignore_conflict)?;
+                self.op.delete_and_wait(self.writer, seen).await?;
+                Ok(None)
+            }
+        }
+    }
+
+    /// Where the object has changed since it was seen, it is judged again as the planner judged it.
+    async fn apply_over(
+        self,
+        write: &Write<'_>,
+        object: &Object,
+        mut seen: Option<Object>,
+        spec: &Spec,
+        record: &Record,
+    ) -> Result<Live, Error> {
+        let (started, mut pace, mut conflicts) = (Instant::now(), Pace::default(), 0);
+        loop {
+            match self.writer.apply_over(&write.address, object, seen.as_ref()).await {
+                Ok(live) => return Ok(Live::new(&write.address.resource, live)),
+                Err(error) if error.is_not_found() && started.elapsed() < CRD_SPREAD => pace.pause().await,
+                Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => {
+                    conflicts += 1;
+                    seen = self.op.cluster.get(&write.address).await?;
+                    let Some(live) = &seen else { continue };
+                    plan::check_overwrite(write.document, live, spec, record)?;
+                    if ownership::is_held_by_another(live, record) {
+                        self.check_inventory_is_ours(record).await?;
+                    }
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+/// Gives the patch that makes the installers' fields ours, so that the apply removes those that it does not declare.
+fn absorbing_installers(live: &Object, next: &Object, spec: &Spec) -> Option<Value> {
+    let is_absorbed = |entry: &Value| is_installer(entry) && !(spec.is_in_git && entry["manager"] == names::KUSTOMIZE);
+    let (absorbed, mut kept): (Vec<_>, Vec<_>) =
+        array(&live["metadata"]["managedFields"]).iter().cloned().partition(is_absorbed);
+    if absorbed.iter().all(|entry| entry["manager"] == FIELD_MANAGER) {
+        return None;
+    }
+    let mut fields = Object(json!({}));
+    absorbed.iter().for_each(|entry| json_patch::merge(&mut fields, &entry["fieldsV1"]));
+    fields.remove(&["f:metadata"], "f:finalizers");
+    fields.remove(&["f:spec", "f:postBuild"], "f:substituteFrom");
+    // What we have no argument for stays: dropping a Kustomization's targetNamespace would move its workloads.
+    if !kinds::is_built_in(&next.id())
+        && let Some(owned) = fields.get_mut("f:spec").and_then(Value::as_object_mut)
+    {
+        owned.retain(|field, _| !next["spec"][field.trim_start_matches("f:")].is_null());
+    }
+    kept.push(json!({
+        "manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": live.api_version(), "fieldsType": "FieldsV1", "fieldsV1": fields,
+    }));
+    Some(json!({ "metadata": { "managedFields": kept } }))
+}
+
+fn is_installer(entry: &Value) -> bool {
+    let manager = text(&entry["manager"]);
+    let is_applier = entry["operation"] == "Apply" && [FIELD_MANAGER, names::KUSTOMIZE].contains(&manager);
+    entry["subresource"].is_null()
+        && (is_applier || INSTALLERS.contains(&manager) || manager.starts_with("terraform-provider-kubectl"))
+}
+
+fn with_origin(error: Error, document: &Document) -> Error {
+    match error {
+        Error::Cluster(error) if error.code().is_some() && !error.is_transient() => Error::refusal(
+            format!("The cluster refused {}", document.object.id()),
+            format!("{}: {error}", document.origin),
+        ),
+        other => other,
+    }
+}

@@ -1,0 +1,125 @@
+//! Create and update, which are one sequence: protect, commit, apply, prune, wait.
+
+use serde_json::{Value, json};
+
+use super::Executor;
+use crate::{
+    cluster::{Live, concurrently, resource::NAMESPACES},
+    installation::{
+        Phase, Record, Spec, Wait, marks,
+        plan::{self, Install, Protection},
+        record::Entry,
+    },
+    manifest::{Document, Role},
+    operation::{Error, Pruning},
+};
+
+/// Every object that is asked for, as the cluster had it once it was applied.
+pub struct Applied<'a> {
+    pub(super) objects: Vec<(&'a Document, Live)>,
+    asks_for_sync: bool,
+}
+
+impl Applied<'_> {
+    pub(super) fn with_role(&self, role: Role) -> impl Iterator<Item = &Live> {
+        self.objects.iter().filter(move |(document, _)| document.role == role).map(|(_, live)| live)
+    }
+}
+
+impl Executor<'_> {
+    /// Makes the writes of an install. [`Self::finish_install`] then waits, which needs no turn with the cluster.
+    pub async fn install<'a>(
+        self,
+        spec: &'a Spec,
+        steps: Install<'a>,
+        record: &mut Record,
+        commit: impl Future<Output = Result<(), Error>>,
+    ) -> Result<Applied<'a>, Error> {
+        self.op.begin("protecting Flux from its own pruning");
+        for batch in &steps.protections {
+            concurrently(batch.iter().map(|protection| self.protect(protection))).await?;
+        }
+        commit.await?;
+        self.op.begin("preparing the cluster");
+        self.create_namespaces(&steps.missing_namespaces, spec).await?;
+        self.undo_alterations(&steps.altered).await?;
+        self.store_inventory(&steps.record, steps.inventory.clone()).await?;
+        *record = steps.record;
+        for (document, live) in &steps.current {
+            record.put(Entry::applied(document, live));
+        }
+
+        self.op.begin("migrating stored objects");
+        concurrently(steps.migrations.iter().map(|change| self.migrate(&change.live))).await?;
+        let held_root = match steps.held_root {
+            Some(root) => Some(self.hold(root, spec, record).await?),
+            None => None,
+        };
+        let mut applied = Applied { objects: steps.current, asks_for_sync: steps.asks_for_sync };
+        self.apply_in_stages(&steps.writes, spec, record, &mut applied).await?;
+        if let Some(root) = held_root {
+            self.resume(root, spec, record, &mut applied).await?;
+        }
+
+        if let Some(dropped) = &steps.dropped {
+            self.check_inventory_is_ours(record).await?;
+            self.prune(dropped, record).await?;
+            record.objects.retain(|entry| spec.has(entry.id()));
+        }
+        record.former_owner = None;
+        Ok(applied)
+    }
+
+    pub async fn finish_install(self, spec: &Spec, applied: Applied<'_>, record: &mut Record) -> Result<(), Error> {
+        let waits = spec.wait != Wait::None;
+        if waits {
+            self.op.begin("waiting for Flux's controllers");
+            self.op.wait_until_healthy(applied.with_role(Role::Flux)).await?;
+        }
+        let synced = self.sync(&applied, applied.asks_for_sync, spec.wait).await;
+        // A sync may have applied the Namespace even if it then failed.
+        futures::try_join!(self.protect_namespace(&spec.namespace), self.check_inventory_is_ours(record))?;
+        synced?;
+        // The user's objects come last, since they may need what the sync deploys. Those in Git are Flux's to judge.
+        if waits && !spec.is_in_git {
+            self.op.begin("waiting for the objects of manifests");
+            self.op.wait_until_healthy(applied.with_role(Role::Extra)).await?;
+        }
+        record.phase = Phase::Complete;
+        record.rendered_by = env!("CARGO_PKG_VERSION").to_owned();
+        Ok(())
+    }
+
+    /// Looks at the Namespace as it is now, and protects it if a Kustomization has come to own it.
+    pub(super) async fn protect_namespace(self, name: &str) -> Result<(), Error> {
+        let live = self.op.cluster.find(&NAMESPACES.named("", name).reference(), "").await?;
+        match live.as_ref().and_then(plan::of_namespace) {
+            Some(protection) => self.protect(&protection).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn undo_alterations(self, altered: &[Live]) -> Result<(), Error> {
+        let mut undoing = Vec::new();
+        for (live, patch) in altered.iter().filter_map(|live| Some((live, marks::undo(live)?))) {
+            // Its deletion may have begun since, and then resuming it would cost its workloads.
+            undoing.push(
+                self.writer.edit(&live.resource, live, move |now| (!now.is_terminating()).then(|| patch.clone())),
+            );
+        }
+        concurrently(undoing).await?;
+        Ok(())
+    }
+
+    async fn protect(self, Protection { live, switches }: &Protection) -> Result<(), Error> {
+        let annotations: Value = switches.iter().copied().collect();
+        Ok(self.writer.patch_seen(live, &json!({ "metadata": { "annotations": annotations } })).await?)
+    }
+
+    async fn create_namespaces(self, names: &[String], spec: &Spec) -> Result<(), Error> {
+        let pruning = |name: &str| if name == spec.namespace { Pruning::Disabled } else { Pruning::Allowed };
+        concurrently(names.iter().map(|name| self.op.ensure_namespace(self.writer, name, pruning(name))))
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,164 @@
+//! Before the first write of a teardown: one that is refused half way would leave Flux stopped and its finalizers on.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use futures::{FutureExt, future::join_all};
+use tokio::time::Instant;
+
+use super::Executor;
+use crate::{
+    cluster::{
+        self, Address, Live, Query, Resource, concurrently,
+        resource::{DEPLOYMENTS, PODS, REPLICA_SETS, SUPPORT},
+    },
+    flux::names,
+    installation::{
+        marks,
+        plan::{Deletion, Teardown},
+    },
+    manifest::{Object, array, text},
+    operation::{Error, Pace},
+    words::bullets,
+};
+
+/// A policy may select by namespace, so the removal of finalizers is tried in this many for each kind.
+const NAMESPACES_TRIED: usize = 20;
+/// The API server goes on enforcing a deleted policy for a moment.
+const POLICY_CACHE: Duration = Duration::from_secs(15);
+
+/// The writes that go with a teardown but are not its own.
+#[derive(Default)]
+pub(super) struct Beside<'a> {
+    /// A drain suspends and deletes these.
+    pub drained: Vec<&'a Live>,
+    pub namespace: Option<&'a Live>,
+}
+
+impl Executor<'_> {
+    /// Tries each kind of write in a dry run, and then takes step 0. On an error the cluster is as it was.
+    pub(super) async fn clear_the_way(
+        self,
+        plan: &Teardown,
+        beside: &Beside<'_>,
+        namespace: &str,
+    ) -> Result<(), Error> {
+        self.op.begin("rehearsing the removal");
+        self.check_rights(plan, namespace).await?;
+        let mut refusals = self.rehearse(plan, beside).await?;
+        if !refusals.iter().all(|refusal| is_by_one_of(&plan.policies, refusal)) {
+            refusals.retain(|refusal| !is_by_one_of(&plan.policies, refusal));
+            return Err(blocked(&refusals));
+        }
+
+        self.op.begin("deleting the admission policies of manifests");
+        concurrently(plan.policies.iter().map(|policy| self.op.delete_and_wait(self.writer, policy))).await?;
+        // The API server reports only the first refusal, so ours may have hidden another's.
+        let (started, mut pace) = (Instant::now(), Pace::default());
+        while !refusals.is_empty() {
+            let are_ours = refusals.iter().all(|refusal| is_by_one_of(&plan.policies, refusal));
+            if !are_ours || started.elapsed() > POLICY_CACHE {
+                concurrently(plan.policies.iter().map(|policy| self.put_back(policy))).await?;
+                return Err(blocked(&refusals));
+            }
+            pace.pause().await;
+            refusals = self.rehearse(plan, beside).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the API server's refusals.
+    async fn rehearse(self, plan: &Teardown, beside: &Beside<'_>) -> Result<Vec<cluster::Error>, Error> {
+        let (dry_run, suspension) = (self.op.cluster.dry_run(), marks::suspension());
+        let deleted = plan.deleted().chain(beside.drained.iter().copied()).chain(beside.namespace);
+        let spared = plan.leftovers.iter().filter(|it| it.deletion == Deletion::SparingWorkloads).map(|it| &it.live);
+        let suspended =
+            spared.filter(|live| names::deploys_workloads(&live.id())).chain(beside.drained.iter().copied());
+
+        let mut tries = Vec::new();
+        tries.extend(deleted.filter(|live| !live.is_terminating()).map(|live| dry_run.delete(live).boxed()));
+        tries.extend(suspended.map(|live| dry_run.patch_seen(live, &suspension).boxed()));
+        tries.extend(plan.released.iter().map(|crd| self.rehearse_release(crd, plan).boxed()));
+        let mut refusals = Vec::new();
+        for error in join_all(tries).await.into_iter().filter_map(Result::err) {
+            if error.code().is_none() {
+                return Err(error.into());
+            }
+            refusals.push(error);
+        }
+        Ok(refusals)
+    }
+
+    async fn rehearse_release(self, crd: &Live, plan: &Teardown) -> Result<(), cluster::Error> {
+        let (cluster, resource) = (&self.op.cluster, &Resource::of_crd(crd));
+        let scope = plan.releases_only_in.as_deref().map_or(Query::default(), Query::within);
+        let mut sample = match cluster.first_page(resource, scope).await {
+            Err(error) if error.is_not_found() && crd.is_terminating() => return Ok(()),
+            page => page?,
+        };
+        let mut namespaces = plan.neighbours.clone();
+        sample
+            .retain(|it| it.finalizers().any(names::is_flux_finalizer) && namespaces.insert(it.namespace().to_owned()));
+        sample.truncate(NAMESPACES_TRIED);
+        let dry_run = cluster.dry_run();
+        concurrently(sample.iter().map(|it| dry_run.remove_finalizers(resource, it, names::is_flux_finalizer)))
+            .await
+            .map(drop)
+    }
+
+    /// A dry run needs an object, and more may appear while a teardown runs. So the rights are asked about too.
+    async fn check_rights(self, plan: &Teardown, namespace: &str) -> Result<(), Error> {
+        let cluster = &self.op.cluster;
+        if cluster.may("*", &Resource::ANY.named("", "")).await? {
+            return Ok(());
+        }
+        let mut needed: Vec<(&str, Address)> = Vec::new();
+        for resource in [&DEPLOYMENTS, &REPLICA_SETS, &PODS].into_iter().chain(SUPPORT) {
+            needed.push(("delete", resource.named(namespace, "")));
+        }
+        for crd in &plan.released {
+            needed.extend(["list", "get", "patch"].map(|verb| (verb, Resource::of_crd(crd).named("", ""))));
+        }
+        needed.extend(
+            plan.crds.iter().chain(plan.leftovers.iter().map(|it| &it.live)).map(|it| ("delete", it.address())),
+        );
+        let allowed = concurrently(needed.iter().map(|(verb, address)| cluster.may(verb, address))).await?;
+        let mut missing = BTreeSet::new();
+        for ((verb, address), _) in needed.iter().zip(allowed).filter(|(_, is_allowed)| !is_allowed) {
+            let scope = if address.namespace.is_empty() { "the whole cluster" } else { &address.namespace };
+            missing.insert(format!("{verb} {} in {scope}", address.resource));
+        }
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let detail = format!(
+            "The provider's identity may not:\n{}\n\nNothing was deleted. Grant these rights, and run again.",
+            bullets(missing)
+        );
+        Err(Error::refusal("Permission denied", detail))
+    }
+
+    async fn put_back(self, policy: &Live) -> Result<Object, Error> {
+        let mut object = policy.object.clone();
+        object.drop_server_fields();
+        Ok(self.writer.apply_over(&policy.address(), &object, None).await?)
+    }
+}
+
+/// A refusal has no field that says who made it, but each kind of policy and webhook gives its name in the message.
+fn is_by_one_of(policies: &[Live], refusal: &cluster::Error) -> bool {
+    let cluster::Error::Refused { message, .. } = refusal else { return false };
+    let words: BTreeSet<_> = message.split(|it: char| it.is_whitespace() || "'\"[]:".contains(it)).collect();
+    policies.iter().any(|policy| {
+        let webhooks = array(&policy["webhooks"]).iter().map(|webhook| text(&webhook["name"]));
+        webhooks.chain([policy.name()]).any(|name| words.contains(name))
+    })
+}
+
+fn blocked(refusals: &[cluster::Error]) -> Error {
+    let detail = format!(
+        "A dry run of the removal met this:\n{}\n\nNothing was deleted. Lift the policy, repair or delete the webhook, \
+         or grant the right, and run again.",
+        bullets(refusals.iter().map(cluster::Error::without_remedy))
+    );
+    Error::refusal("The removal would be blocked", detail)
+}

@@ -1,0 +1,110 @@
+//! Steps 3 and 4: Flux's finalizers come off every Flux object, and then the CRDs go, and the objects with them. The
+//! objects are streamed, so memory does not grow with their number.
+
+use std::{collections::HashMap, time::Duration};
+
+use futures::{TryStreamExt, future::ready};
+use tokio::time::Instant;
+
+use crate::{
+    cluster::{self, CONCURRENCY, Live, Query, Resource, concurrently},
+    flux::names,
+    installation::{execute::Executor, plan::Teardown},
+    manifest::Object,
+    operation::{Error, deletion_blockers},
+    words::bullets,
+};
+
+const OTHER_FINALIZER_GRACE: Duration = Duration::from_secs(30);
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(1);
+
+impl Executor<'_> {
+    /// Step 3.
+    pub(super) async fn remove_finalizers(self, plan: &Teardown) -> Result<(), Error> {
+        self.op.begin("removing Flux's finalizers");
+        let release = |crd| async move {
+            let resource = &Resource::of_crd(crd);
+            let objects = self
+                .op
+                .cluster
+                .stream(resource, plan.releases_only_in.as_deref().map_or(Query::default(), Query::within));
+            let ours = objects.try_filter(|object| ready(!plan.neighbours.contains(object.namespace())));
+            let released = ours.try_for_each_concurrent(CONCURRENCY, |object| async move {
+                self.writer.remove_finalizers(resource, &object, names::is_flux_finalizer).await
+            });
+            self.unless_gone(crd, released.await).await
+        };
+        concurrently(plan.released.iter().map(|crd: &Live| release(&crd.object))).await.map(drop)
+    }
+
+    /// Step 4.
+    pub(super) async fn delete_crds(self, crds: &[Live]) -> Result<(), Error> {
+        self.op.begin("deleting Flux's CRDs");
+        self.writer.delete_all(crds).await?;
+        concurrently(crds.iter().map(|crd| self.sweep_until_gone(crd))).await?;
+        self.op.cluster.forget_discovery().await;
+        Ok(())
+    }
+
+    async fn sweep_until_gone(self, crd: &Live) -> Result<(), Error> {
+        tokio::select! {
+            gone = self.op.wait_until_gone(crd) => gone,
+            error = self.keep_sweeping(crd) => Err(error),
+        }
+    }
+
+    /// Frees the objects that hold a deleted CRD up, for as long as it is there.
+    async fn keep_sweeping(self, crd: &Object) -> Error {
+        let (mut held_since, mut pause) = (HashMap::new(), BETWEEN_SWEEPS);
+        loop {
+            tokio::time::sleep(pause).await;
+            let started = Instant::now();
+            let swept = self.sweep(&Resource::of_crd(crd), &mut held_since).await;
+            if let Err(error) = self.unless_gone(crd, swept).await {
+                return error;
+            }
+            // Listing many objects must not slow the server's deleting of them.
+            pause = BETWEEN_SWEEPS.max(started.elapsed() * 20);
+        }
+    }
+
+    async fn sweep(self, resource: &Resource, held_since: &mut HashMap<String, Instant>) -> Result<(), cluster::Error> {
+        let is_held = |object: &Object| object.is_terminating() && object.finalizers().next().is_some();
+        let objects = self.op.cluster.stream(resource, Query::default());
+        let held: Vec<_> = objects.try_filter(|object| ready(is_held(object))).try_collect().await?;
+        let (mut overdue, mut in_time) = (Vec::new(), Vec::new());
+        for object in &held {
+            self.op.waiting_for(&resource.of(object), deletion_blockers(object));
+            let since = held_since.entry(object.meta("uid").to_owned()).or_insert_with(Instant::now);
+            if since.elapsed() > OTHER_FINALIZER_GRACE {
+                overdue.push(object);
+            } else {
+                in_time.push(object);
+            }
+        }
+        // This is said first, since the CRD may go, and end this work, as soon as the last one is off.
+        if !overdue.is_empty() {
+            let named =
+                overdue.iter().map(|it| format!("{}: {}", it.id(), it.finalizers().collect::<Vec<_>>().join(", ")));
+            let detail = format!(
+                "{}\n\nTheir owners did not remove them within {OTHER_FINALIZER_GRACE:?}. Whatever they were to clean \
+                 up may be left.",
+                bullets(named)
+            );
+            self.op.warn("Removed finalizers that are not Flux's", detail);
+        }
+        concurrently(overdue.iter().map(|it| self.writer.remove_finalizers(resource, it, |_| true))).await?;
+        concurrently(in_time.iter().map(|it| self.writer.remove_finalizers(resource, it, names::is_flux_finalizer)))
+            .await?;
+        Ok(())
+    }
+
+    /// A list that is answered with 404 means "nothing there" only if the CRD really is gone.
+    async fn unless_gone(self, crd: &Object, result: Result<(), cluster::Error>) -> Result<(), Error> {
+        let address = cluster::resource::CRDS.of(crd);
+        match result {
+            Err(error) if error.is_not_found() && self.op.cluster.get_metadata(&address).await?.is_none() => Ok(()),
+            result => Ok(result?),
+        }
+    }
+}

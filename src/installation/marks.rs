@@ -1,0 +1,100 @@
+//! Our marks on cluster objects, and the merge patches that set and remove them. They are a stored format.
+
+use serde_json::{Value, json};
+
+use super::Record;
+use crate::{
+    cluster::FIELD_MANAGER,
+    flux::names::{self, NEVER_PRUNE},
+    manifest::{Object, array},
+};
+
+/// Its value is `<namespace>/<random>`: the installation, and the resource that last took it.
+pub(super) const OWNER: &str = "terraform-provider-flux/owner";
+/// A drain or a teardown, and not the user, has suspended the object.
+const SUSPENDED: &str = "terraform-provider-flux/suspended-for-drain";
+/// A drain, and not the user, has protected the object from pruning.
+const PROTECTED: &str = "terraform-provider-flux/protected-for-drain";
+/// It holds, in JSON, the [`RELEASED_FIELDS`] as they were before a drain changed them.
+const SPEC_BEFORE: &str = "terraform-provider-flux/spec-before-drain";
+
+const RELEASED_FIELDS: [&str; 3] = ["dependsOn", "prune", "deletionPolicy"];
+/// No object has this name, so one that depends on it applies nothing.
+const UNMET_DEPENDENCY: &str = "being-drained";
+
+pub(super) fn owner(live: &Object) -> Option<&str> {
+    live.annotation(OWNER)
+}
+
+/// Flux's CRDs get no owner, because installations share them.
+pub(super) fn marked(object: &Object, record: &Record) -> Object {
+    let mut object = object.clone();
+    if !names::is_flux_crd(&object.id()) {
+        object.annotate(OWNER, &record.owner);
+    }
+    object
+}
+
+pub(super) fn is_suspended_by_user(live: &Object) -> bool {
+    live["spec"]["suspend"] == true && !is_suspended_by_us(live)
+}
+
+pub(super) fn is_suspended_by_us(live: &Object) -> bool {
+    // A teardown of state schema 1 may have suspended without the mark. The field's manager tells then.
+    let is_our_patch = |entry: &Value| {
+        entry["manager"] == FIELD_MANAGER
+            && entry["operation"] == "Update"
+            && !entry["fieldsV1"]["f:spec"]["f:suspend"].is_null()
+    };
+    live.annotation(SUSPENDED).is_some()
+        || (live["spec"]["suspend"] == true && array(&live["metadata"]["managedFields"]).iter().any(is_our_patch))
+}
+
+/// A suspended Kustomization or HelmRelease applies nothing, and deletes nothing when it is deleted.
+pub(super) fn suspension() -> Value {
+    json!({ "metadata": { "annotations": { SUSPENDED: "true" } }, "spec": { "suspend": true } })
+}
+
+pub(super) fn protection() -> Value {
+    json!({ "metadata": { "annotations": { PROTECTED: "true", NEVER_PRUNE.0: NEVER_PRUNE.1 } } })
+}
+
+/// Readies a deployer to delete its inventory when it is deleted.
+///
+/// Flux does that only for an object that is not suspended. But resumed, it would at once apply its children again, so
+/// it gets a dependency that can never be met. Deletion ignores dependencies.
+pub(super) fn release(deployer: &Object) -> Value {
+    let before: Value = RELEASED_FIELDS.iter().map(|field| (*field, deployer["spec"][field].clone())).collect();
+    let before = deployer.annotation(SPEC_BEFORE).map_or_else(|| before.to_string(), String::from);
+    let mut spec = json!({ "suspend": false, "dependsOn": [{ "name": UNMET_DEPENDENCY }] });
+    if !crate::flux::deployed::prunes_on_deletion(deployer) {
+        spec["prune"] = true.into();
+        spec["deletionPolicy"] = Value::Null;
+    }
+    json!({ "metadata": { "annotations": { SUSPENDED: "true", SPEC_BEFORE: before } }, "spec": spec })
+}
+
+/// Gives the patch that undoes whatever a drain or a teardown has changed in a whole object, if it has.
+pub(super) fn undo(live: &Object) -> Option<Value> {
+    // Resuming a deployer that is being deleted would have Flux delete its workloads.
+    if live.is_terminating() || !(is_suspended_by_us(live) || live.annotation(PROTECTED).is_some()) {
+        return None;
+    }
+    let mut patch =
+        Object(json!({ "metadata": { "annotations": { SUSPENDED: null, SPEC_BEFORE: null, PROTECTED: null } } }));
+    if live.annotation(PROTECTED).is_some() {
+        patch.put(&["metadata", "annotations", NEVER_PRUNE.0], Value::Null);
+    }
+    if is_suspended_by_us(live) {
+        patch.put(&["spec", "suspend"], Value::Null);
+    }
+    if live["spec"]["dependsOn"][0]["name"] == UNMET_DEPENDENCY {
+        patch.put(&["spec", "dependsOn"], Value::Null);
+    }
+    let before: Value =
+        live.annotation(SPEC_BEFORE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    for field in RELEASED_FIELDS.into_iter().filter(|field| !before[field].is_null()) {
+        patch.put(&["spec", field], before[field].clone());
+    }
+    Some(patch.0)
+}

@@ -1,0 +1,232 @@
+//! Every read that a decision needs. Reads that do not depend on one another are made side by side.
+
+#![forbid(clippy::disallowed_methods)]
+
+mod changes;
+mod scan;
+mod surroundings;
+
+use futures::{TryStreamExt, future::ready, try_join};
+
+pub(super) use scan::what_flux_deployed;
+pub(super) use surroundings::{neighbours, workloads};
+
+use super::{
+    OnDestroy, Record, Removal, Spec,
+    inventory::{self, Inventory},
+    marks,
+    observed::Observed,
+};
+use crate::{
+    cluster::{
+        Cluster, Error, Live, Query, Resource, concurrently,
+        resource::{CRDS, NAMESPACES, SECRETS},
+    },
+    flux::names,
+    manifest::{Object, Reference, kinds},
+};
+
+pub(super) async fn for_refresh(cluster: &Cluster, record: &Record) -> Result<Observed, Error> {
+    let mut observed = start(cluster, &record.namespace).await?;
+    let (recorded, inventory) = try_join!(
+        find_all(cluster, recorded(record), &record.namespace),
+        inventory_secret(cluster, &record.namespace)
+    )?;
+    add(&mut observed, recorded.into_iter().chain(inventory));
+    add_unrecorded(cluster, record, &mut observed).await?;
+    // A refresh is frequent, so it asks about the operator only when the controllers hint at one.
+    if surroundings::is_operators_work(&observed) {
+        observed.has_operator = surroundings::has_operator(cluster, &observed).await?;
+    }
+    Ok(observed)
+}
+
+pub(super) async fn for_import(cluster: &Cluster, namespace: &str) -> Result<Observed, Error> {
+    let mut observed = Box::pin(installation(cluster, namespace, Vec::new())).await?;
+    let may_be_root = |it: &Object| marks::owner(it).is_some() || it.name() == namespace;
+    let mut wanted = deployers(cluster, names::KUSTOMIZATION, Query::within(namespace), may_be_root).await?;
+    wanted.extend(observed.controllers().filter_map(|it| names::kustomization_of(it)));
+    let inventory = observed.inventory_secret().map(|secret| Inventory::in_secret(secret)).unwrap_or_default();
+    wanted.extend(inventory.objects.into_iter().map(|item| item.reference));
+    add_missing(cluster, wanted, &mut observed).await?;
+    add_sources(cluster, Vec::new(), &mut observed).await?;
+    Ok(observed)
+}
+
+pub(super) async fn for_install(cluster: &Cluster, spec: &Spec, record: &Record) -> Result<Observed, Error> {
+    let mut wanted = recorded(record);
+    wanted.extend(spec.objects.objects().map(Object::reference));
+    wanted.extend(spec.objects.namespaces().into_iter().map(|name| NAMESPACES.named("", name).reference()));
+    wanted.extend(spec.needed_secrets.iter().map(|it| SECRETS.named(&spec.namespace, &it.name).reference()));
+    let (mut observed, addresses) =
+        try_join!(Box::pin(installation(cluster, &spec.namespace, wanted)), changes::addresses(cluster, spec))?;
+    observed.addresses = addresses;
+    add_unrecorded(cluster, record, &mut observed).await?;
+    let parents = observed.objects.values().filter_map(|live| names::kustomization_of(live)).collect();
+    add_missing(cluster, parents, &mut observed).await?;
+    let next_sources = spec.objects.objects().filter(|it| it.is(names::KUSTOMIZATION)).filter_map(names::source_of);
+    add_sources(cluster, next_sources.collect(), &mut observed).await?;
+
+    let known = observed.recover(record);
+    let dropped_crds = observed.of_kind(kinds::CRD).filter(|it| known.entry_of(it).is_some() && !spec.has(&it.id()));
+    (observed.immutable, observed.lost_fields, observed.counts) = try_join!(
+        changes::immutable_fields(cluster, spec, record, &observed),
+        changes::lost_fields(cluster, spec, record, &observed),
+        count_objects(cluster, dropped_crds.collect(), Query::default()),
+    )?;
+    Ok(observed)
+}
+
+pub(super) async fn for_destroy(cluster: &Cluster, record: &Record, removal: Removal) -> Result<Observed, Error> {
+    // Nothing on another cluster matters, and we may have no right to read it.
+    if cluster.identity().await? != record.cluster {
+        return start(cluster, &record.namespace).await;
+    }
+    let mut observed = for_teardown(cluster, record).await?;
+    // Forgetting costs only what would hold our own namespace.
+    let scope = if removal.mode == OnDestroy::Forget { Query::within(&record.namespace) } else { Query::default() };
+    observed.counts = count_objects(cluster, observed.of_kind(kinds::CRD).collect(), scope).await?;
+    if removal.mode == OnDestroy::Drain {
+        observed.scan = what_flux_deployed(cluster).await?;
+    } else if removal.deletes_namespace {
+        observed.scan = scan::namespace_contents(cluster, &observed).await?;
+    }
+    Ok(observed)
+}
+
+pub(super) async fn for_teardown(cluster: &Cluster, record: &Record) -> Result<Observed, Error> {
+    let mut observed = Box::pin(installation(cluster, &record.namespace, recorded(record))).await?;
+    add_unrecorded(cluster, record, &mut observed).await?;
+    // Those that no record lists were only listed, and a teardown needs to know what each defines.
+    let listed = observed.flux_crds().filter(|crd| crd["spec"].is_null()).map(|crd| crd.reference()).collect();
+    observed.objects.retain(|id, crd| !id.is(kinds::CRD) || !crd["spec"].is_null());
+    add_missing(cluster, listed, &mut observed).await?;
+    Ok(observed)
+}
+
+/// Gives the Secret that holds the inventory. An identity that may not read Secrets does without one.
+pub(super) async fn inventory_secret(cluster: &Cluster, namespace: &str) -> Result<Option<Live>, Error> {
+    match cluster.find(&inventory::address(namespace).reference(), namespace).await {
+        Err(error) if error.is_forbidden() => Ok(None),
+        result => result,
+    }
+}
+
+pub(super) async fn find_all(
+    cluster: &Cluster,
+    mut wanted: Vec<Reference>,
+    namespace: &str,
+) -> Result<Vec<Live>, Error> {
+    wanted.sort();
+    wanted.dedup_by(|one, other| one.id == other.id);
+    let found = concurrently(wanted.iter().map(|reference| cluster.find(reference, namespace))).await?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+async fn start(cluster: &Cluster, namespace: &str) -> Result<Observed, Error> {
+    Ok(Observed {
+        cluster: cluster.identity().await?.to_owned(),
+        namespace: namespace.to_owned(),
+        ..Observed::default()
+    })
+}
+
+/// Reads whatever may be part of the Flux in a namespace, who else runs a Flux, and the `wanted` objects.
+async fn installation(cluster: &Cluster, namespace: &str, mut wanted: Vec<Reference>) -> Result<Observed, Error> {
+    let mut observed = start(cluster, namespace).await?;
+    wanted.push(NAMESPACES.named("", namespace).reference());
+    let (support, crds, workloads, inventory, wanted, neighbours) = try_join!(
+        surroundings::support(cluster, namespace),
+        cluster.list(&CRDS, Query::default().labelled(names::PART_OF_FLUX)),
+        workloads(cluster, namespace),
+        inventory_secret(cluster, namespace),
+        find_all(cluster, wanted, namespace),
+        neighbours(cluster, namespace),
+    )?;
+    let crds = crds.into_iter().filter(|crd| names::is_flux_crd(&crd.id())).map(|crd| Live::new(&CRDS, crd));
+    // Whole objects come last, so that they take the place of those that were only listed.
+    add(&mut observed, support.into_iter().chain(crds).chain(workloads).chain(inventory).chain(wanted));
+    observed.neighbours = neighbours;
+    observed.has_operator = surroundings::has_operator(cluster, &observed).await?;
+    Ok(observed)
+}
+
+fn recorded(record: &Record) -> Vec<Reference> {
+    let entries = record.objects.iter().map(|entry| entry.reference.clone());
+    entries.chain([NAMESPACES.named("", &record.namespace).reference()]).collect()
+}
+
+/// Adds what only the inventory lists, and what a stopped drain has changed.
+async fn add_unrecorded(cluster: &Cluster, record: &Record, observed: &mut Observed) -> Result<(), Error> {
+    let inventory = observed.inventory_of(record);
+    let unrecorded =
+        inventory.objects.into_iter().map(|item| item.reference).filter(|it| record.entry(&it.id).is_none());
+    let mut wanted: Vec<_> = unrecorded.chain(inventory.drain.altered).chain(record.drain.altered.clone()).collect();
+    // Not every drain has a list of what it suspended, so any sign of one leads to a look at all deployers.
+    if !record.drain.draining.is_empty() || observed.objects.values().any(|live| marks::is_suspended_by_us(live)) {
+        for kind in [names::KUSTOMIZATION, names::HELM_RELEASE] {
+            wanted.extend(deployers(cluster, kind, Query::default(), marks::is_suspended_by_us).await?);
+        }
+    }
+    add(observed, find_all(cluster, wanted, &record.namespace).await?);
+    Ok(())
+}
+
+/// Adds the source of each Kustomization that has been seen, and `more`.
+async fn add_sources(cluster: &Cluster, mut more: Vec<Reference>, observed: &mut Observed) -> Result<(), Error> {
+    more.extend(observed.of_kind(names::KUSTOMIZATION).filter_map(|it| names::source_of(it)));
+    add_missing(cluster, more, observed).await
+}
+
+async fn add_missing(cluster: &Cluster, mut wanted: Vec<Reference>, observed: &mut Observed) -> Result<(), Error> {
+    wanted.retain(|reference| observed.live(&reference.id).is_none());
+    let found = find_all(cluster, wanted, &observed.namespace).await?;
+    add(observed, found);
+    Ok(())
+}
+
+fn add(observed: &mut Observed, found: impl IntoIterator<Item = Live>) {
+    observed.objects.extend(found.into_iter().map(|live| (live.id(), live)));
+}
+
+/// Gives the resource of Kustomizations or of HelmReleases, if the cluster has it.
+async fn resource_of(cluster: &Cluster, (group, kind): kinds::Kind) -> Result<Option<Resource>, Error> {
+    let any = Reference::new(&format!("{group}/v1"), kind, "", "");
+    Ok(cluster.locate(&any, "").await?.map(|address| address.resource))
+}
+
+/// Gives the deployers of one kind whose metadata is of interest. It holds one page of the others at a time.
+async fn deployers(
+    cluster: &Cluster,
+    kind: kinds::Kind,
+    query: Query,
+    is_wanted: impl Fn(&Object) -> bool,
+) -> Result<Vec<Reference>, Error> {
+    let Some(resource) = resource_of(cluster, kind).await? else { return Ok(Vec::new()) };
+    cluster
+        .stream(&resource, query)
+        .try_filter(|it| ready(is_wanted(it)))
+        .map_ok(|it| it.reference())
+        .try_collect()
+        .await
+}
+
+/// It takes one request for each CRD, and fetches no object.
+async fn count_objects(
+    cluster: &Cluster,
+    crds: Vec<&Live>,
+    scope: Query,
+) -> Result<std::collections::BTreeMap<String, u64>, Error> {
+    let count = |crd: &Live| {
+        let (name, resource, scope) = (crd.name().to_owned(), Resource::of_crd(crd), scope.clone());
+        async move {
+            match cluster.count(&resource, scope).await {
+                Ok(count) => Ok(Some((name, count))),
+                // A hazard says that the number is unknown, and the rehearsal reports the fault if it matters.
+                Err(error) if error.is_forbidden() || error.is_not_found() => Ok(None),
+                Err(error) => Err(error),
+            }
+        }
+    };
+    Ok(concurrently(crds.into_iter().map(count).collect::<Vec<_>>()).await?.into_iter().flatten().collect())
+}

@@ -1,0 +1,115 @@
+//! What was seen on a cluster, as plain data. It is all that a planner knows of one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Record,
+    inventory::{self, Inventory},
+    marks,
+    record::{Entry, Seen},
+};
+use crate::{
+    cluster::{Address, Live},
+    flux::{self, names},
+    manifest::{Id, Object, Reference, kinds, kinds::Kind},
+};
+
+#[derive(Default)]
+pub(super) struct Observed {
+    /// This is the identity of the cluster that answered.
+    pub cluster: String,
+    /// This is the installation's namespace.
+    pub namespace: String,
+    /// These are all that was asked for or recorded and exists, with what else may be part of Flux, and with the
+    /// Namespaces, Secrets, sources and parents that those refer to.
+    pub objects: BTreeMap<Id, Live>,
+    /// Flux also runs in these namespaces. Each has the whole Deployments of its controllers.
+    pub neighbours: BTreeMap<String, Vec<Object>>,
+    /// The Flux Operator runs, and manages Flux.
+    pub has_operator: bool,
+    /// This is where each object that is asked for goes. One whose kind is unknown is missing.
+    pub addresses: BTreeMap<Id, Address>,
+    /// A dry run of each of these changes met an immutable field, with this error.
+    pub immutable: BTreeMap<Id, String>,
+    /// These objects set these fields, which an older CRD lacks.
+    pub lost_fields: BTreeSet<(Id, String)>,
+    /// Each CRD that may go has this many objects, by the CRD's name. One that we may not list is missing.
+    pub counts: BTreeMap<String, u64>,
+    /// This is filled only for a drain, and where the namespace is to be deleted.
+    pub scan: Scan,
+}
+
+/// What a look through every kind of object has found.
+#[derive(Default)]
+pub(super) struct Scan {
+    pub objects: BTreeMap<Id, Live>,
+    /// These resources and API versions could not be read.
+    pub unreadable: Vec<String>,
+}
+
+impl Observed {
+    /// Only a cluster knows the scope of a custom kind, so `id` may lack its namespace or have one too many.
+    pub(super) fn live(&self, id: &Id) -> Option<&Live> {
+        let other_namespace = if id.namespace.is_empty() { self.namespace.as_str() } else { "" };
+        self.objects.get(id).or_else(|| self.objects.get(&Id { namespace: other_namespace.to_owned(), ..id.clone() }))
+    }
+
+    pub(super) fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Live> {
+        self.objects.values().filter(move |live| live.is(kind))
+    }
+
+    pub(super) fn namespace_named(&self, name: &str) -> Option<&Live> {
+        self.objects.get(&Reference::new("v1", "Namespace", "", name).id)
+    }
+
+    pub(super) fn flux_crds(&self) -> impl Iterator<Item = &Live> {
+        self.of_kind(kinds::CRD).filter(|crd| names::is_flux_crd(&crd.id()))
+    }
+
+    /// Gives the Deployments of Flux's controllers in our namespace, whoever made them.
+    pub(super) fn controllers(&self) -> impl Iterator<Item = &Live> {
+        let here = self.of_kind(kinds::DEPLOYMENT).filter(|live| live.namespace() == self.namespace);
+        here.filter(|live| flux::controller_of(live).is_some())
+    }
+
+    /// Whether the object has the labels and the name of an account, role or the like of the Flux in our namespace.
+    pub(super) fn looks_like_support(&self, live: &Object) -> bool {
+        if !kinds::is_support(&live.id()) {
+            return false;
+        }
+        let controllers: Vec<_> = self.controllers().map(|controller| controller.name()).collect();
+        flux::is_support(live, &self.namespace, &controllers)
+    }
+
+    /// Gives the source that a Kustomization refers to.
+    pub(super) fn source_of(&self, kustomization: &Object) -> Option<&Live> {
+        self.live(&names::source_of(kustomization)?.id)
+    }
+
+    /// Gives the Secret that holds the inventory, whoever wrote it.
+    pub(super) fn inventory_secret(&self) -> Option<&Live> {
+        self.objects.get(&inventory::address(&self.namespace).id())
+    }
+
+    /// Gives the inventory if this very resource wrote it, and an empty one otherwise.
+    pub(super) fn inventory_of(&self, record: &Record) -> Inventory {
+        let ours = self.inventory_secret().filter(|secret| marks::owner(secret) == Some(&record.owner));
+        ours.map(|secret| Inventory::in_secret(secret)).unwrap_or_default()
+    }
+
+    /// Gives the record with all that a killed run did and had no time to record.
+    pub(super) fn recover(&self, record: &Record) -> Record {
+        let (mut record, Inventory { objects, drain }) = (record.clone(), self.inventory_of(record));
+        for item in objects {
+            let live = self.live(&item.reference.id);
+            if live.is_some_and(|live| marks::owner(live) == Some(&record.owner) && record.entry_of(live).is_none()) {
+                record.put(Entry::unapplied(item.reference, item.role, Seen::Drifted));
+            }
+        }
+        let unrecorded: Vec<_> = drain.draining.into_iter().filter(|it| !record.drain.draining.contains(it)).collect();
+        record.drain.draining.extend(unrecorded);
+        record.drain.altered.extend(drain.altered);
+        record.drain.is_drained |= drain.is_drained;
+        record
+    }
+}

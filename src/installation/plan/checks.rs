@@ -1,0 +1,121 @@
+//! Everything that can refuse an install before its first write.
+
+use super::{Action, Refusal, hazards, install::Situation, upgrade};
+use crate::{
+    cluster::resource::SECRETS,
+    flux::{self, deployed, names},
+    installation::{
+        NeededSecret, Record, Spec,
+        ownership::{self, Claim, Owner},
+    },
+    manifest::{Document, Object, Role, kinds},
+};
+
+/// What another resource of the same run may still put right comes last, so that in a plan it hides nothing else.
+pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
+    let Situation { spec, record, observed, .. } = *situation;
+    if let Some(live) = observed.of_kind(kinds::NAMESPACE).find(|live| is_needed(live, spec) && live.is_terminating()) {
+        return Err(Refusal::NamespaceTerminating(live.object.clone()));
+    }
+    check_claim(situation)?;
+    check_dropped_crds(situation)?;
+    upgrade::check(&upgrade::crd_changes(spec, record, observed), observed)?;
+    for document in spec.objects.documents() {
+        let Some(live) = situation.live_of(document) else { continue };
+        check_overwrite(document, live, spec, record)?;
+        if let Some(error) = situation.immutable_field(document).filter(|_| !is_safe_to_recreate(live)) {
+            return Err(Refusal::Immutable { id: live.id(), error: error.to_owned() });
+        }
+    }
+    check_first_sync(situation)?;
+
+    if let Some(name) = situation.missing_namespaces().into_iter().next().filter(|_| !spec.create_namespace) {
+        return Err(Refusal::NamespaceMissing(name));
+    }
+    if let Some(unknown) = spec.objects.documents().find(|it| !observed.addresses.contains_key(&it.object.id())) {
+        return Err(Refusal::UnknownKind { reference: unknown.object.reference(), origin: unknown.origin.clone() });
+    }
+    spec.needed_secrets.iter().try_for_each(|needed| check_needed_secret(needed, situation))
+}
+
+/// We delete what we apply, so an object that something else made is not ours to apply over unasked.
+pub fn check_overwrite(document: &Document, live: &Object, spec: &Spec, record: &Record) -> Result<(), Refusal> {
+    if ownership::owner_of(live, record) != Owner::Stranger {
+        return Ok(());
+    }
+    let (id, origin) = (document.object.id(), document.origin.clone());
+    if id.is(kinds::SECRET) {
+        return Err(Refusal::ForeignSecret { id, origin });
+    }
+    let was_applied = record.entry(&id).is_some_and(|entry| !entry.digest.is_empty());
+    // These names are Flux's own, such as that of the quota which `flux uninstall` leaves, or of an account made ahead
+    // for a cloud role. A Deployment that only shares a controller's name is someone's workload.
+    let is_fluxs = document.role == Role::Flux && (!id.is(kinds::DEPLOYMENT) || flux::controller_of(live).is_some());
+    if spec.adopt || was_applied || is_fluxs || names::is_flux_crd(&id) {
+        return Ok(());
+    }
+    Err(Refusal::ForeignObject { id, origin })
+}
+
+fn is_needed(namespace: &Object, spec: &Spec) -> bool {
+    namespace.name() == spec.namespace || spec.objects.namespaces().contains(namespace.name())
+}
+
+fn check_claim(situation: &Situation) -> Result<(), Refusal> {
+    let (namespace, adopt) = (situation.spec.namespace.clone(), situation.spec.adopt);
+    match ownership::claim(situation.observed, situation.record) {
+        Claim::Nobody | Claim::Ours => Ok(()),
+        // A create carries on where state was lost.
+        Claim::OtherResource if adopt || situation.action == Action::Create => Ok(()),
+        Claim::OtherResource => Err(Refusal::TakenOver { namespace }),
+        Claim::OtherTool if adopt => Ok(()),
+        Claim::OtherTool => Err(Refusal::InstalledByOtherTool { namespace }),
+        Claim::Operator => Err(Refusal::Operator),
+    }
+}
+
+/// Deleting such a CRD under its running controller would delete every workload.
+fn check_dropped_crds(situation: &Situation) -> Result<(), Refusal> {
+    for (crd, component) in [
+        ("kustomizations.kustomize.toolkit.fluxcd.io", names::KUSTOMIZE),
+        ("helmreleases.helm.toolkit.fluxcd.io", names::HELM),
+    ] {
+        if situation.spec.runs(component) && situation.dropped().any(|entry| entry.id().name == crd) {
+            return Err(Refusal::CrdWithoutItsController { crd, component });
+        }
+    }
+    Ok(())
+}
+
+/// An update's plan warns that a moved sync prunes. A create's plan cannot see the cluster, so it is refused instead.
+fn check_first_sync(situation: &Situation) -> Result<(), Refusal> {
+    let Some(root) = situation.spec.root().filter(|_| situation.action == Action::Create) else { return Ok(()) };
+    let has_deployed = situation.live_of(root).is_some_and(|live| !deployed::inventory(live).is_empty());
+    match hazards::move_of(root, situation) {
+        Some(hazards::Move { from, to }) if has_deployed => Err(Refusal::SyncsElsewhere { from, to }),
+        _ => Ok(()),
+    }
+}
+
+fn check_needed_secret(needed: &NeededSecret, situation: &Situation) -> Result<(), Refusal> {
+    let (id, attribute) = (SECRETS.named(&situation.spec.namespace, &needed.name).id(), needed.attribute);
+    let asked_for = situation.spec.objects.get(&id).map(|document| &document.object);
+    let Some(secret) = asked_for.or(situation.observed.live(&id).map(|live| &live.object)) else {
+        return Err(Refusal::SecretMissing { attribute, id });
+    };
+    let lacking = |keys: &&[&'static str]| keys.iter().copied().filter(|key| secret["data"][key].is_null()).collect();
+    let choices: Vec<Vec<_>> = needed.keys.iter().map(lacking).collect();
+    if choices.is_empty() || choices.iter().any(Vec::is_empty) {
+        return Ok(());
+    }
+    Err(Refusal::SecretLacksKeys { attribute, id, choices })
+}
+
+/// These kinds hold nothing but what their manifest says.
+pub(super) fn is_safe_to_recreate(live: &Object) -> bool {
+    match live.kind() {
+        "Service" => live["spec"]["type"] != "LoadBalancer",
+        "Deployment" | "DaemonSet" | "Job" | "ConfigMap" | "Secret" | "ResourceQuota" => true,
+        kind => kind.ends_with("RoleBinding") || kind.ends_with("Class"),
+    }
+}

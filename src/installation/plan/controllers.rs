@@ -1,0 +1,83 @@
+//! Which Deployments, ReplicaSets and pods a teardown stops. It is asked anew each time that the cluster is looked at.
+
+use std::collections::BTreeSet;
+
+use super::Extent;
+use crate::{
+    cluster::Live,
+    flux::{self, names},
+    installation::{
+        Record,
+        ownership::{self, Owner},
+    },
+    manifest::{Object, array, kinds, text},
+};
+
+#[derive(Default)]
+pub struct Stopping {
+    /// These run kustomize-controller. They go first, since it could apply the others again.
+    pub appliers: Vec<Live>,
+    pub other_deployments: Vec<Live>,
+    pub replica_sets: Vec<Live>,
+    pub pods: Vec<Live>,
+}
+
+/// `deleted` has the UIDs of what earlier looks chose, since a pod outlives the owners that link it to a Deployment.
+pub fn to_stop<'a>(
+    candidates: impl Iterator<Item = &'a Live> + Clone,
+    record: &Record,
+    extent: &Extent,
+    deleted: &BTreeSet<String>,
+) -> Stopping {
+    let of_kind = |kind| candidates.clone().filter(move |it| it.is(kind) && it.namespace() == record.namespace);
+    let is_our_controller = |live: &Live| {
+        let is_recorded = record.entry_of(live).is_some_and(|entry| entry.is_controller());
+        is_recorded && ownership::owner_of(live, record) == Owner::Us && extent.covers(live, record)
+    };
+    let deployments =
+        of_kind(kinds::DEPLOYMENT).filter(|it| is_our_controller(it) || runs_going_controller(it, extent));
+    let (appliers, other_deployments) =
+        deployments.cloned().partition(|it| flux::controller_of(it) == Some(names::KUSTOMIZE));
+    let mut stopping = Stopping { appliers, other_deployments, ..Stopping::default() };
+
+    let goes = |live: &&Live, owners: &BTreeSet<String>| {
+        let is_owned = array(&live["metadata"]["ownerReferences"]).iter().any(|it| owners.contains(text(&it["uid"])));
+        is_owned || runs_going_controller(live, extent)
+    };
+    let owners = deleted | &stopping.uids();
+    stopping.replica_sets = of_kind(kinds::REPLICA_SET).filter(|it| goes(it, &owners)).cloned().collect();
+    let owners = deleted | &stopping.uids();
+    stopping.pods = of_kind(kinds::POD).filter(|it| goes(it, &owners)).cloned().collect();
+    stopping
+}
+
+fn runs_going_controller(workload: &Object, extent: &Extent) -> bool {
+    let Some(component) = flux::controller_of(workload) else { return false };
+    match extent {
+        Extent::Everything | Extent::AllButCrds => true,
+        Extent::Dropped { components, .. } => components.contains(component),
+    }
+}
+
+impl Stopping {
+    pub fn all(&self) -> impl Iterator<Item = &Live> {
+        self.appliers.iter().chain(&self.other_deployments).chain(&self.replica_sets).chain(&self.pods)
+    }
+
+    pub fn uids(&self) -> BTreeSet<String> {
+        self.all().map(|live| live.meta("uid").to_owned()).collect()
+    }
+
+    pub(super) fn includes(&self, live: &Object) -> bool {
+        self.all().any(|it| it.kind() == live.kind() && it.name() == live.name() && it.namespace() == live.namespace())
+    }
+
+    /// Whether any of them runs as this ServiceAccount.
+    pub(super) fn run_as(&self, account: &Object) -> bool {
+        let runs_as = |it: &Live| {
+            let pod = if it.is(kinds::POD) { &it["spec"] } else { &it["spec"]["template"]["spec"] };
+            pod["serviceAccountName"] == account.name() && it.namespace() == account.namespace()
+        };
+        account.is(kinds::SERVICE_ACCOUNT) && self.all().any(runs_as)
+    }
+}

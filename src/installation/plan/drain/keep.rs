@@ -1,0 +1,119 @@
+//! What must stay in a drain, and why.
+
+use std::collections::BTreeMap;
+
+use super::tree::Tree;
+use crate::{
+    cluster::{
+        Live,
+        resource::{CRDS, NAMESPACES},
+    },
+    flux::{self, deployed, names},
+    installation::{Record, marks, observed::Observed},
+    manifest::{Id, Role, kinds},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Suspended,
+    Protected,
+    InstallsFlux,
+    DeploysToAnotherCluster,
+    /// It has `prune: false` or `deletionPolicy: Orphan`.
+    DoesNotPrune,
+    /// It is outside our namespace, where another Flux or none reconciles it.
+    NotOursToReconcile,
+    /// The teardown removes it, in its own order.
+    PartOfFlux,
+    /// This deployer has deployed it, and stays.
+    Below(Id),
+    /// Deleting it would delete this object, which stays.
+    WouldTake(Id),
+    /// This deployer impersonates it or has its rights through it, and is still there when it would go.
+    AccountOf(Id),
+}
+
+pub(super) fn by_their_own_right(tree: &Tree, record: &Record, observed: &Observed) -> BTreeMap<Id, Reason> {
+    let reason = |id: &Id, live: &Live| {
+        if names::deploys_workloads(id) {
+            of_deployer(live, tree, record, observed)
+        } else if is_part_of_flux(live, record, observed) {
+            Some(Reason::PartOfFlux)
+        } else {
+            deployed::is_protected(live).then_some(Reason::Protected)
+        }
+    };
+    tree.objects.iter().filter_map(|(id, live)| Some((id.clone(), reason(id, live)?))).collect()
+}
+
+/// Adds all that is below what is kept, and all that would take it along.
+pub(super) fn spread(tree: &Tree, kept: &mut BTreeMap<Id, Reason>) {
+    let mut unvisited: Vec<_> = kept.keys().cloned().collect();
+    while let Some(id) = unvisited.pop() {
+        let below = tree.children(&id).map(|child| (child.clone(), Reason::Below(id.clone())));
+        let above = would_take(&tree.objects[&id], tree).into_iter().map(|it| (it, Reason::WouldTake(id.clone())));
+        for (other, reason) in below.chain(above) {
+            if tree.objects.contains_key(&other) && !kept.contains_key(&other) {
+                kept.insert(other.clone(), reason);
+                unvisited.push(other);
+            }
+        }
+    }
+}
+
+fn of_deployer(deployer: &Live, tree: &Tree, record: &Record, observed: &Observed) -> Option<Reason> {
+    if marks::is_suspended_by_user(deployer) {
+        return Some(Reason::Suspended);
+    }
+    if !deployer["spec"]["kubeConfig"].is_null() {
+        return Some(Reason::DeploysToAnotherCluster);
+    }
+    // Our own root is what the drain was asked for. It is protected only so that Flux does not prune it.
+    if record.entry_of(deployer).is_some_and(|entry| entry.role == Role::Sync) {
+        return None;
+    }
+    let is_confined = observed.controllers().any(|it| flux::flag(it, "watch-all-namespaces") == Some("false"));
+    if deployer.namespace() != record.namespace && (is_confined || !observed.neighbours.is_empty()) {
+        Some(Reason::NotOursToReconcile)
+    } else if tree.children(&deployer.id()).any(|child| is_controller(child, observed) || names::is_flux_crd(child)) {
+        Some(Reason::InstallsFlux)
+    } else if deployed::is_protected(deployer) {
+        Some(Reason::Protected)
+    } else if !deployed::prunes_on_deletion(deployer) {
+        Some(Reason::DoesNotPrune)
+    } else {
+        None
+    }
+}
+
+fn is_part_of_flux(live: &Live, record: &Record, observed: &Observed) -> bool {
+    let id = live.id();
+    let runs_flux = id.name == record.namespace || observed.neighbours.contains_key(&id.name);
+    (id.is(kinds::NAMESPACE) && runs_flux)
+        || names::is_flux_crd(&id)
+        || is_controller(&id, observed)
+        || observed.looks_like_support(live)
+        || record.entry(&id).is_some_and(|entry| entry.role != Role::Extra)
+}
+
+fn is_controller(id: &Id, observed: &Observed) -> bool {
+    let ours = observed.controllers().map(|live| &live.object);
+    id.is(kinds::DEPLOYMENT) && ours.chain(observed.neighbours.values().flatten()).any(|it| it.id() == *id)
+}
+
+/// Gives the objects whose deletion would delete this one, whatever we annotate it with.
+fn would_take(live: &Live, tree: &Tree) -> Vec<Id> {
+    let mut namespaces = vec![live.namespace()];
+    if live.is(names::HELM_RELEASE) && live["spec"]["kubeConfig"].is_null() {
+        // Before Flux 2.8 a release has no inventory to tell where its objects are.
+        namespaces
+            .extend(["targetNamespace", "storageNamespace"].iter().filter_map(|field| live["spec"][field].as_str()));
+    }
+    let mut takers: Vec<_> = namespaces.into_iter().map(|name| NAMESPACES.named("", name).id()).collect();
+    takers.push(CRDS.named("", &live.resource.to_string()).id());
+    // Helm knows none of Flux's switches, and uninstalls all of a release but what its own switch keeps.
+    if !deployed::has_switch(live, deployed::HELM_KEEPS) {
+        takers.extend(tree.parents(&live.id()).filter(|parent| parent.is(names::HELM_RELEASE)).cloned());
+    }
+    takers
+}

@@ -1,0 +1,102 @@
+//! Whether the cluster still holds what we applied.
+
+use std::collections::BTreeMap;
+
+use super::{Hazard, protect, upgrade};
+use crate::{
+    cluster::FIELD_MANAGER,
+    flux::{self, names},
+    installation::{
+        Record, marks,
+        observed::Observed,
+        ownership::{self, Claim},
+        record::{Entry, Seen},
+    },
+    manifest::{
+        Document, Object, Role,
+        health::{self, Health},
+        owned,
+    },
+};
+
+pub enum Refreshed {
+    /// The provider's settings lead elsewhere, so nothing is known of the installation.
+    OnAnotherCluster,
+    Gone,
+    /// `repairs` says what an apply would put right in objects that `objects` does not show as changed, by their key.
+    Present {
+        repairs: BTreeMap<String, String>,
+    },
+}
+
+/// Brings the record up to date with what was observed.
+pub fn refresh(record: &mut Record, observed: &Observed) -> (Refreshed, Vec<Hazard>) {
+    let claim = ownership::claim(observed, record);
+    if matches!(claim, Claim::OtherResource | Claim::Operator) {
+        let hazard = Hazard::TakenOver { namespace: record.namespace.clone(), by: claim };
+        return (Refreshed::Present { repairs: BTreeMap::new() }, vec![hazard]);
+    }
+    *record = observed.recover(record);
+    let (mut unwell, mut is_present) = (Vec::new(), !observed.inventory_of(record).objects.is_empty());
+    for entry in &mut record.objects {
+        let live = observed.live(entry.id()).map(|live| &live.object);
+        entry.seen = compare(entry, live, &observed.namespace);
+        // An unchanged image stays as planned, even where a webhook rewrites it to a mirror's.
+        if entry.is_controller() && entry.seen != Seen::Applied {
+            entry.image = live.map(|live| flux::image(live).to_owned());
+        }
+        is_present |= live.is_some();
+        // Applying the same object again would not cure ill health, so it is not drift.
+        if let Some(Health::Waiting(why) | Health::Failed(why)) = live.map(health::of) {
+            unwell.push((entry.id().clone(), why));
+        }
+    }
+    if !is_present {
+        return (Refreshed::Gone, Vec::new());
+    }
+
+    let (mut hazards, mut repairs) = (Vec::new(), BTreeMap::new());
+    hazards.extend((!unwell.is_empty()).then_some(Hazard::Unhealthy(unwell)));
+    for live in observed.objects.values().filter(|live| marks::undo(live).is_some()) {
+        let change = if marks::is_suspended_by_us(live) { "suspended" } else { "protected from pruning" };
+        repairs.insert(live.id().to_string(), format!("{change} by a destroy that did not finish"));
+    }
+    if let Some(protection) = observed.namespace_named(&observed.namespace).and_then(protect::of_namespace) {
+        repairs.insert(protection.live.id().to_string(), "not yet protected from Flux's pruning".to_owned());
+        hazards.push(Hazard::NamespacePrunable(observed.namespace.clone()));
+    }
+    (Refreshed::Present { repairs }, hazards)
+}
+
+/// Whether an object is already as it should be, and so need not be written.
+pub fn is_current(document: &Document, live: &Object, record: &Record) -> bool {
+    let is_marked = names::is_flux_crd(&live.id()) || marks::owner(live) == Some(&record.owner);
+    let is_touched = live.is_terminating() || marks::undo(live).is_some() || ownership::is_reinstalled_by_tool(live);
+    let is_same = |entry: &Entry| match document.role {
+        Role::Credential => holds(live, &document.object),
+        _ => entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER),
+    };
+    is_marked && !is_touched && record.unchanged_entry(document).is_some_and(is_same)
+}
+
+/// Whether a live Secret has the wanted values, and no key of ours that is no longer wanted.
+pub fn holds(live: &Object, wanted: &Object) -> bool {
+    let ours = owned::applied_by(live, FIELD_MANAGER).and_then(|fields| fields["f:data"].as_object());
+    let our_keys = ours.into_iter().flatten().filter_map(|(field, _)| field.strip_prefix("f:"));
+    let wanted_keys = wanted["data"].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+    secret_type(live) == secret_type(wanted)
+        && our_keys.chain(wanted_keys).all(|key| live["data"][key] == wanted["data"][key])
+}
+
+pub(super) fn secret_type(secret: &Object) -> &str {
+    secret["type"].as_str().unwrap_or("Opaque")
+}
+
+fn compare(entry: &Entry, live: Option<&Object>, namespace: &str) -> Seen {
+    let Some(live) = live else { return Seen::Missing };
+    // A write-only value is compared in the plan, which has the configuration.
+    let is_intact = entry.role == Role::Credential
+        || upgrade::keeper_of(live).is_some_and(|keeper| keeper != namespace)
+        || owned::fingerprint(live, FIELD_MANAGER) == entry.fingerprint;
+    if is_intact && !entry.digest.is_empty() && !live.is_terminating() { Seen::Applied } else { Seen::Drifted }
+}

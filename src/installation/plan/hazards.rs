@@ -1,0 +1,263 @@
+//! What a change would cost the user, judged against the live cluster. `describe` puts it into words.
+
+use std::collections::BTreeSet;
+
+use super::{Action, Deletion, Extent, OnDestroy, Reason, Removal, Teardown, checks, install::Situation, teardown};
+use crate::{
+    cluster::Live,
+    flux::{names, sync::place},
+    installation::{
+        inventory::Inventory,
+        observed::Observed,
+        ownership::{self, Claim, Owner},
+        record::Entry,
+    },
+    manifest::{
+        Document, Id, Object, Role,
+        kinds::{self, Crd},
+    },
+};
+
+pub enum Hazard {
+    /// A Kustomization will prune whatever its new place lacks.
+    SyncMoves {
+        kustomization: Id,
+        from: String,
+        to: String,
+    },
+    /// An earlier apply left the root suspended, perhaps half way through a move.
+    HeldSyncResumes {
+        at: String,
+    },
+    ObjectsGoWithCrds(Vec<Count>),
+    DeletesWorkloads(Vec<Id>),
+    DeletesSecrets(Vec<Id>),
+    Recreates(Vec<Id>),
+    /// These arguments are unknown, and they decide whether something is lost.
+    CannotTell(BTreeSet<String>),
+    /// Another resource made the installation. It also made these objects, which are not asked for and stay.
+    CarriesOn {
+        namespace: String,
+        left: Vec<Id>,
+    },
+    UndeclaredControllers(Vec<Id>),
+
+    Uninstalls {
+        namespace: String,
+        with_crds: Vec<Count>,
+        own: Vec<Id>,
+        workloads: Workloads,
+    },
+    KeepsCrds(Vec<Count>),
+    /// Flux runs on, and these of its objects are in its namespace.
+    Forgets {
+        namespace: String,
+        in_namespace: Vec<Count>,
+    },
+    SharesCrds {
+        neighbours: Vec<String>,
+    },
+    /// These are recorded or look like Flux's, but are not ours.
+    Spares(Vec<Id>),
+    Drains {
+        deployers: Vec<Id>,
+        objects: Vec<Id>,
+    },
+    DrainKeeps(Vec<(Id, Reason)>),
+    DeletesNamespace {
+        namespace: String,
+        contents: Vec<Id>,
+        held: Vec<(Id, Vec<String>)>,
+    },
+    /// Deleting the namespace would delete these objects, which a neighbour reconciles.
+    KeepsNamespace {
+        namespace: String,
+        neighbours_objects: Vec<Id>,
+    },
+    /// These resources could not be read, so the other hazards may be incomplete.
+    Unreadable(Vec<String>),
+    OnAnotherCluster,
+    /// State has lost its private part, and no Flux with a mark of this provider is there.
+    Unrecognised {
+        namespace: String,
+    },
+    LeftAlone {
+        namespace: String,
+        to: Claim,
+    },
+
+    TakenOver {
+        namespace: String,
+        by: Claim,
+    },
+    Unhealthy(Vec<(Id, String)>),
+    NamespacePrunable(String),
+}
+
+/// What an uninstall does with the workloads that Flux deployed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Workloads {
+    Stay,
+    AreDrained,
+    /// `on_destroy` says `drain`, but this destroy is not one that the user can have meant by that.
+    StayDespiteDrain,
+}
+
+pub struct Count {
+    pub kind: String,
+    /// There is none where we may not list the kind.
+    pub number: Option<u64>,
+}
+
+pub(super) struct Move {
+    pub from: String,
+    pub to: String,
+}
+
+pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
+    let Situation { spec, observed, .. } = *situation;
+    let (mut hazards, mut unknowns) = (of_takeover(situation), BTreeSet::new());
+
+    for document in spec.objects.documents().filter(|it| it.object.is(names::KUSTOMIZATION)) {
+        let is_known = document.role != Role::Sync || spec.unknowns_about(&document.object.id(), Role::Sync).is_empty();
+        if let Some(Move { from, to }) = move_of(document, situation).filter(|_| is_known) {
+            hazards.push(Hazard::SyncMoves { kustomization: document.object.id(), from, to });
+        } else if is_known && document.role == Role::Sync && situation.is_still_held() && prunes(&document.object) {
+            hazards.push(Hazard::HeldSyncResumes { at: next_place(document, situation) });
+        }
+    }
+    for root in situation.record.objects.iter().filter(|it| it.role == Role::Sync && observed.live(it.id()).is_some()) {
+        unknowns.extend(spec.unknowns_about(root.id(), Role::Sync));
+    }
+
+    let recreated = spec.objects.documents().filter(|it| situation.immutable_field(it).is_some());
+    let recreated = recreated.filter_map(|it| situation.live_of(it)).filter(|live| checks::is_safe_to_recreate(live));
+    hazards.extend(unless_empty(recreated.map(|live| live.id()).collect(), Hazard::Recreates));
+
+    // An entry that the known part lacks may yet be asked for by an unknown one.
+    let (certain, doubtful): (Vec<_>, Vec<_>) =
+        situation.dropped().partition(|entry| spec.unknowns_about(entry.id(), entry.role).is_empty());
+    hazards.extend(of_dropping(&certain, situation));
+    for role in [Role::Flux, Role::Credential, Role::Extra] {
+        let entries: Vec<_> = doubtful.iter().copied().filter(|entry| entry.role == role).collect();
+        if !of_dropping(&entries, situation).is_empty() {
+            unknowns.extend(entries.iter().flat_map(|entry| spec.unknowns_about(entry.id(), role)));
+        }
+    }
+    if !unknowns.is_empty() {
+        hazards.push(Hazard::CannotTell(unknowns.into_iter().map(String::from).collect()));
+    }
+    hazards
+}
+
+pub(super) fn of_uninstall(
+    teardown: &Teardown,
+    observed: &Observed,
+    removal: Removal,
+    deployed: Workloads,
+) -> Vec<Hazard> {
+    let mut hazards = vec![Hazard::Uninstalls {
+        namespace: observed.namespace.clone(),
+        with_crds: going_with_crds(teardown, observed),
+        own: [workloads(teardown), secrets(teardown)].concat(),
+        workloads: deployed,
+    }];
+    if !teardown.neighbours.is_empty() {
+        hazards.push(Hazard::SharesCrds { neighbours: teardown.neighbours.iter().cloned().collect() });
+    } else if removal.mode == OnDestroy::KeepCrds {
+        hazards.push(Hazard::KeepsCrds(counts(teardown.released.iter(), observed)));
+    }
+    hazards.extend(unless_empty(teardown.spared.clone(), Hazard::Spares));
+    hazards
+}
+
+/// Says from where to where a live Kustomization would move, if it would then prune.
+pub(super) fn move_of(kustomization: &Document, situation: &Situation) -> Option<Move> {
+    let live = situation.live_of(kustomization).filter(|_| prunes(&kustomization.object))?;
+    // Where the live source is missing, only the path can be compared.
+    let source = situation.observed.source_of(live).map(|it| &it.object).or(next_source(kustomization, situation));
+    let from = place(source.map_or(&serde_json::Value::Null, |it| &it["spec"]), &live["spec"]);
+    let to = next_place(kustomization, situation);
+    (from != to).then_some(Move { from, to })
+}
+
+/// Gives a count for each of these CRDs that has, or may have, objects.
+pub(super) fn counts<'a>(crds: impl Iterator<Item = &'a Live>, observed: &Observed) -> Vec<Count> {
+    let count =
+        |crd: &Live| Count { kind: Crd(crd).kind().to_owned(), number: observed.counts.get(crd.name()).copied() };
+    crds.map(count).filter(|count| count.number != Some(0)).collect()
+}
+
+/// Gives what goes with the CRDs that a teardown deletes, be they Flux's or of `manifests`.
+fn going_with_crds(teardown: &Teardown, observed: &Observed) -> Vec<Count> {
+    let own = teardown.leftovers.iter().map(|leftover| &leftover.live).filter(|live| live.is(kinds::CRD));
+    counts(teardown.crds.iter().chain(own), observed)
+}
+
+/// Gives what a teardown deletes that runs, or that holds data or an address.
+fn workloads(teardown: &Teardown) -> Vec<Id> {
+    let mut ids = Vec::new();
+    for leftover in &teardown.leftovers {
+        let (live, id) = (&leftover.live, leftover.live.id());
+        let takes_workloads = names::deploys_workloads(&id) && leftover.deletion == Deletion::Plain;
+        let holds_data = id.kind.starts_with("PersistentVolume") || live["spec"]["type"] == "LoadBalancer";
+        if takes_workloads || holds_data || kinds::is_workload(&id) {
+            ids.push(id);
+        }
+    }
+    ids
+}
+
+fn secrets(teardown: &Teardown) -> Vec<Id> {
+    teardown.leftovers.iter().map(|leftover| leftover.live.id()).filter(|id| id.is(kinds::SECRET)).collect()
+}
+
+pub(super) fn unless_empty<T>(items: Vec<T>, hazard: fn(Vec<T>) -> Hazard) -> Option<Hazard> {
+    (!items.is_empty()).then(|| hazard(items))
+}
+
+fn of_takeover(situation: &Situation) -> Vec<Hazard> {
+    let Situation { spec, record, observed, action } = *situation;
+    let mut hazards = Vec::new();
+    if ownership::claim(observed, record) == Claim::OtherResource && (action == Action::Create || spec.adopt) {
+        let theirs = observed.inventory_secret().filter(|secret| situation.owner_of(secret) == Owner::OtherResource);
+        let items = theirs.map(|secret| Inventory::in_secret(secret).objects).unwrap_or_default();
+        let left = items.into_iter().filter(|item| item.role != Role::Flux).map(|item| item.reference.id);
+        hazards.push(Hazard::CarriesOn {
+            namespace: spec.namespace.clone(),
+            left: left.filter(|id| !spec.has(id)).collect(),
+        });
+    }
+    if action == Action::Create && spec.unknowns.is_empty() {
+        let undeclared = observed.controllers().map(|live| live.id()).filter(|id| !spec.has(id));
+        hazards.extend(unless_empty(undeclared.collect(), Hazard::UndeclaredControllers));
+    }
+    hazards
+}
+
+/// Judges the very teardown that the apply would run for these entries.
+fn of_dropping(entries: &[&Entry], situation: &Situation) -> Vec<Hazard> {
+    let teardown = teardown(situation.record, situation.observed, &Extent::dropped(entries, situation.spec));
+    let hazards = [
+        unless_empty(going_with_crds(&teardown, situation.observed), Hazard::ObjectsGoWithCrds),
+        unless_empty(workloads(&teardown), Hazard::DeletesWorkloads),
+        unless_empty(secrets(&teardown), Hazard::DeletesSecrets),
+        unless_empty(teardown.spared, Hazard::Spares),
+    ];
+    hazards.into_iter().flatten().collect()
+}
+
+fn prunes(kustomization: &Object) -> bool {
+    kustomization["spec"]["prune"] == true
+}
+
+fn next_source<'a>(kustomization: &Document, situation: &'a Situation) -> Option<&'a Object> {
+    let id = names::source_of(&kustomization.object)?.id;
+    let asked_for = situation.spec.objects.get(&id).map(|document| &document.object);
+    asked_for.or(situation.observed.live(&id).map(|live| &live.object))
+}
+
+fn next_place(kustomization: &Document, situation: &Situation) -> String {
+    let source = next_source(kustomization, situation);
+    place(source.map_or(&serde_json::Value::Null, |it| &it["spec"]), &kustomization.object["spec"])
+}

@@ -1,0 +1,249 @@
+//! What a create or an update writes.
+
+use super::{CrdChange, Decision, Extent, Protection, checks, drift, hazards, protect, upgrade};
+use crate::{
+    cluster::{Address, FIELD_MANAGER, Live},
+    flux::names,
+    installation::{
+        Phase, Record, Spec, marks,
+        observed::Observed,
+        ownership::{self, Owner},
+        record::{DrainProgress, Entry, Seen},
+    },
+    manifest::{Document, Object, Role, kinds, owned},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Create,
+    Update,
+}
+
+/// The steps of an install, in the order in which they are taken.
+pub struct Install<'a> {
+    /// Each batch is annotated so that Flux does not prune it, one batch after the other.
+    pub protections: Vec<Vec<Protection>>,
+    pub missing_namespaces: Vec<String>,
+    /// A destroy that did not finish has changed these, and that is undone.
+    pub altered: Vec<Live>,
+    /// This is the inventory as it was seen. Once it has been replaced, so is the record.
+    pub inventory: Option<Live>,
+    pub record: Record,
+    pub migrations: Vec<CrdChange<'a>>,
+    /// The root Kustomization is suspended before the other writes, and applied only after them.
+    pub held_root: Option<Write<'a>>,
+    pub writes: Vec<Write<'a>>,
+    /// These are already as they should be.
+    pub current: Vec<(&'a Document, Live)>,
+    /// What is no longer asked for is removed, in the order of a destroy.
+    pub dropped: Option<Extent>,
+    /// Flux is asked to sync now, since the sync depends on something that is written.
+    pub asks_for_sync: bool,
+}
+
+pub struct Write<'a> {
+    pub document: &'a Document,
+    pub address: Address,
+    pub seen: Option<Live>,
+    pub method: Method,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    Apply,
+    /// The fields of the object's earlier installer become ours first, so that the apply removes those it lacks.
+    TakeOver,
+    /// The object is deleted first, because an immutable field changes.
+    Recreate,
+}
+
+/// All that the parts of this planner decide from.
+pub(super) struct Situation<'a, 'b> {
+    pub spec: &'a Spec,
+    pub record: &'b Record,
+    pub observed: &'b Observed,
+    pub action: Action,
+}
+
+pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action: Action) -> Decision<Install<'a>> {
+    // The same apply may have replaced the cluster. On another cluster nothing is ours, so this is a create there.
+    let (record, action) = if action == Action::Update && record.cluster == observed.cluster {
+        (without_released(spec, observed.recover(record), observed), Action::Update)
+    } else {
+        (record.emptied(), Action::Create)
+    };
+    let situation = Situation { spec, record: &record, observed, action };
+    Decision { hazards: hazards::of_install(&situation), steps: checks::check(&situation).map(|()| situation.steps()) }
+}
+
+/// Drops the entries whose objects are no longer asked for and yet must not be deleted.
+fn without_released(spec: &Spec, mut record: Record, observed: &Observed) -> Record {
+    let is_released = |entry: &Entry| {
+        // Writing out the namespace that a custom object was in anyway gives the same object a new ID.
+        let live_id = observed.live(entry.id()).map(|live| live.id());
+        let is_renamed = observed.addresses.values().any(|address| Some(address.id()) == live_id);
+        record.is_left_to_flux(entry) || spec.names_secret(entry.id()) || is_renamed
+    };
+    record.objects = record.objects.iter().filter(|it| spec.has(it.id()) || !is_released(it)).cloned().collect();
+    record
+}
+
+impl<'a> Situation<'a, '_> {
+    pub(super) fn live_of(&self, document: &Document) -> Option<&Live> {
+        self.observed.live(&document.object.id())
+    }
+
+    pub(super) fn dropped(&self) -> impl Iterator<Item = &Entry> {
+        self.record.objects.iter().filter(|entry| !self.spec.has(entry.id()))
+    }
+
+    pub(super) fn missing_namespaces(&self) -> Vec<String> {
+        let mut needed = self.spec.objects.namespaces();
+        needed.insert(&self.spec.namespace);
+        needed.into_iter().filter(|name| self.observed.namespace_named(name).is_none()).map(String::from).collect()
+    }
+
+    /// Says why a change cannot be made in place, if it cannot.
+    pub(super) fn immutable_field(&self, document: &Document) -> Option<&str> {
+        let (next, live) = (&document.object, self.live_of(document).filter(|live| !live.is_terminating())?);
+        if !next.is(kinds::SECRET) {
+            return self.observed.immutable.get(&next.id()).map(String::as_str);
+        }
+        if !next["type"].is_null() && drift::secret_type(next) != drift::secret_type(live) {
+            return Some("The type of a Secret is immutable.");
+        }
+        let loses_type = next["type"].is_null() && drift::secret_type(live) != "Opaque" && is_ours(live, &["f:type"]);
+        let is_frozen = live["immutable"] == true
+            && (!drift::holds(live, next) || (next["immutable"] != true && is_ours(live, &["f:immutable"])));
+        (loses_type || is_frozen).then_some("The Secret, or its type, is immutable.")
+    }
+
+    /// Whether an earlier apply suspended the root, and stopped before it could resume it.
+    pub(super) fn is_still_held(&self) -> bool {
+        let Some((root, live)) = self.spec.root().and_then(|root| Some((root, self.live_of(root)?))) else {
+            return false;
+        };
+        live["spec"]["suspend"] == true
+            && is_ours(live, &["f:spec", "f:suspend"])
+            && root.object["spec"]["suspend"] != true
+    }
+
+    fn steps(&self) -> Install<'a> {
+        let (mut writes, mut current) = (Vec::new(), Vec::new());
+        for document in self.spec.objects.documents() {
+            match self.live_of(document) {
+                Some(live) if self.needs_no_write(document, live) => current.push((document, live.clone())),
+                _ => writes.extend(self.write(document)),
+            }
+        }
+        let asks_for_sync = self.record.phase != Phase::Complete || writes.iter().any(|it| affects_sync(it.document));
+        let held_root = self.spec.root().filter(|_| self.must_hold_root()).and_then(|root| self.write(root));
+        if let Some(held) = &held_root {
+            let id = held.document.object.id();
+            writes.retain(|write| write.document.object.id() != id);
+            current.retain(|(document, _)| document.object.id() != id);
+        }
+        let mut migrations = upgrade::crd_changes(self.spec, self.record, self.observed);
+        migrations.retain(CrdChange::needs_migration);
+        let dropped: Vec<_> = self.dropped().collect();
+        Install {
+            protections: protect::of_install(self),
+            missing_namespaces: self.missing_namespaces(),
+            altered: self.observed.objects.values().filter(|live| marks::undo(live).is_some()).cloned().collect(),
+            inventory: self.observed.inventory_secret().cloned(),
+            record: self.next_record(),
+            migrations,
+            held_root,
+            writes,
+            current,
+            dropped: (!dropped.is_empty()).then(|| Extent::dropped(&dropped, self.spec)),
+            asks_for_sync,
+        }
+    }
+
+    fn needs_no_write(&self, document: &Document, live: &Object) -> bool {
+        drift::is_current(document, live, self.record)
+            || upgrade::is_kept_by_neighbour(&document.object, live, self.observed)
+    }
+
+    /// Gives nothing for an unknown kind, which the checks have refused.
+    fn write(&self, document: &'a Document) -> Option<Write<'a>> {
+        let address = self.observed.addresses.get(&document.object.id())?.clone();
+        let seen = self.live_of(document);
+        let method = if self.immutable_field(document).is_some() {
+            Method::Recreate
+        } else if seen.is_some_and(|live| self.is_adopted(live) || protect::is_taken_from_git(live, self.spec)) {
+            Method::TakeOver
+        } else {
+            Method::Apply
+        };
+        Some(Write { document, address, seen: seen.cloned(), method })
+    }
+
+    fn is_adopted(&self, live: &Object) -> bool {
+        let is_imported = self.record.entry_of(live).is_some_and(|entry| entry.digest.is_empty());
+        let has_other_installer = marks::owner(live).is_none() || ownership::is_reinstalled_by_tool(live);
+        (self.spec.adopt || is_imported) && has_other_installer
+    }
+
+    /// If a new source were applied together with a new path or `prune`, Flux could act on one without the other, and
+    /// prune by that. And a Flux that manages itself would undo an upgrade from the commit that it last fetched.
+    fn must_hold_root(&self) -> bool {
+        let Some((source, root)) = self.spec.source().zip(self.spec.root()) else { return false };
+        let differs = |document: &Document, fields: &[&str]| {
+            let live = self.live_of(document);
+            live.is_some_and(|live| fields.iter().any(|field| live["spec"][field] != document.object["spec"][field]))
+        };
+        let both_move = differs(source, &["url", "ref", "endpoint", "bucketName"]) && differs(root, &["path", "prune"]);
+        let is_running = |document| self.live_of(document).is_some_and(|live| live["spec"]["suspend"] != true);
+        let is_new = |it: &Document| it.role == Role::Flux && self.record.unchanged_entry(it).is_none();
+        let would_revert =
+            self.spec.is_in_git && is_running(source) && is_running(root) && self.spec.objects.documents().any(is_new);
+        both_move || would_revert || self.is_still_held()
+    }
+
+    /// Each object is recorded before it is written, so that a write whose reply never comes is still cleaned up.
+    fn next_record(&self) -> Record {
+        let mut record = self.record.clone();
+        record.cluster = self.observed.cluster.clone();
+        record.version = self.spec.version.clone();
+        record.is_in_git = self.spec.is_in_git;
+        record.drain = DrainProgress::default();
+        record.was_recognised = false;
+        record.phase = match self.action {
+            Action::Create if self.has_flux_already() => Phase::TakingOver,
+            Action::Create => Phase::Creating,
+            // Until the objects carry our mark, only this phase says that they are ours.
+            Action::Update if record.phase == Phase::Found => Phase::Found,
+            Action::Update => Phase::Changing,
+        };
+        for document in self.spec.objects.documents() {
+            if record.entry(&document.object.id()).is_none() {
+                record.put(Entry::unapplied(document.object.reference(), document.role, Seen::Missing));
+            }
+        }
+        record
+    }
+
+    /// Whether undoing a failed create would take away something that was there before it.
+    fn has_flux_already(&self) -> bool {
+        let observed = self.observed;
+        let has_unshared_crds = observed.flux_crds().next().is_some() && observed.neighbours.is_empty();
+        let takes_over = self.spec.objects.documents().any(|it| it.role != Role::Flux && self.live_of(it).is_some());
+        observed.controllers().next().is_some() || has_unshared_crds || takes_over
+    }
+
+    pub(super) fn owner_of(&self, live: &Object) -> Owner {
+        ownership::owner_of(live, self.record)
+    }
+}
+
+fn affects_sync(document: &Document) -> bool {
+    matches!(document.role, Role::Sync | Role::Credential) || names::is_flux_crd(&document.object.id())
+}
+
+/// Whether our last apply set the field at this path of `managedFields`.
+fn is_ours(live: &Object, path: &[&str]) -> bool {
+    owned::applied_by(live, FIELD_MANAGER)
+        .is_some_and(|fields| !path.iter().fold(fields, |it, step| &it[step]).is_null())
+}

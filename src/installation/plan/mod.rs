@@ -1,0 +1,38 @@
+//! Deciding. Each planner is a pure function of what is asked, what is recorded and what was observed.
+
+// With `clippy.toml`, this makes a write to the cluster an error here that no `allow` can silence.
+#![forbid(clippy::disallowed_methods)]
+
+mod checks;
+mod controllers;
+mod destroy;
+mod drain;
+mod drift;
+mod hazards;
+mod install;
+mod namespace;
+mod protect;
+mod refusal;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+
+pub(super) use checks::check_overwrite;
+pub(super) use controllers::{Stopping, to_stop};
+pub(super) use destroy::{Deletion, Destroy, Extent, Leftover, Teardown, Uninstall, destroy, teardown};
+pub use destroy::{OnDestroy, Removal};
+pub(super) use drain::{Drain, Reason, Wave, drain};
+pub use drift::Refreshed;
+pub(super) use drift::{holds, is_current, refresh};
+pub(super) use hazards::{Count, Hazard, Workloads};
+pub use install::Action;
+pub(super) use install::{Install, Method, Write, install};
+pub(super) use protect::{Protection, of_namespace};
+pub(super) use refusal::{Refusal, StoredAs, Urgency};
+pub(super) use upgrade::{CrdChange, crd_changes};
+
+/// The hazards hold even where the steps are refused, since the refusal may be gone by the time of the apply.
+pub(super) struct Decision<Steps> {
+    pub hazards: Vec<Hazard>,
+    pub steps: Result<Steps, Refusal>,
+}

@@ -1,0 +1,97 @@
+//! The reasons for which a change is refused before its first write. `describe` puts them into words.
+
+use crate::manifest::{Id, Object, Origin, Reference};
+
+pub enum Refusal {
+    Operator,
+    TakenOver {
+        namespace: String,
+    },
+    InstalledByOtherTool {
+        namespace: String,
+    },
+    NamespaceTerminating(Object),
+    NamespaceMissing(String),
+    UnknownKind {
+        reference: Reference,
+        origin: Origin,
+    },
+    ForeignSecret {
+        id: Id,
+        origin: Origin,
+    },
+    ForeignObject {
+        id: Id,
+        origin: Origin,
+    },
+    /// The CRD would be deleted under its running controller.
+    CrdWithoutItsController {
+        crd: &'static str,
+        component: &'static str,
+    },
+    /// A create would move a sync that has deployed something.
+    SyncsElsewhere {
+        from: String,
+        to: String,
+    },
+    SecretMissing {
+        attribute: &'static str,
+        id: Id,
+    },
+    /// Any one of these sets of keys would do.
+    SecretLacksKeys {
+        attribute: &'static str,
+        id: Id,
+        choices: Vec<Vec<&'static str>>,
+    },
+    /// Objects are stored in versions that the new release lacks. The minor release to pass through may be known.
+    SkipsRelease {
+        stranded: Vec<StoredAs>,
+        through: Option<u64>,
+    },
+    DowngradeStrands(Vec<StoredAs>),
+    DowngradeDropsFields(Vec<(Id, String)>),
+    /// The object would have to be recreated, which could lose data or an address.
+    Immutable {
+        id: Id,
+        error: String,
+    },
+    CannotDrainWithout(&'static str),
+    /// These objects' finalizers may belong to one of these workloads, which would go first.
+    NamespaceWouldHang {
+        namespace: String,
+        held: Vec<(Id, Vec<String>)>,
+        workloads: Vec<Id>,
+    },
+}
+
+pub struct StoredAs {
+    pub kind: String,
+    pub version: String,
+}
+
+/// What the plan of an update makes of a refusal. A destroy begins with such a plan, so few may fail it.
+#[derive(Debug, PartialEq)]
+pub enum Urgency {
+    /// Only an edit of the configuration cures it.
+    FailsThePlan,
+    WarnsInThePlan,
+    /// Another resource of the same run may make what is missing.
+    WaitsForTheApply,
+}
+
+impl Refusal {
+    pub fn urgency(&self) -> Urgency {
+        match self {
+            Self::CrdWithoutItsController { .. }
+            | Self::SkipsRelease { .. }
+            | Self::DowngradeStrands(_)
+            | Self::DowngradeDropsFields(_) => Urgency::FailsThePlan,
+            Self::NamespaceMissing(_)
+            | Self::UnknownKind { .. }
+            | Self::SecretMissing { .. }
+            | Self::SecretLacksKeys { .. } => Urgency::WaitsForTheApply,
+            _ => Urgency::WarnsInThePlan,
+        }
+    }
+}

@@ -1,0 +1,189 @@
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::installation::plan::{Deletion, Destroy, OnDestroy, Removal, Uninstall, destroy};
+
+const USUALLY_DELETED: [&str; 8] = [CONTROLLER, HELM, ACCOUNT, CRD, SOURCE, LOGIN, TOOL, INVENTORY];
+const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, deletes_namespace: false };
+
+fn uninstall(world: &World, removal: Removal) -> Option<Box<Uninstall>> {
+    match destroy(&world.record, &world.observed, removal).steps {
+        Ok(Destroy::Uninstall(uninstall)) => Some(uninstall),
+        _ => None,
+    }
+}
+
+/// Says how the deleted objects differ from the usual ones, as in `+more -fewer`.
+fn difference(world: &World) -> String {
+    let deleted: BTreeSet<_> =
+        uninstall(world, UNINSTALL).unwrap().teardown.deleted().map(|live| live.id().to_string()).collect();
+    let usual = BTreeSet::from(USUALLY_DELETED.map(String::from));
+    let (more, fewer) = (&deleted - &usual, &usual - &deleted);
+    more.iter()
+        .map(|key| format!("+{key}"))
+        .chain(fewer.iter().map(|key| format!("-{key}")))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn owned_by(key: &str) -> Value {
+    json!({ "metadata": { "ownerReferences": [{ "uid": key }] } })
+}
+
+#[test]
+fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
+    let cases: [(Edit, &str); 7] = [
+        (|it| it.observed.cluster = "b".into(), "another cluster"),
+        (|it| it.record = Record::new("flux"), "does not say which cluster"),
+        (|it| it.observed.has_operator = true, "The Flux Operator has taken over"),
+        (|it| it.set_mark(&[CONTROLLER, HELM], Some("flux/other")), "Another resource has taken over"),
+        (|it| it.set_mark(&[CONTROLLER, HELM], None), "Another tool has taken over"),
+        (
+            |it| {
+                it.edit(HELM, json!({ "metadata": { "managedFields": [{ "manager": "helm", "time": "2026-01-03" }] } }))
+            },
+            "Another tool has taken over",
+        ),
+        (
+            |it| {
+                it.observed.objects.retain(|id, _| id.kind != "Deployment");
+                it.set_mark(&[INVENTORY], Some("flux/other"));
+            },
+            "Another resource has taken over",
+        ),
+    ];
+    for (edit, reason) in cases {
+        let world = World::after(edit);
+        let decision = destroy(&world.record, &world.observed, UNINSTALL);
+        assert!(matches!(decision.steps, Ok(Destroy::Nothing)), "{reason}");
+        assert!(in_words(decision.hazards).contains(reason), "{reason}");
+    }
+}
+
+#[test]
+fn s3_s22_only_what_is_ours_and_fluxs_controllers_are_deleted() {
+    let cases: [(&str, Edit, &str); 14] = [
+        ("nothing unusual", |_| (), ""),
+        ("a dashboard with Flux's labels", |it| it.add("Deployment/flux/dashboard", labelled()), ""),
+        ("a role with Flux's labels", |it| it.add("ClusterRole/dashboard", labelled()), ""),
+        ("a namesake with Flux's labels", |it| it.add("Deployment/flux/source-controller-ui", labelled()), ""),
+        (
+            "a ReplicaSet and a pod named like a controller's",
+            |it| {
+                it.add("ReplicaSet/flux/helm-controller-ui", json!({}));
+                it.add("Pod/flux/helm-controller-ui-a", owned_by("ReplicaSet/flux/helm-controller-ui"));
+            },
+            "",
+        ),
+        (
+            "a controller's own ReplicaSet and pod",
+            |it| {
+                it.add("ReplicaSet/flux/r", owned_by(HELM));
+                it.add("Pod/flux/p", owned_by("ReplicaSet/flux/r"));
+            },
+            "+Pod/flux/p +ReplicaSet/flux/r",
+        ),
+        (
+            "a controller's pod whose owners are gone",
+            |it| it.add("Pod/flux/helm-controller-a", controller("helm-controller")["spec"]["template"].take()),
+            "+Pod/flux/helm-controller-a",
+        ),
+        (
+            "a controller that someone else made, and its account",
+            |it| {
+                it.add("Deployment/flux/source-controller", controller("source-controller"));
+                it.add("ServiceAccount/flux/source-controller", labelled());
+            },
+            "+Deployment/flux/source-controller +ServiceAccount/flux/source-controller",
+        ),
+        ("a recorded object that was made anew", |it| it.set_mark(&[TOOL], None), "-Deployment/default/tool"),
+        ("a Secret that another resource took", |it| it.set_mark(&[LOGIN], Some("flux/b")), "-Secret/flux/login"),
+        ("an object in Git, which is Flux's to delete", |it| it.record.is_in_git = true, "-Deployment/default/tool"),
+        (
+            "what a killed update made",
+            |it| it.make_and_be_killed("Secret/flux/new", Role::Credential),
+            "+Secret/flux/new",
+        ),
+        ("our mark, and no record at all", |it| it.add_ours("ClusterRole/new", json!({})), "+ClusterRole/new"),
+        (
+            "a copy of our mark",
+            |it| {
+                it.add(
+                    "Deployment/flux/copy",
+                    json!({ "metadata": { "annotations": { marks::OWNER: it.record.owner } } }),
+                )
+            },
+            "",
+        ),
+    ];
+    for (case, edit, expected) in cases {
+        assert_eq!(difference(&World::after(edit)), expected, "{case}");
+    }
+}
+
+#[test]
+fn where_the_crds_stay_our_root_goes_without_its_workloads() {
+    let beside_a_neighbour = World::after(|it| drop(it.observed.neighbours.insert("other".into(), Vec::new())));
+    let keep_crds = Removal { mode: OnDestroy::KeepCrds, ..UNINSTALL };
+    for (world, removal) in [(beside_a_neighbour, UNINSTALL), (World::installed(), keep_crds)] {
+        let teardown = uninstall(&world, removal).unwrap().teardown;
+        let root = teardown.leftovers.iter().find(|leftover| leftover.live.id() == id(ROOT)).unwrap();
+        assert_eq!((teardown.crds.len(), teardown.released.len(), root.deletion), (0, 1, Deletion::SparingWorkloads));
+    }
+}
+
+#[test]
+fn s21_our_own_policy_goes_first() {
+    let world = World::after(|it| it.apply("ValidatingAdmissionPolicy/ours", Role::Extra, json!({})));
+    assert_eq!(uninstall(&world, UNINSTALL).unwrap().teardown.policies[0].name(), "ours");
+}
+
+#[test]
+fn s17_only_a_destroy_that_the_user_can_have_meant_is_drained() {
+    let cases: [(&str, Edit, bool); 4] = [
+        ("a destroy", |_| (), true),
+        ("a replacement", |it| it.record.foresight.is_replaced = true, false),
+        ("a failed create", |it| it.record.phase = Phase::Creating, false),
+        ("state without its private part", |it| it.record.was_recognised = true, false),
+    ];
+    for (case, edit, is_drained) in cases {
+        let uninstall = uninstall(&World::after(edit), Removal { mode: OnDestroy::Drain, ..UNINSTALL }).unwrap();
+        assert_eq!(uninstall.drain.is_some(), is_drained, "{case}");
+    }
+}
+
+#[test]
+fn s14_forget_and_keep_crds_say_what_they_leave() {
+    let world = World::installed();
+    for (mode, words) in [
+        (OnDestroy::Forget, "keep Flux's finalizers: - 1 Kustomization"),
+        (OnDestroy::KeepCrds, "stay with them: - 1 Kustomization"),
+    ] {
+        assert!(
+            in_words(destroy(&world.record, &world.observed, Removal { mode, ..UNINSTALL }).hazards).contains(words)
+        );
+    }
+}
+
+#[test]
+fn s6_the_namespace_is_deleted_only_if_that_can_finish_and_costs_no_neighbour() {
+    let held = |finalizer: &str| ("Widget/flux/w", json!({ "metadata": { "finalizers": [finalizer] } }));
+    let workload = || ("Deployment/flux/runner", json!({}));
+    for (contents, has_neighbour, is_deleted, words) in [
+        (vec![workload(), (LOGIN, json!({}))], false, true, "it holds: - Deployment/flux/runner"),
+        (vec![held("example.com/a")], false, true, "remove them: - Widget/flux/w: example.com/a"),
+        (vec![held("kubernetes.io/pvc-protection"), workload()], false, true, "goes with Flux"),
+        (vec![held("example.com/a"), workload()], false, false, "could hang"),
+        (vec![(ROOT, json!({}))], true, true, "goes with Flux"),
+        (vec![("Kustomization/flux/theirs", json!({}))], true, false, "The namespace flux stays"),
+    ] {
+        let mut world = World::installed();
+        world.observed.scan.objects = contents.into_iter().map(|(key, body)| (id(key), live(key, body))).collect();
+        world.observed.neighbours.extend(has_neighbour.then(|| ("other".into(), Vec::new())));
+        let removal = Removal { deletes_namespace: true, ..UNINSTALL };
+        let decision = destroy(&world.record, &world.observed, removal);
+        let said = decision.steps.err().map_or(in_words(decision.hazards), |refusal| refusal.notice().summary);
+        assert!(said.contains(words) && !said.contains(&format!("holds: - {LOGIN}")), "{said}");
+        assert_eq!(uninstall(&world, removal).is_some_and(|it| it.namespace.is_some()), is_deleted, "{words}");
+    }
+}

@@ -1,0 +1,183 @@
+use super::*;
+use crate::installation::{
+    NeededSecret, Part, Unknown,
+    plan::{Action, Method, Refreshed, Urgency, install, refresh},
+};
+
+fn hazards(world: &World, spec: &Spec) -> String {
+    in_words(install(spec, &world.record, &world.observed, Action::Update).hazards)
+}
+
+fn applied_by_flux() -> Value {
+    json!({ "metadata": { "labels": { "kustomize.toolkit.fluxcd.io/name": "any", "kustomize.toolkit.fluxcd.io/namespace": "b" } } })
+}
+
+#[test]
+fn an_installation_that_is_as_asked_has_no_write_and_no_hazard() {
+    let (world, spec) = (World::installed(), World::installed().spec());
+    let decision = install(&spec, &world.record, &world.observed, Action::Update);
+    let steps = decision.steps.ok().unwrap();
+    assert!(decision.hazards.is_empty() && steps.writes.is_empty() && steps.dropped.is_none());
+}
+
+#[test]
+fn s1_s2_s4_what_is_refused_and_how_soon() {
+    let cases: [(Edit, &str, Urgency); 7] = [
+        (
+            |it| {
+                it.observed.cluster = "b".into();
+                it.set_mark(&[CONTROLLER, HELM], None);
+            },
+            "Flux is already installed in flux",
+            Urgency::WarnsInThePlan,
+        ),
+        (|it| it.observed.has_operator = true, "The Flux Operator manages this cluster", Urgency::WarnsInThePlan),
+        (
+            |it| it.set_mark(&[CONTROLLER, HELM], Some("flux/other")),
+            "Another resource has taken this installation over",
+            Urgency::WarnsInThePlan,
+        ),
+        (|it| it.set_mark(&[LOGIN], None), "Secret/flux/login already exists", Urgency::WarnsInThePlan),
+        (
+            |it| {
+                it.apply("PersistentVolumeClaim/flux/data", Role::Extra, json!({}));
+                it.observed.immutable.insert(id("PersistentVolumeClaim/flux/data"), String::new());
+            },
+            "PersistentVolumeClaim/flux/data cannot be changed in place",
+            Urgency::WarnsInThePlan,
+        ),
+        (|it| it.stop_asking_for(CRD), "This would delete Flux's workloads", Urgency::FailsThePlan),
+        (|it| drop(it.observed.addresses.remove(&id(TOOL))), "Unknown kind", Urgency::WaitsForTheApply),
+    ];
+    for (edit, summary, urgency) in cases {
+        let world = World::after(edit);
+        let refusal = install(&world.spec(), &world.record, &world.observed, Action::Update).steps.err().unwrap();
+        assert_eq!((refusal.notice().summary.as_str(), refusal.urgency()), (summary, urgency));
+    }
+}
+
+#[test]
+fn s1_on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
+    let mut world = World::after(|it| it.stop_asking_for(TOOL));
+    world.observed.cluster = "b".into();
+    world.observed.objects.retain(|id, _| id.name == "tool");
+    let spec = world.spec();
+    let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
+    assert!(steps.dropped.is_none() && steps.record.cluster == "b" && steps.record.phase == Phase::Creating);
+}
+
+#[test]
+fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
+    let cases: [(&str, Edit, &str); 10] = [
+        (
+            "a new path",
+            |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"),
+            "from ./apps in git.example/fleet to ./b",
+        ),
+        ("a path edited by hand", |it| it.edit(ROOT, json!({ "spec": { "path": "./b" } })), "from ./b in"),
+        ("a URL edited by hand", |it| it.edit(SOURCE, json!({ "spec": { "url": "ssh://b/c" } })), "from ./apps in b/c"),
+        (
+            "a path that is already the live one",
+            |it| {
+                it.edit(ROOT, json!({ "spec": { "path": "./b" } }));
+                it.asked_for(ROOT).put(&["spec", "path"], "b");
+            },
+            "",
+        ),
+        (
+            "a new path with pruning off",
+            |it| json_patch::merge(it.asked_for(ROOT), &json!({ "spec": { "path": "./b", "prune": false } })),
+            "",
+        ),
+        ("a dropped workload", |it| it.stop_asking_for(TOOL), "This deletes workloads: - Deployment/default/tool"),
+        (
+            "a dropped workload that is gone already",
+            |it| {
+                it.stop_asking_for(TOOL);
+                it.observed.objects.remove(&id(TOOL));
+            },
+            "",
+        ),
+        (
+            "what a killed update made",
+            |it| it.make_and_be_killed("Secret/flux/new", Role::Credential),
+            "This deletes Secrets: - Secret/flux/new",
+        ),
+        (
+            "an immutable field",
+            |it| drop(it.observed.immutable.insert(id(TOOL), String::new())),
+            "recreates objects: - Deployment/default/tool",
+        ),
+        ("a Secret's type", |it| it.asked_for(LOGIN).put(&["type"], "b"), "recreates objects: - Secret/flux/login"),
+    ];
+    for (case, edit, expected) in cases {
+        let world = World::after(edit);
+        let said = hazards(&world, &world.spec());
+        assert!(said.contains(expected) && said.is_empty() == expected.is_empty(), "{case}: {said}");
+    }
+}
+
+#[test]
+fn s4_only_an_immutable_field_leads_to_a_recreation() {
+    for (is_immutable, method) in [(false, Method::Apply), (true, Method::Recreate)] {
+        let mut world = World::after(|it| it.asked_for(TOOL).put(&["spec", "replicas"], 2));
+        world.observed.immutable.extend(is_immutable.then(|| (id(TOOL), String::new())));
+        let spec = world.spec();
+        assert_eq!(
+            install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap().writes[0].method,
+            method
+        );
+    }
+}
+
+#[test]
+fn s16_an_unknown_hides_only_its_own_hazards_and_says_so() {
+    let world = World::after(|it| {
+        it.asked_for(ROOT).put(&["spec", "path"], "./b");
+        [TOOL, LOGIN].into_iter().for_each(|key| it.stop_asking_for(key));
+    });
+    // The last of the four says that the plan cannot tell.
+    let hazard_words = ["moves from", TOOL, LOGIN, "- some_argument"];
+    for (decides, expected) in [
+        (Part::Details, [true, true, true, false]),
+        (Part::Role(Role::Flux), [true, true, true, false]),
+        (Part::Role(Role::Sync), [false, true, true, true]),
+        (Part::Role(Role::Extra), [true, false, true, true]),
+        (Part::Object(id(LOGIN)), [true, true, false, true]),
+    ] {
+        let unknowns = vec![Unknown { attribute: "some_argument".into(), decides }];
+        let said = hazards(&world, &Spec { unknowns, ..world.spec() });
+        assert_eq!(hazard_words.map(|words| said.contains(words)), expected, "{said}");
+    }
+}
+
+#[test]
+fn a_secret_that_is_now_only_named_is_neither_deleted_nor_listed() {
+    let world = World::after(|it| it.stop_asking_for(LOGIN));
+    let needed_secrets = vec![NeededSecret { attribute: "existing_secret", name: "login".into(), keys: &[] }];
+    let spec = Spec { needed_secrets, ..world.spec() };
+    let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
+    assert!(
+        steps.dropped.is_none() && Inventory::of(&steps.record).objects.iter().all(|it| it.reference.id != id(LOGIN))
+    );
+}
+
+#[test]
+fn s12_s13_what_a_refresh_calls_for_an_apply_puts_right() {
+    let cases: [(&str, Edit, &[&str]); 5] = [
+        ("a Namespace that Flux does not own", |_| (), &[]),
+        ("one that any Kustomization owns", |it| it.edit("Namespace/flux", applied_by_flux()), &["Namespace/flux"]),
+        ("another Namespace that Flux owns", |it| it.edit("Namespace/default", applied_by_flux()), &[]),
+        ("a root that a teardown suspended", |it| it.edit(ROOT, marks::suspension()), &[ROOT]),
+        ("a root that its user suspended", |it| it.edit(ROOT, json!({ "spec": { "suspend": true } })), &[]),
+    ];
+    for (case, edit, expected) in cases {
+        let mut world = World::after(edit);
+        let (Refreshed::Present { repairs }, _) = refresh(&mut world.record, &world.observed) else { panic!() };
+        assert_eq!(repairs.keys().collect::<Vec<_>>(), expected, "{case}");
+        let spec = world.spec();
+        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
+        let repaired = steps.protections.iter().flatten().map(|protection| &protection.live).chain(&steps.altered);
+        assert_eq!(repaired.map(|live| live.id().to_string()).collect::<Vec<_>>(), expected, "{case}");
+    }
+}

@@ -1,0 +1,289 @@
+//! What a resource remembers of its installation, in private state. The form is a stored format: add to it only
+//! fields that have a default.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cluster::FIELD_MANAGER,
+    flux,
+    manifest::{Document, Id, Object, Reference, Role, digest, kinds, owned},
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    format: u32,
+    /// This is the identity of the installation's cluster. It is empty until the installation is made or found.
+    pub cluster: String,
+    pub namespace: String,
+    /// This is the value of our mark on the objects.
+    pub owner: String,
+    /// This is the mark that an import found. It counts as ours until an apply has replaced it everywhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) former_owner: Option<String>,
+    #[serde(rename = "standing")]
+    pub phase: Phase,
+    /// This version of the provider rendered the objects that the digests are of.
+    pub rendered_by: String,
+    /// This version of Flux was last asked for.
+    pub version: Option<String>,
+    /// State had lost its private part, and the installation was known again by our mark. An apply clears this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) was_recognised: bool,
+    #[serde(flatten)]
+    pub foresight: Foresight,
+    /// Flux applies these same objects from Git.
+    pub(super) is_in_git: bool,
+    pub(super) objects: Vec<Entry>,
+    #[serde(flatten)]
+    pub(super) drain: DrainProgress,
+}
+
+/// What a plan has seen of its run, for the delete of that same run. It is cleared wherever a record is stored.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Foresight {
+    /// Another resource installs Flux in the same namespace.
+    pub has_successor: bool,
+    /// The delete is the first half of a replacement in the same namespace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_replaced: bool,
+    /// These arguments decide what a destroy does, and the configuration has other values for them than state.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unapplied: Vec<String>,
+}
+
+/// How far a drain has come, for the next destroy to go on from or for the next apply to undo.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct DrainProgress {
+    /// The drain has had these deleted and has not yet seen them go. No Flux object lists them any more.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub draining: Vec<Draining>,
+    /// The drain has suspended or protected these.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub altered: BTreeSet<Reference>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_drained: bool,
+}
+
+/// What one Kustomization or HelmRelease takes along.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Draining {
+    pub deployer: Id,
+    pub inventory: Vec<Reference>,
+    /// These go too if their claims do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Volume {
+    pub name: String,
+    pub claim: Id,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// The installation was found on the cluster, and has not been applied since. Its objects may lack our mark.
+    #[default]
+    Found,
+    /// A create has begun, on a cluster that had no Flux.
+    Creating,
+    /// A create has begun over a Flux that was already there.
+    TakingOver,
+    /// An update has begun.
+    Changing,
+    Complete,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Entry {
+    #[serde(flatten)]
+    pub reference: Reference,
+    pub role: Role,
+    /// This is a digest of the object as we last sent it. It is empty until we have.
+    pub digest: String,
+    /// This is a digest of our fields as the server then stored them.
+    pub fingerprint: String,
+    pub seen: Seen,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Seen {
+    Applied,
+    Drifted,
+    Missing,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "Its private state is damaged, or is from a newer provider. Upgrade the provider, or remove the resource from \
+     state and import it."
+)]
+pub struct Unreadable;
+
+impl Record {
+    pub fn new(namespace: &str) -> Self {
+        let owner = format!("{namespace}/{:016x}", fastrand::u64(..));
+        Self { format: FORMAT, namespace: namespace.to_owned(), owner, ..Self::default() }
+    }
+
+    /// Gives a blank record where the private state is missing, or is another provider's.
+    pub fn from_bytes(bytes: &[u8], namespace: &str) -> Result<Self, Unreadable> {
+        if bytes.is_empty() || bytes == b"null" {
+            return Ok(Self::new(namespace));
+        }
+        match serde_json::from_slice::<Self>(bytes) {
+            Ok(record) if record.format == FORMAT => Ok(record),
+            Ok(record) if record.format == 0 => Ok(Self::new(namespace)),
+            _ => Err(Unreadable),
+        }
+    }
+
+    /// Gives the record with which the same resource starts on another cluster.
+    pub(super) fn emptied(&self) -> Self {
+        Self { format: FORMAT, namespace: self.namespace.clone(), owner: self.owner.clone(), ..Self::default() }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.cluster.is_empty()
+    }
+
+    pub(super) fn has_mark(&self, mark: &str) -> bool {
+        mark == self.owner || Some(mark) == self.former_owner.as_deref()
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::json!(self).to_string().into_bytes()
+    }
+
+    /// Gives what the cluster holds, in the form of the `objects` attribute.
+    pub fn digests(&self) -> BTreeMap<String, String> {
+        let shown = |entry: &Entry| match entry.seen {
+            Seen::Applied => Some(entry.digest.clone()),
+            Seen::Drifted if entry.digest.is_empty() => Some("unmanaged".to_owned()),
+            Seen::Drifted => Some("drifted".to_owned()),
+            Seen::Missing => None,
+        };
+        let all = keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), shown(entry))));
+        all.into_iter().filter_map(|(key, digest)| Some((key, digest?))).collect()
+    }
+
+    /// Gives what the last complete apply left.
+    pub fn applied_digests(&self) -> BTreeMap<String, String> {
+        keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), entry.digest.clone())))
+    }
+
+    /// Records a Secret that another provider's resource made, whose state this one has taken over.
+    pub fn inherit_secret(&mut self, name: &str) {
+        self.put(Entry::unapplied(
+            Reference::new("v1", "Secret", &self.namespace, name),
+            Role::Credential,
+            Seen::Drifted,
+        ));
+    }
+
+    /// The user's own objects in Git are workloads like any other. We apply them first, but only Flux deletes them.
+    pub(super) fn is_left_to_flux(&self, entry: &Entry) -> bool {
+        self.is_in_git && entry.role == Role::Extra
+    }
+
+    pub fn credentials(&self) -> impl Iterator<Item = &Id> {
+        self.objects.iter().filter(|entry| entry.role == Role::Credential).map(Entry::id)
+    }
+
+    pub fn images(&self) -> BTreeMap<String, String> {
+        self.objects.iter().filter_map(|entry| Some((entry.reference.id.name.clone(), entry.image.clone()?))).collect()
+    }
+
+    pub(super) fn entry(&self, id: &Id) -> Option<&Entry> {
+        self.position(id).ok().map(|index| &self.objects[index])
+    }
+
+    /// Only a cluster knows the scope of a custom kind, so an entry may lack the namespace that its object is in, or
+    /// have one that its object lacks.
+    pub(super) fn entry_of(&self, live: &Object) -> Option<&Entry> {
+        let id = live.id();
+        if let Some(entry) = self.entry(&id) {
+            return Some(entry);
+        }
+        if kinds::is_built_in(&id) {
+            return None;
+        }
+        let is_same = |entry: &&Entry| {
+            let Id { kind, group, namespace, name } = entry.id();
+            let is_in_default = namespace.is_empty() && id.namespace == self.namespace;
+            id.is((group, kind)) && id.name == *name && (is_in_default || id.namespace.is_empty())
+        };
+        self.objects.iter().find(is_same)
+    }
+
+    /// Gives the document's entry, if the document is as it was last applied.
+    pub(super) fn unchanged_entry(&self, document: &Document) -> Option<&Entry> {
+        self.entry(&document.object.id()).filter(|entry| entry.digest == digest_of(document))
+    }
+
+    pub(super) fn put(&mut self, entry: Entry) {
+        match self.position(&entry.reference.id) {
+            Ok(index) => self.objects[index] = entry,
+            Err(index) => self.objects.insert(index, entry),
+        }
+    }
+
+    /// Entries are kept sorted.
+    fn position(&self, id: &Id) -> Result<usize, usize> {
+        self.objects.binary_search_by(|entry| entry.reference.id.cmp(id))
+    }
+}
+
+impl Entry {
+    /// Makes the entry of an object that we have not written yet.
+    pub(super) fn unapplied(reference: Reference, role: Role, seen: Seen) -> Self {
+        Self { reference, role, digest: String::new(), fingerprint: String::new(), seen, image: None }
+    }
+
+    /// Makes the entry of a document that the cluster now holds as `live`.
+    pub(super) fn applied(document: &Document, live: &Object) -> Self {
+        let mut entry = Self::unapplied(document.object.reference(), document.role, Seen::Applied);
+        entry.digest = digest_of(document);
+        if document.role != Role::Credential {
+            entry.fingerprint = owned::fingerprint(live, FIELD_MANAGER);
+        }
+        entry.image = entry.is_controller().then(|| flux::image(&document.object).to_owned());
+        entry
+    }
+
+    pub(super) fn is_controller(&self) -> bool {
+        self.role == Role::Flux && self.id().is(kinds::DEPLOYMENT)
+    }
+
+    pub(super) fn id(&self) -> &Id {
+        &self.reference.id
+    }
+}
+
+/// Even a hash would let a weak password be guessed from state.
+pub(super) fn digest_of(document: &Document) -> String {
+    if document.role == Role::Credential { "write-only".to_owned() } else { digest(&document.object) }
+}
+
+/// Keys are `Kind/namespace/name`. Where two groups have that in common, the later one's kind gets its group.
+pub(super) fn keyed<T>(sorted: impl Iterator<Item = (Id, T)>) -> BTreeMap<String, T> {
+    let mut all = BTreeMap::new();
+    for (mut id, value) in sorted {
+        if all.contains_key(&id.to_string()) {
+            id.kind = format!("{}.{}", id.kind, id.group);
+        }
+        all.insert(id.to_string(), value);
+    }
+    all
+}

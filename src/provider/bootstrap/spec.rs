@@ -1,0 +1,186 @@
+//! From the arguments to the whole installation as it should be.
+
+use super::{
+    args::{Args, PatchArgs, ProfileArgs, SecretArgs},
+    sync,
+};
+use crate::{
+    flux::{
+        self, Profile, Size, Version, names,
+        sync::{SignIn, Sync},
+    },
+    installation::{NeededSecret, Spec, Unknown, Wait},
+    manifest::{
+        Copies, Document, ObjectSet, Role, kinds,
+        patch::{Patch, Selectors, Target},
+        read_documents_within,
+    },
+    provider::{checks, flux_objects::FluxObjects},
+    terraform::{Diagnostic, Field, Report},
+};
+
+/// Gives the user's own documents, as far as they are known.
+pub(super) fn extras(args: &Args) -> Result<Vec<Document>, Diagnostic> {
+    let (mut documents, mut copies) = (Vec::new(), Copies::default());
+    for field in args.manifests.items() {
+        let read = read_documents_within(
+            &field.path().to_string(),
+            field.text().unwrap_or_default(),
+            Role::Extra,
+            &mut copies,
+        );
+        documents.extend(read.map_err(|error| invalid(args, &error))?);
+    }
+    Ok(documents)
+}
+
+pub(super) fn object_set(args: &Args, documents: Vec<Document>) -> Result<ObjectSet, Diagnostic> {
+    ObjectSet::new(documents, &args.namespace.value()).map_err(|error| invalid(args, &error))
+}
+
+/// Points at the attribute that the faulty document came from.
+fn invalid(args: &Args, error: &crate::manifest::Error) -> Diagnostic {
+    let mut paths = args.manifests.items().map(Field::path);
+    let path = paths.find(|path| path.to_string() == error.origin.source).unwrap_or(args.manifests_source.path());
+    let diagnostic = Diagnostic::error("Invalid manifest", error);
+    // The CLI would print the lines that it is pointed at.
+    let may_hold_secret = args.manifests.strings().iter().any(|text| text.contains("Secret"));
+    if may_hold_secret { diagnostic } else { diagnostic.at(path) }
+}
+
+/// Gives nothing for a null, or while any part is unknown.
+pub(super) fn patch(field: &Field<PatchArgs>) -> Result<Option<Patch>, Diagnostic> {
+    let Some(args) = field.get().filter(|_| field.is_wholly_known()) else { return Ok(None) };
+    let target = args.target.get().map(|it| {
+        Target::new(&Selectors {
+            group: it.group.text(),
+            version: it.version.text(),
+            kind: it.kind.text(),
+            name: it.name.text(),
+            namespace: it.namespace.text(),
+            labels: it.label_selector.text(),
+            annotations: it.annotation_selector.text(),
+        })
+    });
+    let patch = target.transpose().and_then(|target| Patch::parse(&args.patch.value(), target));
+    patch.map(Some).map_err(|problem| invalid_patch(field, &problem))
+}
+
+fn invalid_patch(field: &Field<PatchArgs>, problem: &str) -> Diagnostic {
+    field.error("Invalid patch", format!("{problem}."))
+}
+
+fn profile(args: &ProfileArgs) -> Profile {
+    let sizes = [("small", Size::Small), ("medium", Size::Medium), ("large", Size::Large)];
+    Profile {
+        multitenant: args.multitenant.is_true(),
+        size: sizes.into_iter().find(|(name, _)| args.size.text() == Some(name)).map(|(_, size)| size),
+        shards: args.shards.strings(),
+        openshift: args.openshift.is_true(),
+    }
+}
+
+/// With `unknowns` it builds what it can without them. `flux` is then missing if they decide Flux's own objects.
+pub(super) fn build(args: &Args, flux: Option<&FluxObjects>, unknowns: Vec<Unknown>) -> Result<Spec, Diagnostic> {
+    let mut documents = flux.map(|flux| flux.documents.clone()).unwrap_or_default();
+    documents.retain(|document| !document.object.is(kinds::NAMESPACE));
+    let sync = sync(args)?;
+    if let Some(sync) = &sync {
+        let lacks = |kind| {
+            let detail = format!("the installation has no {kind}. Add its controller to components.");
+            args.sync.error("Sync needs another component", detail)
+        };
+        let objects = match flux {
+            Some(_) => sync.objects(documents.iter().map(|document| &document.object)).map_err(lacks)?,
+            None => sync.objects_in_v1(),
+        };
+        documents.extend(objects.map(|object| Document::made_by("sync", Role::Sync, object)));
+    }
+    args.profile.get().map(profile).unwrap_or_default().apply(&mut documents);
+    let mut copies = Copies::default();
+    for field in args.patches.items() {
+        match patch(field)?.map_or(Ok(()), |patch| patch.apply(&mut documents, &mut copies)) {
+            Err(problem) if unknowns.is_empty() => return Err(invalid_patch(field, &problem)),
+            // Its target, or the field that it edits, may be among what is not known yet.
+            Ok(()) | Err(_) => {}
+        }
+    }
+    flux::restart_with_accounts(&mut documents);
+    // Should these objects also be in Git, Flux must neither revert them nor prune them when they leave it.
+    for Document { object, .. } in &mut documents {
+        [names::NEVER_PRUNE, names::NEVER_APPLY].into_iter().for_each(|(key, value)| object.annotate(key, value));
+    }
+    documents.extend(secrets(args, sync.as_ref())?);
+    documents.extend(extras(args)?);
+    Ok(Spec {
+        version: flux.and_then(|flux| flux.version.as_ref()).map(ToString::to_string),
+        namespace: args.namespace.value(),
+        objects: object_set(args, documents)?,
+        create_namespace: args.create_namespace.is_true(),
+        adopt: args.adopt.is_true(),
+        is_in_git: false,
+        wait: match args.wait.text() {
+            Some("none") => Wait::None,
+            Some("sync") | None if sync.is_some() => Wait::Sync,
+            _ => Wait::Controllers,
+        },
+        needed_secrets: sync.as_ref().map(needed_secrets).unwrap_or_default(),
+        unknowns,
+    })
+}
+
+pub(super) fn check_sync(args: &Args, version: Option<&Version>, report: &Report) {
+    if args.wait.text() == Some("sync") {
+        checks::needs(&args.wait, &args.sync, report);
+    }
+    let Some(given) = args.sync.get() else { return };
+    sync::check(given, version, report);
+    let components = [args.components.strings(), args.components_extra.strings()].concat();
+    let is_complete = [names::SOURCE, names::KUSTOMIZE].iter().all(|needed| components.iter().any(|it| it == needed));
+    if args.components.is_set()
+        && args.components.is_wholly_known()
+        && args.components_extra.is_wholly_known()
+        && !is_complete
+    {
+        report.add(
+            args.components
+                .error("Conflicting arguments", "sync needs source-controller and kustomize-controller. Add them."),
+        );
+    }
+}
+
+/// Gives nothing while the source is unknown, too.
+pub(super) fn sync(args: &Args) -> Result<Option<Sync>, Diagnostic> {
+    let known = args.sync.get().filter(|sync| sync.url.is_wholly_known() && sync.bucket.is_wholly_known());
+    known.map(|sync| sync.parse(&args.namespace.value())).transpose()
+}
+
+/// Gives every Secret with write-only values. They need no release.
+pub(super) fn secrets(args: &Args, sync: Option<&Sync>) -> Result<Vec<Document>, Diagnostic> {
+    let of_sync = sync.into_iter().flat_map(|sync| sync.secrets());
+    Ok(of_sync.map(|secret| Document::made_by("sync", Role::Credential, secret)).chain(own_secrets(args)?).collect())
+}
+
+pub(super) fn own_secrets(args: &Args) -> Result<Vec<Document>, Diagnostic> {
+    let document = |(name, secret): (&String, &SecretArgs)| {
+        checks::dns_name(name).map_err(|problem| {
+            args.secrets_wo.error("Invalid Secret name", format!("for one of its keys, {problem}"))
+        })?;
+        let object = flux::sync::secret(&args.namespace.value(), name, secret.r#type.text(), secret.data.entries());
+        Ok(Document::made_by("secrets_wo", Role::Credential, object))
+    };
+    args.secrets_wo.entries().map(document).collect()
+}
+
+fn needed_secrets(sync: &Sync) -> Vec<NeededSecret> {
+    let mut needed = Vec::new();
+    if let SignIn::Existing(name) = &sync.access.sign_in {
+        needed.push(NeededSecret { attribute: "sync.existing_secret", name: name.clone(), keys: sync.usable_keys() });
+    }
+    needed.extend(sync.decryption_secret.clone().map(|name| NeededSecret {
+        attribute: "sync.decryption_secret",
+        name,
+        keys: &[],
+    }));
+    needed
+}

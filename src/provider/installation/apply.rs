@@ -1,0 +1,76 @@
+//! The apply of a create or an update.
+
+use super::{
+    BUILDING, Front, Unbuilt, open,
+    state::{installed_version, recognise},
+    store,
+};
+use crate::{
+    installation::{self, Phase, Record},
+    provider::{Flux, run, timeouts::Action},
+    terraform::{Call, Change, Diagnostic, Failure, Stored, Value},
+};
+
+pub(super) async fn apply<F: Front>(call: &Call<Flux>, change: Change) -> Result<Stored, Failure> {
+    let Change { prior, config, mut planned } = change;
+    // A create has no private state, and so opens as a blank record.
+    let mut record = open(&prior.clone().unwrap_or(Stored { state: planned.clone(), private: Vec::new() }))?;
+    let before = prior.map_or(Value::Null, |prior| prior.state);
+    if record.phase == Phase::Complete && before.entries_but(F::IMMEDIATE).eq(planned.entries_but(F::IMMEDIATE)) {
+        return Ok(store(planned, &record));
+    }
+    match install::<F>(call, &config, &before, &mut planned, &mut record).await {
+        Ok(()) => Ok(store(planned, &record)),
+        Err(error) => Err(Failure { error, left: left_in_state::<F>(before, planned, &record).map(Box::new) }),
+    }
+}
+
+async fn install<F: Front>(
+    call: &Call<Flux>,
+    config: &Value,
+    before: &Value,
+    planned: &mut Value,
+    record: &mut Record,
+) -> Result<(), Diagnostic> {
+    let (timeout, action) = if before.is_null() {
+        (Action::Create, installation::Action::Create)
+    } else {
+        (Action::Update, installation::Action::Update)
+    };
+    let op = run::required_operation(call, planned, timeout)?;
+    let built = op.limit.bound(F::build(call, config, before, installed_version(before, record))).await;
+    let built = built.map_err(|cutoff| op.limit.describe(cutoff, BUILDING, ""))?.map_err(Unbuilt::into_diagnostic)?;
+    if planned.get("source_sha256").as_str().is_some_and(|planned| Some(planned) != built.source_sha256.as_deref()) {
+        return Err(Diagnostic::error("The source has changed since the plan", "manifests_source: plan again."));
+    }
+    // A plan that could not build left these open.
+    built.describe_sources(planned);
+    if *planned.get("version") == Value::Unknown {
+        planned.set("version", built.version.as_ref().map(ToString::to_string));
+    }
+
+    let commit = async {
+        match &built.commit {
+            Some(commit) => commit.push(&op).await,
+            None => Ok(()),
+        }
+    };
+    let work = async {
+        if !before.is_null() {
+            recognise::<F>(&op, before, record).await?;
+        }
+        Box::pin(installation::install(&op, &built.spec, record, action, commit)).await
+    };
+    Ok(op.run(work).await?)
+}
+
+/// Gives what a failed apply leaves in state.
+fn left_in_state<F: Front>(mut before: Value, planned: Value, record: &Record) -> Option<Stored> {
+    if before.is_null() {
+        // What a failed create returns is destroyed by the next apply, which must not befall an older Flux.
+        return (record.phase == Phase::Creating).then(|| store(planned, record));
+    }
+    // The old arguments stay, so that the next plan still has the change to finish.
+    F::IMMEDIATE.iter().for_each(|name| before.set(name, planned.get(name).clone()));
+    Some(store(before, record))
+}

@@ -1,0 +1,119 @@
+//! The plan of a destroy or of a replacement, and the delete.
+
+use super::{Front, open, state::recognise, store, unapplied};
+use crate::{
+    installation::{self, Foresight, OnDestroy, Phase, Record},
+    provider::{Flux, notes, run, timeouts::Action},
+    terraform::{Call, Diagnostic, Stored, Value},
+};
+
+/// `planned` is null, unless a changed argument moves the installation to another namespace or cluster.
+pub(super) async fn plan_delete<F: Front>(
+    call: &Call<Flux>,
+    stored: &mut Stored,
+    planned: &Value,
+) -> Result<(), Diagnostic> {
+    let mut record = open(stored)?;
+    record.foresight = Foresight { has_successor: notes::has_successor(call, "Flux", stored), ..Foresight::default() };
+    stored.private = record.to_bytes();
+    if record.foresight.has_successor {
+        warn_of_successor(call, &record);
+        return Ok(());
+    }
+    let configured = if planned.is_null() { unapplied::recall(&record, &stored.state) } else { planned.clone() };
+    check_applied(&record, &unapplied::settings::<F>(&stored.state, &configured))?;
+    preview::<F>(call, &stored.state, record).await?
+}
+
+/// A create that takes the place of `old` looks the same as one that succeeds it under a new name. So this refuses
+/// nothing, and leaves that to the delete, which only a replacement reaches with this private state.
+pub(super) async fn plan_replacement<F: Front>(
+    call: &Call<Flux>,
+    old: &mut Stored,
+    planned: &Value,
+) -> Result<(), Diagnostic> {
+    let mut record = open(old)?;
+    unapplied::note::<F>(call, &record, &old.state, planned);
+    let unapplied = unapplied::settings::<F>(&old.state, planned);
+    record.foresight = Foresight { has_successor: false, is_replaced: true, unapplied };
+    old.private = record.to_bytes();
+    let refusal =
+        check_applied(&record, &record.foresight.unapplied).and(preview::<F>(call, &old.state, record).await?);
+    refusal.unwrap_or_else(|refusal| call.report.add(refusal.into_warning()));
+    Ok(())
+}
+
+pub(super) async fn delete<F: Front>(call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
+    let mut record = open(stored)?;
+    let result = uninstall::<F>(call, stored, &mut record).await;
+    stored.private = store(Value::Null, &record).private;
+    result
+}
+
+async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Record) -> Result<(), Diagnostic> {
+    check_applied(record, &record.foresight.unapplied)?;
+    let removal = F::removal(&stored.state);
+    if removal.mode == OnDestroy::Forget {
+        return Ok(());
+    }
+    let op = run::required_operation(call, &stored.state, Action::Delete)?;
+    let work = async {
+        // This is asked once the cluster has answered, so that a successor has had that time to be planned.
+        if record.foresight.has_successor || notes::has_successor(call, "Flux", stored) {
+            warn_of_successor(call, record);
+            return Ok(());
+        }
+        recognise::<F>(&op, &stored.state, record).await?;
+        // What a failed create leaves is replaced by the next apply, which needs the same files.
+        let keeps_files = record.phase == Phase::Creating;
+        let remove_files = async { if keeps_files { Ok(()) } else { F::remove_files(call, &op, &stored.state).await } };
+        installation::destroy(&op, record, removal, remove_files).await
+    };
+    run::unless_forgotten(call, op.run(work).await).map(drop)
+}
+
+/// Warns of the hazards. The inner error is a refusal that the delete would meet too.
+async fn preview<F: Front>(
+    call: &Call<Flux>,
+    state: &Value,
+    mut record: Record,
+) -> Result<Result<(), Diagnostic>, Diagnostic> {
+    let cannot_tell = |why: String| {
+        call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove or leave", why));
+        Ok(Ok(()))
+    };
+    let Some(op) = run::operation(call, state, Action::Read)? else {
+        return cannot_tell("The provider's settings for the cluster are not known until apply.".into());
+    };
+    let work = async {
+        recognise::<F>(&op, state, &mut record).await?;
+        installation::preview_destroy(&op, &record, F::removal(state)).await
+    };
+    match op.run(work).await {
+        Ok(verdict) => Ok(verdict.map_err(Into::into)),
+        // The delete meets the same fault, and knows what to make of it.
+        Err(error) => cannot_tell(error.to_string()),
+    }
+}
+
+/// A failed create is exempt, since no apply can change its state, and it is never drained.
+fn check_applied(record: &Record, unapplied: &[String]) -> Result<(), Diagnostic> {
+    if unapplied.is_empty() || record.phase == Phase::Creating {
+        return Ok(());
+    }
+    let detail = format!(
+        "{}\n\nA destroy goes by state, and so would not do what the configuration says. Nothing was deleted. Apply \
+         the change first, after `untaint` if the resource is tainted; or undo it and plan again.",
+        crate::words::bullets(unapplied)
+    );
+    Err(Diagnostic::error("A change to how this resource is destroyed has not been applied", detail))
+}
+
+fn warn_of_successor(call: &Call<Flux>, record: &Record) {
+    let detail = format!(
+        "Another resource in this run installs Flux in {}, so this one is only removed from state. \
+         A `moved` block says the same more plainly.",
+        record.namespace
+    );
+    call.report.add(Diagnostic::warning("Flux is handed over, not uninstalled", detail));
+}

@@ -1,0 +1,212 @@
+//! The plan of a create or an update: one digest for each object, so that it names what changes and no more, and a
+//! warning for each hazard.
+
+use std::{collections::BTreeSet, marker::PhantomData};
+
+use super::{BUILDING, Built, Front, Unbuilt, open, state::installed_version, unapplied};
+use crate::{
+    installation::{self, Phase, Record, Spec},
+    manifest::{Id, Object, Role},
+    operation::{Cutoff, Operation},
+    provider::{Flux, notes, run, timeouts::Action},
+    terraform::{Block, Call, Change, Diagnostic, Value},
+};
+
+struct Planner<'a, F> {
+    call: &'a Call<Flux>,
+    config: Value,
+    /// This is null for a create.
+    before: Value,
+    /// There is none for a create.
+    record: Option<Record>,
+    planned: Value,
+    front: PhantomData<F>,
+}
+
+pub(super) async fn plan<F: Front>(call: &Call<Flux>, change: Change) -> Result<Value, Diagnostic> {
+    let Change { prior, config, mut planned } = change;
+    let common = run::Common::read(&planned);
+    call.provider.target(&common.cluster)?;
+    planned.set("id", run::id(&common.cluster, &[&common.namespace]));
+    planned.set("repairs", Value::Null);
+    let record = prior.as_ref().map(open).transpose()?;
+    let before = prior.map_or(Value::Null, |prior| prior.state);
+    match &record {
+        Some(record) => unapplied::note::<F>(call, record, &before, &planned),
+        None => notes::note_planned_create(call, "Flux", &planned),
+    }
+
+    let mut planner = Planner::<F> { call, config, before, record, planned, front: PhantomData };
+    if shaping::<F>(&planner.config).all(|(_, value)| value.is_wholly_known()) && F::has_known_settings(call) {
+        planner.plan_known().await?;
+    } else {
+        planner.plan_partly_known().await?;
+    }
+    Ok(planner.planned)
+}
+
+impl<F: Front> Planner<'_, F> {
+    async fn plan_known(&mut self) -> Result<(), Diagnostic> {
+        let (mut is_unchanged, mut stale) = (self.asks_for_the_same(), None);
+        if let Some(secrets) = F::write_only_secrets(&self.config)? {
+            let ids: BTreeSet<_> = secrets.iter().map(Object::id).collect();
+            stale = self.stale_secrets(&secrets).await?;
+            is_unchanged &=
+                stale.iter().all(BTreeSet::is_empty) && self.record.iter().all(|it| it.credentials().eq(&ids));
+        }
+        let is_same_rendering = self.record.iter().all(|record| record.rendered_by == env!("CARGO_PKG_VERSION"));
+        if is_unchanged && is_same_rendering && F::has_immutable_source(&self.config) && self.is_as_applied() {
+            return Ok(());
+        }
+
+        let built =
+            match self.bounded(F::build(self.call, &self.config, &self.before, self.installed())).await?.flatten() {
+                Ok(built) => built,
+                Err(unbuilt) => return self.plan_without_manifests(unbuilt, is_unchanged),
+            };
+        if is_unchanged && built.source_sha256.as_deref() != self.before.get("source_sha256").as_str() {
+            let detail = "manifests_source: it gives other content than at the last apply. A plan that was saved before \
+                          it changed cannot be applied; plan again.";
+            self.call.report.add(Diagnostic::warning("The source has changed", detail));
+        }
+        self.describe(&built);
+        self.mark_rewritten_secrets(&built.spec, stale).await?;
+        self.warn_of_hazards(&built.spec).await
+    }
+
+    async fn plan_partly_known(&mut self) -> Result<(), Diagnostic> {
+        // Unknown settings of the provider are no reason for an update by themselves.
+        let has_known_arguments = shaping::<F>(&self.config).all(|(_, value)| value.is_wholly_known());
+        if has_known_arguments && self.asks_for_the_same() && self.is_as_applied() {
+            return Ok(());
+        }
+        self.leave_for_apply();
+        if self.record.is_none() {
+            return Ok(());
+        }
+        let outline = self.bounded(F::outline(self.call, &self.config, self.installed())).await?;
+        match outline.map_err(Unbuilt::into_diagnostic).flatten() {
+            Ok(spec) => self.warn_of_hazards(&spec).await?,
+            Err(error) => self.warn_that_it_cannot_tell(&error.detail),
+        }
+        Ok(())
+    }
+
+    fn plan_without_manifests(&mut self, unbuilt: Unbuilt, is_unchanged: bool) -> Result<(), Diagnostic> {
+        let is_failed_create = self.record.is_none() && notes::is_failed_create(self.call, &self.planned);
+        let is_same = |name: &&str| self.before.get(name) == self.planned.get(name);
+        let has_worked = F::SOURCE_ARGUMENTS.map_or(self.has_same_arguments(), |names| names.iter().all(is_same));
+        let mut problem = match unbuilt {
+            Unbuilt::Outage(problem) if self.record.is_some() || is_failed_create => problem,
+            Unbuilt::Missing(problem) if (self.record.is_some() && has_worked) || is_failed_create => problem,
+            fatal => return Err(fatal.into_diagnostic()),
+        };
+        problem.detail += "\n\nA refresh and a destroy work without it; an apply that changes objects does not.";
+        self.call.report.add(problem.into_warning());
+        match self.record.as_ref().filter(|_| is_unchanged) {
+            Some(record) => self.planned.set("objects", Value::map(record.applied_digests())),
+            None => self.leave_for_apply(),
+        }
+        if self.record.is_some() && self.planned.get("objects") != self.before.get("objects") {
+            self.warn_that_it_cannot_tell("The manifests could not be fetched.");
+        }
+        Ok(())
+    }
+
+    fn describe(&mut self, built: &Built) {
+        // The same version keeps its spelling.
+        let installed = self.before.get("version").as_str().and_then(|text| text.parse().ok());
+        if self.config.get("version").is_null() && installed != built.version {
+            self.planned.set("version", built.version.as_ref().map(ToString::to_string));
+        }
+        self.planned.set("objects", Value::map(built.spec.digests()));
+        self.planned.set("images", Value::map(built.spec.images()));
+        built.describe_sources(&mut self.planned);
+    }
+
+    /// Nothing is known of a Secret with write-only values until it is written.
+    async fn mark_rewritten_secrets(&mut self, spec: &Spec, stale: Option<BTreeSet<Id>>) -> Result<(), Diagnostic> {
+        let credentials = spec.objects.documents().filter(|document| document.role == Role::Credential);
+        let secrets: Vec<_> = credentials.map(|document| document.object.clone()).collect();
+        let stale = if stale.is_some() { stale } else { self.stale_secrets(&secrets).await? };
+        // With no cluster to compare with, an apply that runs at all may find any Secret changed.
+        let blindly = || secrets.iter().filter(|_| self.planned != self.before).map(Object::id).collect();
+        let mut objects = self.planned.get("objects").clone();
+        stale.unwrap_or_else(blindly).iter().for_each(|id| objects.set(&id.to_string(), Value::Unknown));
+        self.planned.set("objects", objects);
+        Ok(())
+    }
+
+    /// A create's plan does not look at the cluster, which may not exist yet. Its apply reports the hazards.
+    async fn warn_of_hazards(&self, spec: &Spec) -> Result<(), Diagnostic> {
+        let is_same = self.before.entries_but(F::IMMEDIATE).eq(self.planned.entries_but(F::IMMEDIATE));
+        let Some(record) = self.record.as_ref().filter(|_| !is_same) else { return Ok(()) };
+        match self.operation()? {
+            Some(op) => op.run(installation::preview_install(&op, spec, record)).await?,
+            None => self.warn_that_it_cannot_tell("The provider's settings for the cluster are not known until apply."),
+        }
+        Ok(())
+    }
+
+    fn warn_that_it_cannot_tell(&self, why: &str) {
+        let detail = format!("{why}\n\nSo the plan cannot tell whether objects would be deleted or pruned.");
+        self.call.report.add(Diagnostic::warning("Cannot tell all that this change would delete", detail));
+    }
+
+    /// Gives nothing for a create, and while the cluster is unknown.
+    async fn stale_secrets(&self, secrets: &[Object]) -> Result<Option<BTreeSet<Id>>, Diagnostic> {
+        let Some((op, record)) = self.operation()?.zip(self.record.as_ref()) else { return Ok(None) };
+        if secrets.is_empty() {
+            return Ok(Some(BTreeSet::new()));
+        }
+        Ok(Some(op.run(installation::stale_secrets(&op, secrets, record)).await?))
+    }
+
+    fn leave_for_apply(&mut self) {
+        F::COMPUTED.iter().for_each(|name| self.planned.set(name, Value::Unknown));
+        // A source may bring a version of its own.
+        let has_source = ["manifests_source", "manifests_path"].iter().any(|name| !self.config.get(name).is_null());
+        if self.config.get("version").is_null() && (self.before.get("version").is_null() || has_source) {
+            self.planned.set("version", Value::Unknown);
+        }
+    }
+
+    /// Bounds a fetch by Ctrl-C and by `timeouts.read`. A timeout counts as an outage.
+    async fn bounded<T>(&self, fetch: impl Future<Output = T>) -> Result<Result<T, Unbuilt>, Diagnostic> {
+        let limit = run::limit(self.call, &self.planned, Action::Read);
+        match limit.bound(fetch).await {
+            Ok(fetched) => Ok(Ok(fetched)),
+            Err(Cutoff::TimedOut) => Ok(Err(Unbuilt::Outage(limit.describe(Cutoff::TimedOut, BUILDING, "").into()))),
+            Err(Cutoff::Interrupted) => Err(limit.describe(Cutoff::Interrupted, BUILDING, "").into()),
+        }
+    }
+
+    /// Whether the same objects are asked for as in the last apply, write-only values aside, and that apply finished.
+    fn asks_for_the_same(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.phase == Phase::Complete) && self.has_same_arguments()
+    }
+
+    fn has_same_arguments(&self) -> bool {
+        shaping::<F>(&self.before).eq(shaping::<F>(&self.planned))
+    }
+
+    /// Whether the refresh found the cluster as the last apply left it.
+    fn is_as_applied(&self) -> bool {
+        let applied = self.record.as_ref().map(|record| Value::map(record.applied_digests()));
+        applied.as_ref() == Some(self.before.get("objects")) && self.before.get("repairs").is_null()
+    }
+
+    fn installed(&self) -> Option<&str> {
+        self.record.as_ref().and_then(|record| installed_version(&self.before, record))
+    }
+
+    fn operation(&self) -> Result<Option<Operation>, Diagnostic> {
+        if self.record.is_some() { run::operation(self.call, &self.planned, Action::Read) } else { Ok(None) }
+    }
+}
+
+/// Gives the arguments that decide which objects there are.
+fn shaping<F: Front>(resource: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let others = [F::BEHAVIOUR, F::COMPUTED, &["id", "repairs"]];
+    resource.entries_but(F::IMMEDIATE).filter(move |(name, _)| !others.iter().any(|it| it.contains(&name.as_str())))
+}

@@ -1,0 +1,56 @@
+//! Between Terraform's state and an installation's record.
+
+use super::Front;
+use crate::{
+    flux::names::DEFAULT_NAMESPACE,
+    installation::{self, Foresight, Proof, Record},
+    operation::{Error, Operation},
+    terraform::{Diagnostic, Stored, Value},
+};
+
+pub(in crate::provider) fn open(stored: &Stored) -> Result<Record, Diagnostic> {
+    let namespace = stored.state.get("namespace").as_str().filter(|it| !it.is_empty());
+    Record::from_bytes(&stored.private, namespace.unwrap_or(DEFAULT_NAMESPACE))
+        .map_err(|problem| Diagnostic::error("Cannot open the resource's state", problem))
+}
+
+/// A blank record says nothing about the objects, so it leaves state as it is.
+pub(in crate::provider) fn store(mut state: Value, record: &Record) -> Stored {
+    if record.is_blank() {
+        return Stored { state, private: Vec::new() };
+    }
+    state.set("objects", Value::map(record.digests()));
+    state.set("images", Value::map(record.images()));
+    let mut record = record.clone();
+    record.foresight = Foresight::default();
+    Stored { state, private: record.to_bytes() }
+}
+
+pub(super) fn without_objects(state: Value, record: &Record) -> Stored {
+    let mut stored = store(state, record);
+    for name in ["objects", "images"] {
+        stored.state.set(name, Value::Map(Default::default()));
+    }
+    stored
+}
+
+/// Fills a blank record in from the cluster, if the installation that the state is of can be found there.
+pub(super) async fn recognise<F: Front>(op: &Operation, state: &Value, record: &mut Record) -> Result<(), Error> {
+    if !record.is_blank() {
+        return Ok(());
+    }
+    // Only this provider's state has `objects`.
+    let proof = match state.get("objects") {
+        Value::Map(objects) => Proof::OurMark { listed: objects.keys().cloned().collect() },
+        _ => Proof::UsersWord,
+    };
+    if installation::import(op, record, &proof).await?.is_some() && matches!(proof, Proof::UsersWord) {
+        F::inherited_secrets(state).iter().for_each(|name| record.inherit_secret(name));
+    }
+    Ok(())
+}
+
+/// With `version = ""`, state cannot say which version that came to mean.
+pub(super) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Option<&'a str> {
+    state.get("version").as_str().filter(|text| !text.is_empty()).or(record.version.as_deref())
+}

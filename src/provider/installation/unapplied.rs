@@ -1,0 +1,87 @@
+//! Noticing that the configuration asks for another kind of destroy than state does.
+//!
+//! The plan of a destroy is not shown the configuration. The ordinary plan that comes just before it is, but in
+//! another process, and nothing that it returns is passed on. So that plan leaves a note in the cache folder for as
+//! long as the two differ.
+
+use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
+
+use super::Front;
+use crate::{
+    home,
+    installation::Record,
+    manifest::digest,
+    provider::Flux,
+    terraform::{Call, Diagnostic, Value},
+};
+
+/// An older note is from another run, whose configuration may since have been abandoned.
+const NOTE_LIFETIME: Duration = Duration::from_hours(1);
+
+/// Gives a line for each setting of a destroy that is known to differ between the two.
+pub(super) fn settings<F: Front>(state: &Value, configured: &Value) -> Vec<String> {
+    let line = |(name, [stored, configured]): (&str, [String; 2])| {
+        format!("{name} is {configured} in the configuration, but {stored} in state")
+    };
+    differences::<F>(state, configured).into_iter().map(line).collect()
+}
+
+pub(super) fn note<F: Front>(call: &Call<Flux>, record: &Record, state: &Value, planned: &Value) {
+    let Some(path) = path(record) else { return };
+    let differing: BTreeMap<_, _> =
+        differences::<F>(state, planned).into_iter().map(|(name, [_, value])| (name, value)).collect();
+    let result = if differing.is_empty() {
+        if path.exists() { fs::remove_file(&path) } else { Ok(()) }
+    } else {
+        write(&path, &serde_json::json!(differing).to_string())
+    };
+    if let Err(error) = result {
+        let detail = format!(
+            "{}: {error}. A destroy on this machine cannot tell whether a change to its settings has been applied. \
+             Set FLUX_CACHE_DIR to a folder that can be written.",
+            path.display()
+        );
+        call.report.add(Diagnostic::warning("Cannot use the cache folder", detail));
+    }
+}
+
+/// Gives the state with the settings that the last plan saw in the configuration.
+pub(super) fn recall(record: &Record, state: &Value) -> Value {
+    let is_fresh = |path: &PathBuf| {
+        let written = fs::metadata(path).and_then(|file| file.modified());
+        written.is_ok_and(|time| time.elapsed().unwrap_or_default() < NOTE_LIFETIME)
+    };
+    let note = path(record).filter(is_fresh).and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    let mut configured = state.clone();
+    for (name, value) in serde_json::from_slice::<BTreeMap<String, String>>(&note).unwrap_or_default() {
+        configured.set(&name, value);
+    }
+    configured
+}
+
+/// Gives each setting's value in state and in the configuration, as text.
+fn differences<F: Front>(state: &Value, configured: &Value) -> BTreeMap<&'static str, [String; 2]> {
+    let mut differing = BTreeMap::new();
+    for attribute in F::schema().attributes.iter().filter(|it| F::DESTROY_SETTINGS.contains(&it.name)) {
+        let as_text = |resource: &Value| match attribute.or_default(resource.get(attribute.name)) {
+            Value::String(text) => Some(text.clone()),
+            Value::Bool(flag) => Some(flag.to_string()),
+            _ => None,
+        };
+        if let Some((stored, configured)) = as_text(state).zip(as_text(configured)).filter(|(one, other)| one != other)
+        {
+            differing.insert(attribute.name, [stored, configured]);
+        }
+    }
+    differing
+}
+
+fn path(record: &Record) -> Option<PathBuf> {
+    let name = digest(&record.owner.as_str().into());
+    home::cache().filter(|_| !record.is_blank()).map(|folder| folder.join("unapplied").join(name))
+}
+
+fn write(path: &std::path::Path, content: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, content)
+}

@@ -1,0 +1,95 @@
+//! Writing some keys of a ConfigMap or a Secret, and leaving its other keys alone.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use super::{
+    Reading, Values,
+    plan::{self, KeyTaken, Step},
+};
+use crate::{
+    cluster::{Address, Live},
+    manifest::{Id, Object},
+    operation::{Error, Operation, Pruning},
+};
+
+const MOST_CONFLICTS: usize = 20;
+
+pub struct Export<'a> {
+    pub address: Address,
+    /// This tells the export's keys from those of others.
+    pub owner: &'a str,
+}
+
+impl Export<'_> {
+    pub async fn read(&self, op: &Operation) -> Result<Values, Error> {
+        Ok(op.cluster.get(&self.address).await?.map(|live| live.data()).unwrap_or_default())
+    }
+
+    /// `exported` has the keys that this export has written to the same target before.
+    pub async fn write(&self, op: &Operation, reading: &Reading, exported: &[String]) -> Result<(), Error> {
+        op.begin(&format!("writing {}", self.address));
+        let mut wanted = Object::new("v1", &self.address.resource.kind, &self.address.namespace, &self.address.name);
+        for (key, value) in &reading.values {
+            if reading.binary.contains(key) {
+                wanted.put(&["data", key], value.as_str());
+            } else {
+                wanted.put_datum(key, value);
+            }
+        }
+        self.change(op, |live| plan::write(&wanted, self.owner, exported, live)).await
+    }
+
+    pub async fn remove(&self, op: &Operation) -> Result<(), Error> {
+        op.begin(&format!("removing the exported keys from {}", self.address));
+        self.change(op, |live| Ok(plan::remove(self.owner, live))).await
+    }
+
+    /// Observes, decides and acts, and starts again if the target has changed in between.
+    async fn change(
+        &self,
+        op: &Operation,
+        decide: impl Fn(Option<&Object>) -> Result<Step, KeyTaken>,
+    ) -> Result<(), Error> {
+        #[expect(clippy::disallowed_methods, reason = "this is the export's executor")]
+        let writer = op.cluster.writer();
+        let _turn = self.take_turn(op).await?;
+        let mut conflicts = 0;
+        loop {
+            let live = op.cluster.get(&self.address).await?;
+            let result = match decide(live.as_ref()).map_err(|taken| self.refusal(&taken))? {
+                Step::Nothing => Ok(()),
+                Step::Create(object) => {
+                    op.ensure_namespace(writer, &self.address.namespace, Pruning::Allowed).await?;
+                    writer.create(&self.address, &object).await.map(drop)
+                }
+                Step::Patch(patch) => writer.patch(&self.address, &patch).await.map(drop),
+                Step::Delete(seen) => writer.delete_unchanged(&Live::new(&self.address.resource, seen)).await,
+            };
+            match result {
+                Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    /// Exports of one run take turns with a target, or most of their writes would conflict.
+    async fn take_turn(&self, op: &Operation) -> Result<OwnedMutexGuard<()>, Error> {
+        type Target = (String, Id);
+        static TURNS: LazyLock<Mutex<HashMap<Target, Arc<Mutex<()>>>>> = LazyLock::new(Mutex::default);
+        let target = (op.cluster.identity().await?.to_owned(), self.address.id());
+        let turn = TURNS.lock().await.entry(target).or_default().clone();
+        Ok(turn.lock_owned().await)
+    }
+
+    fn refusal(&self, KeyTaken { key, is_exported }: &KeyTaken) -> Error {
+        let writer = if *is_exported { "Another flux_wait exports it" } else { "Something else set it" };
+        let detail =
+            format!("{writer}, and an export never overwrites such a key. Rename the field, or remove the key.");
+        Error::refusal(format!("{} already has the key {key:?}", self.address), detail)
+    }
+}
