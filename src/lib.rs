@@ -4,7 +4,7 @@
 //! `provider` > {`installation`, `deploy_key`, `wait`} > `operation` > {`cluster`, `flux`, `git`, `release`} >
 //! {`manifest`, `ssh`}.
 //! Only `provider` uses `terraform`, and only the binary uses `plugin`; those two know nothing of Flux.
-//! The modules in braces never use each other. `flux` and `manifest` do no I/O.
+//! The modules in braces never use each other. `flux` and `manifest` do no I/O. Any module may use `mask`.
 
 mod cluster;
 mod deploy_key;

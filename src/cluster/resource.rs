@@ -70,6 +70,11 @@ impl Live {
         Self { resource: resource.clone(), object }
     }
 
+    /// A CRD is named after its resource's plural and group.
+    pub fn is_defined_by(&self, crd: &Object) -> bool {
+        crd.name() == self.resource.to_string()
+    }
+
     pub fn address(&self) -> Address {
         self.resource.of(&self.object)
     }

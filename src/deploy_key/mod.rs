@@ -10,6 +10,7 @@ use plan::{KeySource, Refusal};
 use crate::{
     cluster::{Address, Live, Writer},
     flux::{names::DEFAULT_NAMESPACE, sync},
+    manifest::Object,
     operation::{Error, Operation, Pruning},
     ssh::Key,
 };
@@ -81,7 +82,7 @@ pub async fn write(
         Ok(_) => {}
         // Our own write conflicts too, if its reply was lost and it was sent again.
         Err(error) if error.is_conflict() => {
-            let is_written = |live: &crate::manifest::Object| {
+            let is_written = |live: &Object| {
                 live.annotation(OWNER) == Some(&owner)
                     && secret.data().iter().all(|(key, value)| live.datum(key) == *value)
             };

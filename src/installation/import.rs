@@ -6,7 +6,7 @@ use super::{
     Phase, Record,
     inventory::Inventory,
     marks, observe,
-    observed::Observed,
+    observed::{Observed, Operator},
     plan::Refusal,
     record::{Entry, Seen},
 };
@@ -38,7 +38,7 @@ pub struct Imported {
 pub async fn import(op: &Operation, record: &mut Record, proof: &Proof) -> Result<Option<Imported>, Error> {
     let observed = observe::for_import(&op.cluster, &record.namespace).await?;
     match proof {
-        Proof::UsersWord if observed.has_operator => Err(Refusal::Operator.into()),
+        Proof::UsersWord if observed.operator != Operator::Nowhere => Err(Refusal::Operator.into()),
         Proof::UsersWord => Ok(record_all(&observed, record)),
         Proof::OurMark { listed } => Ok(record_marked(&observed, record, listed)),
     }

@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 use super::Record;
 use crate::{
     cluster::FIELD_MANAGER,
-    flux::names::{self, NEVER_PRUNE},
-    manifest::{Object, array},
+    flux::{
+        deployed,
+        names::{self, NEVER_PRUNE},
+    },
+    manifest::{Object, array, owned},
 };
 
 /// Its value is `<namespace>/<random>`: the installation, and the resource that last took it.
@@ -15,15 +18,20 @@ pub(super) const OWNER: &str = "terraform-provider-flux/owner";
 const SUSPENDED: &str = "terraform-provider-flux/suspended-for-drain";
 /// A drain, and not the user, has protected the object from pruning.
 const PROTECTED: &str = "terraform-provider-flux/protected-for-drain";
-/// It holds, in JSON, the [`RELEASED_FIELDS`] as they were before a drain changed them.
+/// It holds, in JSON, the [`READIED_FIELDS`] as they were before a drain changed them.
 const SPEC_BEFORE: &str = "terraform-provider-flux/spec-before-drain";
 
-const RELEASED_FIELDS: [&str; 3] = ["dependsOn", "prune", "deletionPolicy"];
+const READIED_FIELDS: [&str; 3] = ["dependsOn", "prune", "deletionPolicy"];
 /// No object has this name, so one that depends on it applies nothing.
 const UNMET_DEPENDENCY: &str = "being-drained";
 
 pub(super) fn owner(live: &Object) -> Option<&str> {
     live.annotation(OWNER)
+}
+
+/// Whether this resource itself has put its mark on the object. Whoever copies an object copies its annotations too.
+pub(super) fn is_applied_by(live: &Object, record: &Record) -> bool {
+    owner(live) == Some(&record.owner) && owned::applied_by(live, FIELD_MANAGER).is_some()
 }
 
 /// Flux's CRDs get no owner, because installations share them.
@@ -50,6 +58,10 @@ pub(super) fn is_suspended_by_us(live: &Object) -> bool {
         || (live["spec"]["suspend"] == true && array(&live["metadata"]["managedFields"]).iter().any(is_our_patch))
 }
 
+pub(super) fn is_protected_by_us(live: &Object) -> bool {
+    live.annotation(PROTECTED).is_some()
+}
+
 /// A suspended Kustomization or HelmRelease applies nothing, and deletes nothing when it is deleted.
 pub(super) fn suspension() -> Value {
     json!({ "metadata": { "annotations": { SUSPENDED: "true" } }, "spec": { "suspend": true } })
@@ -59,15 +71,15 @@ pub(super) fn protection() -> Value {
     json!({ "metadata": { "annotations": { PROTECTED: "true", NEVER_PRUNE.0: NEVER_PRUNE.1 } } })
 }
 
-/// Readies a deployer to delete its inventory when it is deleted.
+/// Gives the patch that readies a deployer to delete its inventory when it is deleted.
 ///
 /// Flux does that only for an object that is not suspended. But resumed, it would at once apply its children again, so
 /// it gets a dependency that can never be met. Deletion ignores dependencies.
-pub(super) fn release(deployer: &Object) -> Value {
-    let before: Value = RELEASED_FIELDS.iter().map(|field| (*field, deployer["spec"][field].clone())).collect();
+pub(super) fn readying(deployer: &Object) -> Value {
+    let before: Value = READIED_FIELDS.iter().map(|field| (*field, deployer["spec"][field].clone())).collect();
     let before = deployer.annotation(SPEC_BEFORE).map_or_else(|| before.to_string(), String::from);
     let mut spec = json!({ "suspend": false, "dependsOn": [{ "name": UNMET_DEPENDENCY }] });
-    if !crate::flux::deployed::prunes_on_deletion(deployer) {
+    if !deployed::prunes_on_deletion(deployer) {
         spec["prune"] = true.into();
         spec["deletionPolicy"] = Value::Null;
     }
@@ -77,12 +89,12 @@ pub(super) fn release(deployer: &Object) -> Value {
 /// Gives the patch that undoes whatever a drain or a teardown has changed in a whole object, if it has.
 pub(super) fn undo(live: &Object) -> Option<Value> {
     // Resuming a deployer that is being deleted would have Flux delete its workloads.
-    if live.is_terminating() || !(is_suspended_by_us(live) || live.annotation(PROTECTED).is_some()) {
+    if live.is_terminating() || !(is_suspended_by_us(live) || is_protected_by_us(live)) {
         return None;
     }
     let mut patch =
         Object(json!({ "metadata": { "annotations": { SUSPENDED: null, SPEC_BEFORE: null, PROTECTED: null } } }));
-    if live.annotation(PROTECTED).is_some() {
+    if is_protected_by_us(live) {
         patch.put(&["metadata", "annotations", NEVER_PRUNE.0], Value::Null);
     }
     if is_suspended_by_us(live) {
@@ -93,7 +105,7 @@ pub(super) fn undo(live: &Object) -> Option<Value> {
     }
     let before: Value =
         live.annotation(SPEC_BEFORE).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    for field in RELEASED_FIELDS.into_iter().filter(|field| !before[field].is_null()) {
+    for field in READIED_FIELDS.into_iter().filter(|field| !before[field].is_null()) {
         patch.put(&["spec", field], before[field].clone());
     }
     Some(patch.0)

@@ -26,7 +26,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 pub use import::{Imported, Proof, import};
 pub use plan::{Action, OnDestroy, Refreshed, Removal};
 pub use record::{Foresight, Phase, Record};
-pub use spec::{NeededSecret, Part, Spec, Unknown, Wait};
+pub use spec::{Knowledge, NeededSecret, Part, Spec, Unknown, Wait};
 
 use crate::{
     cluster::{concurrently, resource::SECRETS},
@@ -63,7 +63,7 @@ pub async fn preview_install(op: &Operation, spec: &Spec, record: &Record) -> Re
     let Decision { hazards, steps } = plan::install(spec, record, &observed, Action::Update);
     report(op, hazards);
     // What is not known yet may well be what the checks miss.
-    let Some(refusal) = steps.err().filter(|_| spec.unknowns.is_empty()) else { return Ok(()) };
+    let Some(refusal) = steps.err().filter(|_| spec.is_wholly_known()) else { return Ok(()) };
     match refusal.urgency() {
         Urgency::FailsThePlan => return Err(refusal.into()),
         Urgency::WarnsInThePlan => op.tell(refusal.as_forecast()),
@@ -100,12 +100,16 @@ pub async fn install(
     executor.finish_install(spec, applied, record).await
 }
 
-/// Warns of what a destroy would cost. The inner error is a refusal, which the destroy would meet too.
-pub async fn preview_destroy(op: &Operation, record: &Record, removal: Removal) -> Result<Result<(), Error>, Error> {
+/// Warns of what a destroy would cost, and of what would refuse it. That is no error yet, because Terraform may first
+/// destroy other resources that are in the way.
+pub async fn preview_destroy(op: &Operation, record: &Record, removal: Removal) -> Result<(), Error> {
     let observed = observe::for_destroy(&op.cluster, record, removal).await?;
     let Decision { hazards, steps } = plan::destroy(record, &observed, removal);
     report(op, hazards);
-    Ok(steps.map(drop).map_err(Error::from))
+    if let Err(refusal) = steps {
+        op.tell(refusal.as_forecast());
+    }
+    Ok(())
 }
 
 /// `remove_files` takes the manifests out of Git, if they are there. It is awaited only once Flux is gone.

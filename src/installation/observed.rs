@@ -25,18 +25,33 @@ pub(super) struct Observed {
     pub objects: BTreeMap<Id, Live>,
     /// Flux also runs in these namespaces. Each has the whole Deployments of its controllers.
     pub neighbours: BTreeMap<String, Vec<Object>>,
-    /// The Flux Operator runs, and manages Flux.
-    pub has_operator: bool,
+    pub operator: Operator,
     /// This is where each object that is asked for goes. One whose kind is unknown is missing.
     pub addresses: BTreeMap<Id, Address>,
-    /// A dry run of each of these changes met an immutable field, with this error.
-    pub immutable: BTreeMap<Id, String>,
+    /// This is what the dry runs of changes have met, where that bears on a recreation.
+    pub dry_runs: BTreeMap<Id, DryRun>,
     /// These objects set these fields, which an older CRD lacks.
     pub lost_fields: BTreeSet<(Id, String)>,
     /// Each CRD that may go has this many objects, by the CRD's name. One that we may not list is missing.
     pub counts: BTreeMap<String, u64>,
     /// This is filled only for a drain, and where the namespace is to be deleted.
     pub scan: Scan,
+}
+
+#[derive(PartialEq)]
+pub(super) enum DryRun {
+    /// It has the API server's error.
+    MetImmutableField(String),
+    Forbidden,
+}
+
+/// Where the Flux Operator manages a Flux.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Operator {
+    #[default]
+    Nowhere,
+    InAnotherNamespace,
+    Here,
 }
 
 /// What a look through every kind of object has found.
@@ -91,6 +106,10 @@ impl Observed {
         self.objects.get(&inventory::address(&self.namespace).id())
     }
 
+    pub(super) fn is_inventory(&self, live: &Object) -> bool {
+        live.id() == inventory::address(&self.namespace).id()
+    }
+
     /// Gives the inventory if this very resource wrote it, and an empty one otherwise.
     pub(super) fn inventory_of(&self, record: &Record) -> Inventory {
         let ours = self.inventory_secret().filter(|secret| marks::owner(secret) == Some(&record.owner));
@@ -102,8 +121,8 @@ impl Observed {
         let (mut record, Inventory { objects, drain }) = (record.clone(), self.inventory_of(record));
         for item in objects {
             let live = self.live(&item.reference.id);
-            if live.is_some_and(|live| marks::owner(live) == Some(&record.owner) && record.entry_of(live).is_none()) {
-                record.put(Entry::unapplied(item.reference, item.role, Seen::Drifted));
+            if live.is_some_and(|live| marks::is_applied_by(live, &record) && record.entry_of(live).is_none()) {
+                record.put(Entry { is_pending: true, ..Entry::unapplied(item.reference, item.role, Seen::Drifted) });
             }
         }
         let unrecorded: Vec<_> = drain.draining.into_iter().filter(|it| !record.drain.draining.contains(it)).collect();

@@ -4,11 +4,15 @@
 
 use serde_json::Value;
 
-use super::{Phase, Record, marks, observed::Observed, record::Entry};
+use super::{
+    Phase, Record, marks,
+    observed::{Observed, Operator},
+    record::Entry,
+};
 use crate::{
     cluster::FIELD_MANAGER,
-    flux::names,
-    manifest::{Object, Role, array, kinds, owned, text},
+    flux::{self, names},
+    manifest::{Object, Role, array, kinds, text},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +35,7 @@ pub(super) fn owner_of(live: &Object, record: &Record) -> Owner {
     match (marks::owner(live), entry) {
         (Some(mark), Some(entry)) if record.has_mark(mark) && record.is_left_to_flux(entry) => Owner::Shared,
         (Some(mark), Some(_)) if record.has_mark(mark) => Owner::Us,
-        (Some(mark), None) if mark == record.owner => owner_of_unrecorded(live),
+        (Some(mark), None) if mark == record.owner => owner_of_unrecorded(live, record),
         (Some(mark), _) if mark.split('/').next() == Some(&record.namespace) => Owner::OtherResource,
         (None, Some(entry)) if is_imported(entry, record) && live.is(kinds::SECRET) => Owner::Shared,
         (None, Some(entry)) if is_imported(entry, record) || is_from_our_commit(live, entry, record) => Owner::Us,
@@ -40,9 +44,8 @@ pub(super) fn owner_of(live: &Object, record: &Record) -> Owner {
 }
 
 /// Judges an object that has our mark though no record lists it.
-fn owner_of_unrecorded(live: &Object) -> Owner {
-    if owned::applied_by(live, FIELD_MANAGER).is_none() {
-        // Whoever copies an object copies its annotations too.
+fn owner_of_unrecorded(live: &Object, record: &Record) -> Owner {
+    if !marks::is_applied_by(live, record) {
         Owner::Stranger
     } else if names::kustomization_of(live).is_some() {
         Owner::Shared
@@ -52,7 +55,7 @@ fn owner_of_unrecorded(live: &Object) -> Owner {
 }
 
 fn is_imported(entry: &Entry, record: &Record) -> bool {
-    record.phase == Phase::Found && entry.digest.is_empty()
+    record.phase == Phase::Found && entry.is_imported()
 }
 
 /// When one of its own parts is deleted, a Flux that manages itself makes it again from Git, where it has no mark.
@@ -69,7 +72,7 @@ pub(super) fn is_reinstalled_by_tool(live: &Object) -> bool {
     let ours = managers.iter().find(|entry| is_apply_by(entry, FIELD_MANAGER)).map_or("", |entry| text(&entry["time"]));
     let is_by_tool = |entry: &Value| is_apply_by(entry, "flux") || entry["manager"] == "helm";
     live.is(kinds::DEPLOYMENT)
-        && crate::flux::controller_of(live).is_some()
+        && flux::controller_of(live).is_some()
         && managers.iter().any(|entry| is_by_tool(entry) && text(&entry["time"]) >= ours)
 }
 
@@ -85,7 +88,7 @@ pub enum Claim {
 }
 
 pub(super) fn claim(observed: &Observed, record: &Record) -> Claim {
-    if observed.has_operator {
+    if observed.operator == Operator::Here {
         return Claim::Operator;
     }
     if record.phase != Phase::Found && observed.controllers().any(|live| is_reinstalled_by_tool(live)) {

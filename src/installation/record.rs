@@ -112,6 +112,9 @@ pub(super) struct Entry {
     /// This is a digest of our fields as the server then stored them.
     pub fingerprint: String,
     pub seen: Seen,
+    /// An apply has recorded the object ahead of writing it. So what is in its place until then is not ours.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pending: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
 }
@@ -156,6 +159,12 @@ impl Record {
 
     pub fn is_blank(&self) -> bool {
         self.cluster.is_empty()
+    }
+
+    /// Terraform destroys what a failed create leaves, though nobody has asked for anything to go. State that has lost
+    /// its private part may be of such a create too.
+    pub fn may_be_failed_create(&self) -> bool {
+        self.phase == Phase::Creating || self.was_recognised
     }
 
     pub(super) fn has_mark(&self, mark: &str) -> bool {
@@ -248,7 +257,15 @@ impl Record {
 impl Entry {
     /// Makes the entry of an object that we have not written yet.
     pub(super) fn unapplied(reference: Reference, role: Role, seen: Seen) -> Self {
-        Self { reference, role, digest: String::new(), fingerprint: String::new(), seen, image: None }
+        Self {
+            reference,
+            role,
+            digest: String::new(),
+            fingerprint: String::new(),
+            seen,
+            is_pending: false,
+            image: None,
+        }
     }
 
     /// Makes the entry of a document that the cluster now holds as `live`.
@@ -260,6 +277,11 @@ impl Entry {
         }
         entry.image = entry.is_controller().then(|| flux::image(&document.object).to_owned());
         entry
+    }
+
+    /// Whether an import has recorded the object, and no apply has written it since.
+    pub(super) fn is_imported(&self) -> bool {
+        self.digest.is_empty() && !self.is_pending
     }
 
     pub(super) fn is_controller(&self) -> bool {

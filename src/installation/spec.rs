@@ -20,8 +20,7 @@ pub struct Spec {
     pub is_in_git: bool,
     pub wait: Wait,
     pub needed_secrets: Vec<NeededSecret>,
-    /// This is empty in an apply.
-    pub unknowns: Vec<Unknown>,
+    pub knowledge: Knowledge,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +38,12 @@ pub struct NeededSecret {
     pub keys: &'static [&'static [&'static str]],
 }
 
+pub enum Knowledge {
+    Whole,
+    /// Some arguments are known only after apply. Those of them that a hazard may depend on are listed.
+    Partial(Vec<Unknown>),
+}
+
 /// An argument whose value is known only after apply.
 pub struct Unknown {
     pub attribute: String,
@@ -52,8 +57,6 @@ pub enum Part {
     Role(Role),
     /// It decides whether there is this one object.
     Object(Id),
-    /// It decides only fields that no hazard depends on.
-    Details,
 }
 
 impl Spec {
@@ -64,6 +67,10 @@ impl Spec {
 
     pub fn images(&self) -> BTreeMap<String, String> {
         flux::images(self.controllers().map(|document| &document.object))
+    }
+
+    pub(super) fn is_wholly_known(&self) -> bool {
+        matches!(self.knowledge, Knowledge::Whole)
     }
 
     pub(super) fn has(&self, id: &Id) -> bool {
@@ -94,7 +101,8 @@ impl Spec {
     /// Gives the unknown arguments that decide what becomes of an object.
     pub(super) fn unknowns_about(&self, id: &Id, role: Role) -> Vec<&str> {
         let parts = [Part::Role(role), Part::Object(id.clone())];
-        self.unknowns.iter().filter(|it| parts.contains(&it.decides)).map(|it| it.attribute.as_str()).collect()
+        let Knowledge::Partial(unknowns) = &self.knowledge else { return Vec::new() };
+        unknowns.iter().filter(|it| parts.contains(&it.decides)).map(|it| it.attribute.as_str()).collect()
     }
 
     fn controllers(&self) -> impl Iterator<Item = &Document> {

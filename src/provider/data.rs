@@ -112,14 +112,17 @@ impl DataSource for Install {
     }
 
     async fn read(&self, mut state: Value, stop: CancellationToken) -> Result<Value, Diagnostic> {
-        let (args, mut renamed) = (InstallArgs::read(&state), state.clone());
-        renamed.set("manifests_source", args.baseurl.text());
-        renamed.set("image_pull_secret", args.image_pull_secrets.text());
-        let flux = stop.run_until_cancelled(flux_objects::load(&Block::read(&renamed), None)).await;
+        let (args, renamed) = (InstallArgs::read(&state), InstallArgs::read(&state));
+        // These two have older names here. Each keeps its path, so an error names what the user wrote.
+        let install = flux_objects::InstallArgs {
+            manifests_source: renamed.baseurl,
+            image_pull_secret: renamed.image_pull_secrets,
+            ..Block::read(&state)
+        };
+        let flux = stop.run_until_cancelled(flux_objects::load(&install, None)).await;
         let flux = flux
             .ok_or(Diagnostic::error("Interrupted", "Stopped while fetching the manifests. Plan again."))?
-            .map_err(Unbuilt::into_diagnostic)
-            .map_err(|error| Diagnostic::error(error.summary, error.detail.replace("manifests_source", "baseurl")))?;
+            .map_err(Unbuilt::into_diagnostic)?;
         let content = files::components(flux.documents.iter().map(|document| &document.object), &flux.options);
         state.set(
             "documents",

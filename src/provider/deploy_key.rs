@@ -24,7 +24,7 @@ attributes! {
     struct Args {
         /// A key of the provider's `clusters`. Default: the provider's `kubernetes`.
         cluster: String = optional().replaces(),
-        /// Of the Secret. If it is missing, it is created bare and never deleted.
+        /// The namespace of the Secret. If it is missing, it is created, and never deleted.
         namespace: String = optional().default_to(DEFAULT_NAMESPACE).replaces().check(checks::dns_label),
         /// Of the Secret, for `sync.existing_secret`.
         name: String = optional().default_to(DEFAULT_NAMESPACE).replaces().check(checks::dns_name),

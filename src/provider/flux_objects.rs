@@ -137,48 +137,54 @@ fn take_rendered(
     bytes: &[u8],
     wanted: &Options,
 ) -> Result<(Vec<Document>, Options, Option<Version>), Diagnostic> {
-    let documents = read_file("manifests_source", bytes, Role::Flux).map_err(|error| invalid(args, &error))?;
+    let source = args.manifests_source.path().to_string();
+    let documents = read_file(&source, bytes, Role::Flux).map_err(|error| invalid(args, &error))?;
     let objects = documents.iter().map(|document| &document.object);
     let Some((found, version)) = Options::infer(objects.clone()) else {
         let detail = "the file has none of Flux's controllers. Give the output of `flux install --export`.";
         return Err(args.manifests_source.error("This is not Flux", detail));
     };
     if found.namespace != wanted.namespace {
-        let detail =
-            format!("manifests_source is rendered for {:?}. Set that here, or render it again.", found.namespace);
+        let detail = format!("{source} is rendered for {:?}. Set that here, or render it again.", found.namespace);
         return Err(args.namespace.error("A rendered file cannot honour this argument", detail));
     }
     let minor = flux::images(objects).get(names::SOURCE).and_then(|image| Version::minor_of_source_controller(image));
     let is_that_version = version.as_ref().map_or(minor == Some(wanted.version.minor()), |it| *it == wanted.version);
     if args.version.is_set() && !is_that_version {
-        return Err(unhonoured(&args.version, version.map_or("another".into(), |it| it.to_string())));
+        return Err(unhonoured(&source, &args.version, version.map_or("another".into(), |it| it.to_string())));
     }
-    honour(&args.components, &found.components, &wanted.components)?;
+    honour(&source, &args.components, &found.components, &wanted.components)?;
     if !args.components_extra.strings().iter().all(|component| found.has(component)) {
-        return Err(unhonoured(&args.components_extra, format!("{:?}", found.components)));
+        return Err(unhonoured(&source, &args.components_extra, format!("{:?}", found.components)));
     }
-    honour(&args.registry, &found.registry, &wanted.registry)?;
+    honour(&source, &args.registry, &found.registry, &wanted.registry)?;
     honour(
+        &source,
         &args.image_pull_secret,
         &found.image_pull_secret.clone().unwrap_or_default(),
         &args.image_pull_secret.value(),
     )?;
-    honour(&args.cluster_domain, &found.cluster_domain, &wanted.cluster_domain)?;
-    honour(&args.log_level, &found.log_level, &wanted.log_level)?;
-    honour(&args.network_policy, &found.network_policy, &wanted.network_policy)?;
-    honour(&args.toleration_keys, &found.toleration_keys, &wanted.toleration_keys)?;
-    honour(&args.watch_all_namespaces, &found.watch_all_namespaces, &wanted.watch_all_namespaces)?;
+    honour(&source, &args.cluster_domain, &found.cluster_domain, &wanted.cluster_domain)?;
+    honour(&source, &args.log_level, &found.log_level, &wanted.log_level)?;
+    honour(&source, &args.network_policy, &found.network_policy, &wanted.network_policy)?;
+    honour(&source, &args.toleration_keys, &found.toleration_keys, &wanted.toleration_keys)?;
+    honour(&source, &args.watch_all_namespaces, &found.watch_all_namespaces, &wanted.watch_all_namespaces)?;
     Ok((documents, found, version))
 }
 
-fn honour<F, T: PartialEq + std::fmt::Debug>(field: &Field<F>, found: &T, wanted: &T) -> Result<(), Diagnostic> {
-    if field.is_set() && found != wanted { Err(unhonoured(field, format!("{found:?}"))) } else { Ok(()) }
+fn honour<F, T: PartialEq + std::fmt::Debug>(
+    source: &str,
+    field: &Field<F>,
+    found: &T,
+    wanted: &T,
+) -> Result<(), Diagnostic> {
+    if field.is_set() && found != wanted { Err(unhonoured(source, field, format!("{found:?}"))) } else { Ok(()) }
 }
 
-fn unhonoured<F>(field: &Field<F>, found: String) -> Diagnostic {
+fn unhonoured<F>(source: &str, field: &Field<F>, found: String) -> Diagnostic {
     let detail = format!(
-        "manifests_source is already rendered, with {found}. Remove this argument, render the file with it, or \
-         point manifests_source at a release."
+        "{source} is already rendered, with {found}. Remove this argument, render the file with it, or point {source} \
+         at a release."
     );
     field.error("A rendered file cannot honour this argument", detail)
 }

@@ -19,8 +19,9 @@ pub(super) struct Existing(Mutex<HashMap<Key, Vec<Stored>>>);
 
 impl Existing {
     pub(super) fn remember(&self, type_name: &str, stored: &Stored) {
+        let Some(key) = key(type_name, &stored.state) else { return };
         let mut all = self.all();
-        let namesakes = all.entry(key(type_name, &stored.state)).or_default();
+        let namesakes = all.entry(key).or_default();
         namesakes.retain(|known| known.private != stored.private);
         namesakes.push(stored.clone());
     }
@@ -28,7 +29,7 @@ impl Existing {
     /// With no private bytes to go by, two resources with one ID cancel out, rather than be taken for each other.
     pub(super) fn replaced_by(&self, type_name: &str, planned: &Value, private: &[u8]) -> Option<Stored> {
         let all = self.all();
-        match all.get(&key(type_name, planned))?.as_slice() {
+        match all.get(&key(type_name, planned)?)?.as_slice() {
             [only] if private.is_empty() => Some(only.clone()),
             namesakes => namesakes.iter().find(|known| !private.is_empty() && known.private == private).cloned(),
         }
@@ -43,6 +44,7 @@ impl Existing {
     }
 }
 
-fn key(type_name: &str, state: &Value) -> Key {
-    (type_name.to_owned(), state.get("id").as_str().unwrap_or_default().to_owned())
+/// A resource that is gone, or whose ID is not known yet, has none.
+fn key(type_name: &str, state: &Value) -> Option<Key> {
+    Some((type_name.to_owned(), state.get("id").as_str()?.to_owned()))
 }

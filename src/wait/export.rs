@@ -41,7 +41,16 @@ impl Export<'_> {
                 wanted.put_datum(key, value);
             }
         }
-        self.change(op, |live| plan::write(&wanted, self.owner, exported, live)).await
+        let decide = |live: Option<&Object>| {
+            let step = plan::write(&wanted, self.owner, exported, live)?;
+            for key in live.map(|live| plan::keys_of_others(&wanted, self.owner, live)).unwrap_or_default() {
+                let detail = "Another flux_wait had exported the same value under it. That is as it should be after a \
+                              rename or lost state. If both resources are still there, give each a key of its own.";
+                op.warn(format!("The key {key:?} of {} is now this export's", self.address), detail);
+            }
+            Ok(step)
+        };
+        self.change(op, decide).await
     }
 
     pub async fn remove(&self, op: &Operation) -> Result<(), Error> {

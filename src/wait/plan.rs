@@ -62,6 +62,11 @@ pub(super) fn write(
     Ok(patch(live, &changes, &owners))
 }
 
+/// Gives the wanted keys that belong to other exports.
+pub(super) fn keys_of_others(wanted: &Object, owner: &str, live: &Object) -> Vec<String> {
+    owners(live).into_iter().filter(|(key, it)| it != owner && !wanted["data"][key].is_null()).map(|it| it.0).collect()
+}
+
 pub(super) fn remove(owner: &str, live: Option<&Object>) -> Step {
     let Some(live) = live else { return Step::Nothing };
     let mut owners = owners(live);

@@ -2,7 +2,7 @@
 
 use acceptance::{
     Cluster, eventually,
-    fixtures::{deployment, namespace, object},
+    fixtures::{deployment, namespace, object, policy},
     throughout,
 };
 use serde_json::{Value, json};
@@ -187,28 +187,29 @@ fn the_volumes_of_deleted_claims_are_waited_for(gitops: GitOps) {
 
 fn an_apply_undoes_a_drain_that_was_killed(gitops: GitOps) {
     let (api, held, team) = (&gitops.cluster.api, "ConfigMap/default/held", "Kustomization/flux-system/team");
-    gitops.commit(
-        "leaf",
-        vec![
-            object(held, json!({ "apiVersion": "v1", "metadata": { "finalizers": ["example.com/cloud"] } })),
-            namespace("shop"),
-        ],
-    );
+    gitops.commit("leaf", vec![config_map("default", "held"), namespace("shop")]);
     gitops.commit("team", vec![kustomization(HOME, "leaf", json!({}))]);
     gitops.commit("apps", vec![kustomization(HOME, "team", json!({}))]);
     gitops.configure(DRAIN).apply();
     gitops.wait_until_deployed(&["Kustomization/flux-system/leaf"]);
     api.apply(&protected(config_map("shop", "data")));
+    // While this refuses one of its deletions, Flux keeps `leaf` and goes through its inventory again and again.
+    let refusing = policy("refuse", "DELETE", "configmaps", "oldObject.metadata.name == 'held'", "'not yet'");
+    gitops.cluster.enforce(&refusing, held);
 
     let running = gitops.workspace.start(&["destroy", "-auto-approve", "-lock=false"]);
-    eventually("the drain is under way", || !gitops.keeps(held));
+    eventually("the drain is under way", || !gitops.keeps("Kustomization/flux-system/leaf"));
     drop(running);
     let plan = gitops.workspace.run(&["plan", "-detailed-exitcode"]);
     assert_eq!(plan.says(&[ROOT, team, "suspended by a destroy that did not finish", "Namespace/shop"]).code, Some(2));
 
-    api.patch(held, json!({ "metadata": { "finalizers": null } }));
-    gitops.workspace.apply();
-    eventually("the workload is back", || gitops.keeps(held));
+    let running = gitops.workspace.start(&["apply", "-auto-approve"]);
+    eventually("the parents are resumed", || api.object(team)["spec"]["suspend"].is_null());
+    throughout(4, "the Namespace stays protected", || api.object("Namespace/shop").to_string().contains("prune"));
+    gitops.cluster.lift(&refusing, "ConfigMap/shop/data");
+    running.finish().succeeds();
+    eventually("the workload is back", || gitops.keeps("Kustomization/flux-system/leaf") && gitops.keeps(held));
+    assert!(gitops.keeps("ConfigMap/shop/data"));
     for key in [ROOT, team, "Namespace/shop"] {
         let live = api.object(key);
         assert!(

@@ -4,14 +4,11 @@
 use acceptance::{
     Cluster, Workspace, eventually,
     fixtures::object,
-    forge::{Forge, PASSWORD},
+    forge::{Forge, PASSWORD, USER},
 };
 use serde_json::{Value, json};
 
-use crate::{
-    real_controllers::over_https,
-    sync::{URL, sync},
-};
+use crate::sync::{URL, sync};
 
 pub struct GitOps {
     pub cluster: Cluster,
@@ -36,7 +33,11 @@ impl GitOps {
         let cluster = Cluster::start();
         cluster.world.run_real_controllers();
         let forge = Forge::start(Some(&cluster));
-        let sync = over_https(&cluster, &forge.make_repository(), PASSWORD);
+        let login = json!({ "username": USER, "password": PASSWORD });
+        let url = forge.make_repository();
+        let sync = sync(
+            json!({ "url": url, "path": "apps", "interval": "2s", "ca_certificate": cluster.ca, "credentials_wo": login }),
+        );
         Self { workspace: Workspace::on(&cluster), cluster, forge: Some(forge), sync }
     }
 

@@ -84,9 +84,8 @@ case! {
 
         workspace.bootstrap("on_destroy = \"forget\"").apply();
         let all = cluster.flux_keys();
-        cluster.stop_api_server();
-        workspace.run(&["destroy", "-auto-approve", "-refresh=false"]).succeeds();
-        cluster.restart_api_server();
+        workspace.set_provider("kubernetes = { config_path = \"gone\" }");
+        workspace.run(&["destroy", "-auto-approve", "-refresh=false"]).succeeds().says(&["Cannot tell what the destroy would"]);
         assert_eq!((cluster.flux_keys(), cluster.api.metas(&keys, "uid")), (all, uids));
     }
 

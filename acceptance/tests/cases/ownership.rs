@@ -151,6 +151,19 @@ case! {
         }
     }
 
+    fn s7_the_inventory_of_a_failed_takeover_does_not_end_our_destroy() {
+        let cluster = Cluster::start();
+        let proxy = Proxy::before(&cluster);
+        let (ours, other) = (proxy.workspace(), proxy.workspace());
+        ours.bootstrap("").apply();
+        proxy.answer(|seen| if seen.is_write() && seen.path.contains("/customresourcedefinitions/") { Answer::Status(422) } else { Answer::Pass });
+        other.bootstrap("").try_apply().fails(&["The cluster refused"]);
+        ours.try_destroy().fails(&["Cannot delete CustomResourceDefinition"]);
+        proxy.answer(|_| Answer::Pass);
+        ours.destroy();
+        assert_eq!(cluster.api.keys("CustomResourceDefinition", FLUX), Vec::<String>::new());
+    }
+
     fn s7_a_successor_counts_only_in_the_run_that_saw_it() {
         let (cluster, workspace, _) = installed("");
         edit_private(&workspace, |record| record["has_successor"] = true.into());

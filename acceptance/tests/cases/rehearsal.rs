@@ -54,8 +54,10 @@ case! {
 
     fn s21_our_own_policy_never_blocks_a_destroy_and_anothers_stops_it_at_the_start() {
         let forbidding = |name, resource| policy(name, "DELETE", resource, "true", "'not today'");
+        // This value is masked in what the API server says, and with it the name of our policy.
+        let named_alike = "secrets_wo = { login = { data = { username = \"ours\" } } }";
         let ours = forbidding("ours", "deployments").map(|part| part.to_string());
-        let (cluster, workspace, _) = installed(&manifests(&[&ours[0], &ours[1]]));
+        let (cluster, workspace, _) = installed(&(manifests(&[&ours[0], &ours[1]]) + named_alike));
         cluster.wait_until_guarded(HELM, true);
         let before = (cluster.flux_keys(), cluster.controller_pods());
         let crd = "CustomResourceDefinition/buckets.source.toolkit.fluxcd.io";

@@ -58,7 +58,7 @@ case! {
         }
         let winner = acceptance::text(&workspace.attribute("values")["host"]).to_owned();
         workspace.lose_state();
-        workspace.write(&exporting("renamed", &winner, "target")).apply();
+        workspace.write(&exporting("renamed", &winner, "target")).apply().says(&["is now this export's"]);
         workspace.destroy();
         assert!(!cluster.api.has("ConfigMap/default/target"));
     }

@@ -50,13 +50,14 @@ pub(super) struct Endpoint {
 
 impl Settings {
     pub(super) fn resolve(&self) -> Result<Endpoint, Error> {
-        let (mut cluster, mut user) = match () {
-            () if !self.config_paths.is_empty() => kubeconfig::select(self)?,
-            () if self.context.is_some() || self.context_user.is_some() || self.context_cluster.is_some() => {
-                return Err(Error::Settings("config_context needs a kubeconfig. Set config_path.".into()));
-            }
-            () if self.host.is_none() && self.may_use_pod => in_pod().unwrap_or_default(),
-            () => Default::default(),
+        let (mut cluster, mut user) = if !self.config_paths.is_empty() {
+            kubeconfig::select(self)?
+        } else if self.context.is_some() || self.context_user.is_some() || self.context_cluster.is_some() {
+            return Err(Error::Settings("config_context needs a kubeconfig. Set config_path.".into()));
+        } else if self.host.is_none() && self.may_use_pod {
+            in_pod().unwrap_or_default()
+        } else {
+            Default::default()
         };
         self.override_cluster(&mut cluster);
         self.override_user(&mut user);

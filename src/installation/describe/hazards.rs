@@ -6,6 +6,7 @@ use crate::{
         ownership::Claim,
         plan::{Count, Hazard, Reason, Workloads},
     },
+    manifest::{Id, kinds},
     operation::Notice,
     words::{all_bullets, bullets},
 };
@@ -56,6 +57,22 @@ impl From<Hazard> for Notice {
                     "{}\n\nThe change is to a field that cannot be changed in place. Each is missing for a moment, and \
                      its pods stop. To avoid that, undo the change.",
                     all_bullets(ids)
+                ),
+            ),
+            Hazard::MayRecreate(ids) => Self::new(
+                "Cannot tell whether objects would be recreated",
+                format!(
+                    "{}\n\nA dry run of the change to these was forbidden. If it is to a field that cannot be changed \
+                     in place, the apply deletes and recreates them. To know, plan with the right to patch them.",
+                    bullets(ids)
+                ),
+            ),
+            Hazard::Redeploys(fields) => Self::new(
+                "Flux may prune workloads",
+                format!(
+                    "{}\n\nAfter such a change Flux deletes what it deployed before and does not deploy again under \
+                     the same name. To keep that, undo the change.",
+                    all_bullets(fields.iter().map(|(id, field)| format!("{id} gets a new {field}")))
                 ),
             ),
             Hazard::CannotTell(attributes) => Self::new(
@@ -119,14 +136,22 @@ impl From<Hazard> for Notice {
                 "The CRDs are shared",
                 format!("Flux also runs in {}, so its CRDs and the objects that it reconciles stay.", neighbours.join(", ")),
             ),
-            Hazard::Spares(ids) => Self::new(
+            Hazard::NotOurs(ids) => Self::new(
                 "Some objects are left in place",
                 format!("{}\n\nSomething else has made them, or has taken them over.", bullets(ids)),
             ),
-            Hazard::Drains { deployers, objects } => Self::new(
-                "The drain deletes these workloads",
-                paragraphs([all_bullets(deployers), titled("They take these along:", bullets(objects))]),
-            ),
+            Hazard::Drains { deployers, objects } => {
+                let holds_more = |id: &Id| id.is(kinds::NAMESPACE) || id.is(kinds::CRD) || id.kind.starts_with("PersistentVolume");
+                let (holders, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(holds_more);
+                Self::new(
+                    "The drain deletes these workloads",
+                    paragraphs([
+                        all_bullets(deployers),
+                        titled("They take these along, with all that is in them, whoever made it:", all_bullets(holders)),
+                        titled("They also take these:", bullets(others)),
+                    ]),
+                )
+            }
             Hazard::DrainKeeps(kept) => {
                 let (below, own_right): (Vec<_>, Vec<_>) = kept.iter().partition(|(_, it)| matches!(it, Reason::Below(_)));
                 let line = |(id, reason): &(_, Reason)| format!("{id}: {}", because(reason));
@@ -153,6 +178,11 @@ impl From<Hazard> for Notice {
                      Delete the namespace yourself once they have moved.",
                     bullets(neighbours_objects)
                 ),
+            ),
+            Hazard::KeepsNamespaceAndFiles(namespace) => Self::new(
+                format!("The namespace {namespace} stays"),
+                "So do the files in Git. This is, or may be, what a failed create has left, and they may be older than \
+                 it. Delete them yourself if nothing needs them.",
             ),
             Hazard::Unreadable(resources) => Self::new(
                 "Cannot tell all that the destroy would delete",

@@ -21,7 +21,7 @@ impl Refusal {
     /// Words the refusal as a plan's warning of what the apply will meet.
     pub(in crate::installation) fn as_forecast(&self) -> Notice {
         let Notice { summary, detail } = self.notice();
-        Notice::new(format!("The apply will be refused: {summary}"), detail)
+        Notice::new(format!("As things stand, this will be refused: {summary}"), detail)
     }
 
     pub(in crate::installation) fn notice(&self) -> Notice {
@@ -126,7 +126,7 @@ impl Refusal {
             Self::Immutable { id, error } => Notice::new(
                 format!("{id} cannot be changed in place"),
                 format!(
-                    "{error}\n\nRecreating it could lose data or an address, so delete it yourself, or undo the change."
+                    "{error}\n\nRecreating it could lose data, an address or a running workload, so delete it yourself, or undo the change."
                 ),
             ),
             Self::CannotDrainWithout(component) => Notice::new(

@@ -17,6 +17,12 @@ use crate::{
     operation::{Error, Pace},
 };
 
+#[derive(PartialEq)]
+enum Deployer {
+    Stands,
+    IsGone,
+}
+
 impl Executor<'_> {
     pub(super) async fn drain(self, mut observed: Observed, record: &mut Record) -> Result<(), Error> {
         self.protect_namespace(&record.namespace).await?;
@@ -33,8 +39,8 @@ impl Executor<'_> {
                     self.patch_all(&parents, marks::suspension()).await?;
                 }
                 Some(Wave::Remove { protected, deployers, draining }) => {
-                    let released = deployers.iter().filter(|live| needs_release(live));
-                    record.drain.altered.extend(protected.iter().chain(released).map(|live| live.reference()));
+                    let readied = deployers.iter().filter(|live| needs_readying(live));
+                    record.drain.altered.extend(protected.iter().chain(readied).map(|live| live.reference()));
                     record.drain.draining = draining;
                     self.update_inventory(record).await?;
                     self.patch_all(&protected, marks::protection()).await?;
@@ -64,8 +70,8 @@ impl Executor<'_> {
         if !is_as_seen {
             return Ok(());
         }
-        if needs_release(&live) && !live.is_terminating() {
-            self.writer.patch_seen(&live, &marks::release(&live)).await?;
+        if needs_readying(&live) && !live.is_terminating() {
+            self.writer.patch_seen(&live, &marks::readying(&live)).await?;
             return self.op.delete_and_wait(self.writer, &live).await;
         }
         match self.writer.delete_unchanged(&live).await {
@@ -83,15 +89,26 @@ impl Executor<'_> {
     }
 
     async fn wait_for_inventory(self, Draining { deployer, inventory, volumes }: &Draining) -> Result<(), Error> {
-        let reference = Reference { id: deployer.clone(), version: "v1".into() };
-        match self.op.cluster.find(&reference, "").await? {
-            Some(live) if live.is_terminating() => self.op.wait_until_gone(&live).await?,
+        if self.wait_if_deleted(deployer).await? == Deployer::Stands {
             // Its deletion was never sent, and it is met again in the next wave.
-            Some(_) => return Ok(()),
-            None => {}
+            return Ok(());
         }
         concurrently(inventory.iter().map(|reference| self.wait_if_pruned(reference, deployer))).await?;
         concurrently(volumes.iter().map(|volume| self.wait_if_unclaimed(volume))).await.map(drop)
+    }
+
+    /// Until such a deployer is gone Flux may go through its inventory again, and delete whatever is not protected.
+    pub(super) async fn wait_for_deleted_deployers(self, record: &Record) -> Result<(), Error> {
+        self.op.begin("waiting for what an earlier drain has deleted");
+        concurrently(record.drain.draining.iter().map(|it| self.wait_if_deleted(&it.deployer))).await.map(drop)
+    }
+
+    async fn wait_if_deleted(self, deployer: &Id) -> Result<Deployer, Error> {
+        match self.op.cluster.find(&Reference { id: deployer.clone(), version: "v1".into() }, "").await? {
+            Some(live) if live.is_terminating() => self.op.wait_until_gone(&live).await.map(|()| Deployer::IsGone),
+            Some(_) => Ok(Deployer::Stands),
+            None => Ok(Deployer::IsGone),
+        }
     }
 
     async fn wait_if_pruned(self, reference: &Reference, deployer: &Id) -> Result<(), Error> {
@@ -117,6 +134,6 @@ impl Executor<'_> {
 }
 
 /// Whether Flux would delete nothing along with the deployer as it stands.
-fn needs_release(deployer: &Live) -> bool {
+fn needs_readying(deployer: &Live) -> bool {
     marks::is_suspended_by_us(deployer) || !deployed::prunes_on_deletion(deployer)
 }

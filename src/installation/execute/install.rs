@@ -6,9 +6,11 @@ use super::Executor;
 use crate::{
     cluster::{Live, concurrently, resource::NAMESPACES},
     installation::{
-        Phase, Record, Spec, Wait, marks,
+        Phase, Record, Spec, Wait,
+        inventory::Inventory,
+        marks,
         plan::{self, Install, Protection},
-        record::Entry,
+        record::{DrainProgress, Entry},
     },
     manifest::{Document, Role},
     operation::{Error, Pruning},
@@ -42,7 +44,7 @@ impl Executor<'_> {
         commit.await?;
         self.op.begin("preparing the cluster");
         self.create_namespaces(&steps.missing_namespaces, spec).await?;
-        self.undo_alterations(&steps.altered).await?;
+        self.undo_alterations(&steps.suspended).await?;
         self.store_inventory(&steps.record, steps.inventory.clone()).await?;
         *record = steps.record;
         for (document, live) in &steps.current {
@@ -61,10 +63,17 @@ impl Executor<'_> {
             self.resume(root, spec, record, &mut applied).await?;
         }
 
+        let listed = Inventory::of(record);
+        self.wait_for_deleted_deployers(record).await?;
+        self.undo_alterations(&steps.protected).await?;
+        record.drain = DrainProgress::default();
         if let Some(dropped) = &steps.dropped {
             self.check_inventory_is_ours(record).await?;
             self.prune(dropped, record).await?;
             record.objects.retain(|entry| spec.has(entry.id()));
+        }
+        if Inventory::of(record) != listed {
+            self.update_inventory(record).await?;
         }
         record.former_owner = None;
         Ok(applied)

@@ -10,7 +10,11 @@ mod rehearsal;
 mod sync;
 mod teardown;
 
-use crate::{cluster::Writer, operation::Operation};
+use super::plan::Finalizers;
+use crate::{
+    cluster::{Query, Writer},
+    operation::Operation,
+};
 
 #[derive(Clone, Copy)]
 pub(super) struct Executor<'a> {
@@ -23,4 +27,9 @@ impl<'a> Executor<'a> {
     pub(super) fn new(op: &'a Operation) -> Self {
         Self { op, writer: op.cluster.writer() }
     }
+}
+
+/// Gives the list that has the objects which are to lose their finalizers.
+fn scope_of(finalizers: &Finalizers) -> Query {
+    finalizers.only_in.as_deref().map_or(Query::default(), Query::within)
 }

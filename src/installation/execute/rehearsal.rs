@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, time::Duration};
 use futures::{FutureExt, future::join_all};
 use tokio::time::Instant;
 
-use super::Executor;
+use super::{Executor, scope_of};
 use crate::{
     cluster::{
-        self, Address, Live, Query, Resource, concurrently,
+        self, Address, Live, Resource, concurrently,
         resource::{DEPLOYMENTS, PODS, REPLICA_SETS, SUPPORT},
     },
     flux::names,
@@ -16,7 +16,8 @@ use crate::{
         marks,
         plan::{Deletion, Teardown},
     },
-    manifest::{Object, array, text},
+    manifest::{array, text},
+    mask::masked_quotation,
     operation::{Error, Pace},
     words::bullets,
 };
@@ -50,14 +51,26 @@ impl Executor<'_> {
             return Err(blocked(&refusals));
         }
 
+        let cleared = self.delete_policies(plan, beside, refusals).await;
+        if cleared.is_err() {
+            concurrently(plan.policies.iter().map(|policy| self.put_back(policy))).await?;
+        }
+        cleared
+    }
+
+    /// The API server reports only the first refusal of a request, so one of ours may have hidden another's.
+    async fn delete_policies(
+        self,
+        plan: &Teardown,
+        beside: &Beside<'_>,
+        mut refusals: Vec<cluster::Error>,
+    ) -> Result<(), Error> {
         self.op.begin("deleting the admission policies of manifests");
         concurrently(plan.policies.iter().map(|policy| self.op.delete_and_wait(self.writer, policy))).await?;
-        // The API server reports only the first refusal, so ours may have hidden another's.
         let (started, mut pace) = (Instant::now(), Pace::default());
         while !refusals.is_empty() {
             let are_ours = refusals.iter().all(|refusal| is_by_one_of(&plan.policies, refusal));
             if !are_ours || started.elapsed() > POLICY_CACHE {
-                concurrently(plan.policies.iter().map(|policy| self.put_back(policy))).await?;
                 return Err(blocked(&refusals));
             }
             pace.pause().await;
@@ -70,14 +83,14 @@ impl Executor<'_> {
     async fn rehearse(self, plan: &Teardown, beside: &Beside<'_>) -> Result<Vec<cluster::Error>, Error> {
         let (dry_run, suspension) = (self.op.cluster.dry_run(), marks::suspension());
         let deleted = plan.deleted().chain(beside.drained.iter().copied()).chain(beside.namespace);
-        let spared = plan.leftovers.iter().filter(|it| it.deletion == Deletion::SparingWorkloads).map(|it| &it.live);
+        let spared = plan.leftovers.iter().filter(|it| it.deletion == Deletion::WithoutItsWorkloads).map(|it| &it.live);
         let suspended =
             spared.filter(|live| names::deploys_workloads(&live.id())).chain(beside.drained.iter().copied());
 
         let mut tries = Vec::new();
         tries.extend(deleted.filter(|live| !live.is_terminating()).map(|live| dry_run.delete(live).boxed()));
         tries.extend(suspended.map(|live| dry_run.patch_seen(live, &suspension).boxed()));
-        tries.extend(plan.released.iter().map(|crd| self.rehearse_release(crd, plan).boxed()));
+        tries.extend(plan.finalizers.of_crds.iter().map(|crd| self.rehearse_release(crd, plan).boxed()));
         let mut refusals = Vec::new();
         for error in join_all(tries).await.into_iter().filter_map(Result::err) {
             if error.code().is_none() {
@@ -90,12 +103,12 @@ impl Executor<'_> {
 
     async fn rehearse_release(self, crd: &Live, plan: &Teardown) -> Result<(), cluster::Error> {
         let (cluster, resource) = (&self.op.cluster, &Resource::of_crd(crd));
-        let scope = plan.releases_only_in.as_deref().map_or(Query::default(), Query::within);
+        let scope = scope_of(&plan.finalizers);
         let mut sample = match cluster.first_page(resource, scope).await {
             Err(error) if error.is_not_found() && crd.is_terminating() => return Ok(()),
             page => page?,
         };
-        let mut namespaces = plan.neighbours.clone();
+        let mut namespaces: BTreeSet<_> = plan.finalizers.never_in.iter().cloned().collect();
         sample
             .retain(|it| it.finalizers().any(names::is_flux_finalizer) && namespaces.insert(it.namespace().to_owned()));
         sample.truncate(NAMESPACES_TRIED);
@@ -115,7 +128,7 @@ impl Executor<'_> {
         for resource in [&DEPLOYMENTS, &REPLICA_SETS, &PODS].into_iter().chain(SUPPORT) {
             needed.push(("delete", resource.named(namespace, "")));
         }
-        for crd in &plan.released {
+        for crd in &plan.finalizers.of_crds {
             needed.extend(["list", "get", "patch"].map(|verb| (verb, Resource::of_crd(crd).named("", ""))));
         }
         needed.extend(
@@ -137,10 +150,16 @@ impl Executor<'_> {
         Err(Error::refusal("Permission denied", detail))
     }
 
-    async fn put_back(self, policy: &Live) -> Result<Object, Error> {
+    async fn put_back(self, policy: &Live) -> Result<(), Error> {
         let mut object = policy.object.clone();
         object.drop_server_fields();
-        Ok(self.writer.apply_over(&policy.address(), &object, None).await?)
+        // A conflict means that it was never deleted.
+        Ok(self
+            .writer
+            .apply_over(&policy.address(), &object, None)
+            .await
+            .map(drop)
+            .or_else(cluster::ignore_conflict)?)
     }
 }
 
@@ -150,7 +169,8 @@ fn is_by_one_of(policies: &[Live], refusal: &cluster::Error) -> bool {
     let words: BTreeSet<_> = message.split(|it: char| it.is_whitespace() || "'\"[]:".contains(it)).collect();
     policies.iter().any(|policy| {
         let webhooks = array(&policy["webhooks"]).iter().map(|webhook| text(&webhook["name"]));
-        webhooks.chain([policy.name()]).any(|name| words.contains(name))
+        // The message has been masked, and a part of the name may be a secret too, as a user name.
+        webhooks.chain([policy.name()]).any(|name| words.contains(masked_quotation(name).as_str()))
     })
 }
 

@@ -6,7 +6,11 @@ use futures::TryStreamExt;
 
 use crate::{
     cluster::{Address, Cluster, Error, Query, Resource, concurrently},
-    installation::{Record, Spec, marks, observed::Observed, plan},
+    installation::{
+        Record, Spec, marks,
+        observed::{DryRun, Observed},
+        plan,
+    },
     manifest::{
         Document, Id,
         kinds::{self, Crd},
@@ -31,12 +35,12 @@ pub(super) async fn addresses(cluster: &Cluster, spec: &Spec) -> Result<BTreeMap
 /// Tries each change to a built-in object in a dry run, to learn which of them meet an immutable field.
 ///
 /// A Secret is left out, so that a plan sends no secret value anywhere. The planner knows its few rules itself.
-pub(super) async fn immutable_fields(
+pub(super) async fn dry_runs(
     cluster: &Cluster,
     spec: &Spec,
     record: &Record,
     observed: &Observed,
-) -> Result<BTreeMap<Id, String>, Error> {
+) -> Result<BTreeMap<Id, DryRun>, Error> {
     let is_tried = |document: &&Document| {
         let id = document.object.id();
         let changes = observed.live(&id).is_some_and(|live| !plan::is_current(document, live, record));
@@ -47,7 +51,10 @@ pub(super) async fn immutable_fields(
         let Some(address) = observed.addresses.get(&document.object.id()) else { continue };
         tries.push(async move {
             match cluster.dry_run().apply(address, &marks::marked(&document.object, record)).await {
-                Err(error) if error.is_immutable_field() => Ok(Some((document.object.id(), error.to_string()))),
+                Err(error) if error.is_immutable_field() => {
+                    Ok(Some((document.object.id(), DryRun::MetImmutableField(error.to_string()))))
+                }
+                Err(error) if error.is_forbidden() => Ok(Some((document.object.id(), DryRun::Forbidden))),
                 Err(error) if error.code().is_none() => Err(error),
                 // The apply reports any other refusal itself, unless its earlier writes have removed the cause.
                 _ => Ok(None),

@@ -6,6 +6,8 @@ mod changes;
 mod scan;
 mod surroundings;
 
+use std::collections::BTreeMap;
+
 use futures::{TryStreamExt, future::ready, try_join};
 
 pub(super) use scan::what_flux_deployed;
@@ -16,6 +18,7 @@ use super::{
     inventory::{self, Inventory},
     marks,
     observed::Observed,
+    plan::{self, Workloads},
 };
 use crate::{
     cluster::{
@@ -36,7 +39,7 @@ pub(super) async fn for_refresh(cluster: &Cluster, record: &Record) -> Result<Ob
     add_unrecorded(cluster, record, &mut observed).await?;
     // A refresh is frequent, so it asks about the operator only when the controllers hint at one.
     if surroundings::is_operators_work(&observed) {
-        observed.has_operator = surroundings::has_operator(cluster, &observed).await?;
+        observed.operator = surroundings::operator(cluster, &observed).await?;
     }
     Ok(observed)
 }
@@ -69,8 +72,8 @@ pub(super) async fn for_install(cluster: &Cluster, spec: &Spec, record: &Record)
 
     let known = observed.recover(record);
     let dropped_crds = observed.of_kind(kinds::CRD).filter(|it| known.entry_of(it).is_some() && !spec.has(&it.id()));
-    (observed.immutable, observed.lost_fields, observed.counts) = try_join!(
-        changes::immutable_fields(cluster, spec, record, &observed),
+    (observed.dry_runs, observed.lost_fields, observed.counts) = try_join!(
+        changes::dry_runs(cluster, spec, record, &observed),
         changes::lost_fields(cluster, spec, record, &observed),
         count_objects(cluster, dropped_crds.collect(), Query::default()),
     )?;
@@ -86,7 +89,7 @@ pub(super) async fn for_destroy(cluster: &Cluster, record: &Record, removal: Rem
     // Forgetting costs only what would hold our own namespace.
     let scope = if removal.mode == OnDestroy::Forget { Query::within(&record.namespace) } else { Query::default() };
     observed.counts = count_objects(cluster, observed.of_kind(kinds::CRD).collect(), scope).await?;
-    if removal.mode == OnDestroy::Drain {
+    if plan::fate_of_workloads(record, removal) == Workloads::AreDrained {
         observed.scan = what_flux_deployed(cluster).await?;
     } else if removal.deletes_namespace {
         observed.scan = scan::namespace_contents(cluster, &observed).await?;
@@ -147,7 +150,7 @@ async fn installation(cluster: &Cluster, namespace: &str, mut wanted: Vec<Refere
     // Whole objects come last, so that they take the place of those that were only listed.
     add(&mut observed, support.into_iter().chain(crds).chain(workloads).chain(inventory).chain(wanted));
     observed.neighbours = neighbours;
-    observed.has_operator = surroundings::has_operator(cluster, &observed).await?;
+    observed.operator = surroundings::operator(cluster, &observed).await?;
     Ok(observed)
 }
 
@@ -212,11 +215,7 @@ async fn deployers(
 }
 
 /// It takes one request for each CRD, and fetches no object.
-async fn count_objects(
-    cluster: &Cluster,
-    crds: Vec<&Live>,
-    scope: Query,
-) -> Result<std::collections::BTreeMap<String, u64>, Error> {
+async fn count_objects(cluster: &Cluster, crds: Vec<&Live>, scope: Query) -> Result<BTreeMap<String, u64>, Error> {
     let count = |crd: &Live| {
         let (name, resource, scope) = (crd.name().to_owned(), Resource::of_crd(crd), scope.clone());
         async move {

@@ -10,7 +10,10 @@ use crate::{
         resource::{ACCOUNTS, DEPLOYMENTS, PODS, REPLICA_SETS, SUPPORT},
     },
     flux::names,
-    installation::{marks, observed::Observed},
+    installation::{
+        marks,
+        observed::{Observed, Operator},
+    },
     manifest::Object,
 };
 
@@ -64,17 +67,27 @@ pub(super) fn is_operators_work(observed: &Observed) -> bool {
     observed.controllers().any(|it| it.label("app.kubernetes.io/managed-by") == Some("flux-operator"))
 }
 
-/// Whether there is a FluxInstance, or the controllers are the Flux Operator's work and it still runs.
-pub(super) async fn has_operator(cluster: &Cluster, observed: &Observed) -> Result<bool, Error> {
-    if let Some(instances) = cluster.discover("fluxcd.controlplane.io/v1", "FluxInstance").await? {
-        match cluster.count(&instances, Query::default()).await {
-            Ok(0) => {}
-            Ok(_) => return Ok(true),
-            // The provider's least rights do not cover the operator's kinds, so its labels must tell.
-            Err(error) if error.is_forbidden() => return Ok(is_operators_work(observed)),
-            Err(error) => return Err(error),
-        }
-    }
+/// The operator is here if it has a FluxInstance here, or if the controllers are its work and it still runs.
+pub(super) async fn operator(cluster: &Cluster, observed: &Observed) -> Result<Operator, Error> {
+    let instances = match cluster.discover("fluxcd.controlplane.io/v1", "FluxInstance").await? {
+        Some(resource) => cluster.list(&resource, Query::default()).await,
+        None => Ok(Vec::new()),
+    };
+    let instances = match instances {
+        // The provider's least rights do not cover the operator's kinds, so its labels must tell.
+        Err(error) if error.is_forbidden() && is_operators_work(observed) => return Ok(Operator::Here),
+        Err(error) if error.is_forbidden() => Vec::new(),
+        instances => instances?,
+    };
     let operators = Query::default().labelled("app.kubernetes.io/name=flux-operator");
-    Ok(is_operators_work(observed) && !cluster.list(&DEPLOYMENTS, operators).await?.is_empty())
+    let is_here = instances.iter().any(|instance| instance.namespace() == observed.namespace)
+        || (is_operators_work(observed)
+            && !(instances.is_empty() && cluster.list(&DEPLOYMENTS, operators).await?.is_empty()));
+    Ok(if is_here {
+        Operator::Here
+    } else if instances.is_empty() {
+        Operator::Nowhere
+    } else {
+        Operator::InAnotherNamespace
+    })
 }

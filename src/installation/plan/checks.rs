@@ -1,11 +1,12 @@
 //! Everything that can refuse an install before its first write.
 
-use super::{Action, Refusal, hazards, install::Situation, upgrade};
+use super::{Action, Refusal, install::Situation, moves, upgrade};
 use crate::{
     cluster::resource::SECRETS,
     flux::{self, deployed, names},
     installation::{
         NeededSecret, Record, Spec,
+        observed::Operator,
         ownership::{self, Claim, Owner},
     },
     manifest::{Document, Object, Role, kinds},
@@ -23,7 +24,7 @@ pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
     for document in spec.objects.documents() {
         let Some(live) = situation.live_of(document) else { continue };
         check_overwrite(document, live, spec, record)?;
-        if let Some(error) = situation.immutable_field(document).filter(|_| !is_safe_to_recreate(live)) {
+        if let Some(error) = situation.immutable_field(document).filter(|_| !may_recreate(document, live, situation)) {
             return Err(Refusal::Immutable { id: live.id(), error: error.to_owned() });
         }
     }
@@ -62,6 +63,10 @@ fn is_needed(namespace: &Object, spec: &Spec) -> bool {
 }
 
 fn check_claim(situation: &Situation) -> Result<(), Refusal> {
+    // Even one that manages another Flux would undo our changes to the CRDs that the two share.
+    if situation.observed.operator != Operator::Nowhere {
+        return Err(Refusal::Operator);
+    }
     let (namespace, adopt) = (situation.spec.namespace.clone(), situation.spec.adopt);
     match ownership::claim(situation.observed, situation.record) {
         Claim::Nobody | Claim::Ours => Ok(()),
@@ -91,8 +96,8 @@ fn check_dropped_crds(situation: &Situation) -> Result<(), Refusal> {
 fn check_first_sync(situation: &Situation) -> Result<(), Refusal> {
     let Some(root) = situation.spec.root().filter(|_| situation.action == Action::Create) else { return Ok(()) };
     let has_deployed = situation.live_of(root).is_some_and(|live| !deployed::inventory(live).is_empty());
-    match hazards::move_of(root, situation) {
-        Some(hazards::Move { from, to }) if has_deployed => Err(Refusal::SyncsElsewhere { from, to }),
+    match moves::move_of(root, situation) {
+        Some(moves::Move { from, to }) if has_deployed => Err(Refusal::SyncsElsewhere { from, to }),
         _ => Ok(()),
     }
 }
@@ -111,8 +116,13 @@ fn check_needed_secret(needed: &NeededSecret, situation: &Situation) -> Result<(
     Err(Refusal::SecretLacksKeys { attribute, id, choices })
 }
 
+/// A create's plan cannot see the cluster, and so cannot warn that a workload which it takes over would be deleted.
+pub(super) fn may_recreate(document: &Document, live: &Object, situation: &Situation) -> bool {
+    is_safe_to_recreate(live) && !(situation.action == Action::Create && document.role == Role::Extra)
+}
+
 /// These kinds hold nothing but what their manifest says.
-pub(super) fn is_safe_to_recreate(live: &Object) -> bool {
+fn is_safe_to_recreate(live: &Object) -> bool {
     match live.kind() {
         "Service" => live["spec"]["type"] != "LoadBalancer",
         "Deployment" | "DaemonSet" | "Job" | "ConfigMap" | "Secret" | "ResourceQuota" => true,

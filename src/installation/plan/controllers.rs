@@ -8,6 +8,7 @@ use crate::{
     flux::{self, names},
     installation::{
         Record,
+        observed::Observed,
         ownership::{self, Owner},
     },
     manifest::{Object, array, kinds, text},
@@ -20,6 +21,10 @@ pub struct Stopping {
     pub other_deployments: Vec<Live>,
     pub replica_sets: Vec<Live>,
     pub pods: Vec<Live>,
+}
+
+pub(super) fn at_first_look(observed: &Observed, record: &Record, extent: &Extent) -> Stopping {
+    to_stop(observed.objects.values(), record, extent, &BTreeSet::new())
 }
 
 /// `deleted` has the UIDs of what earlier looks chose, since a pod outlives the owners that link it to a Deployment.
@@ -52,11 +57,7 @@ pub fn to_stop<'a>(
 }
 
 fn runs_going_controller(workload: &Object, extent: &Extent) -> bool {
-    let Some(component) = flux::controller_of(workload) else { return false };
-    match extent {
-        Extent::Everything | Extent::AllButCrds => true,
-        Extent::Dropped { components, .. } => components.contains(component),
-    }
+    flux::controller_of(workload).is_some_and(|component| extent.stops(component))
 }
 
 impl Stopping {

@@ -1,28 +1,26 @@
 //! What a destroy deletes.
 //!
-//! [`destroy`] decides whether Flux is ours to remove at all, and [`teardown`] then gives every object its fate. An
-//! object is deleted only if one of these holds:
+//! If the Flux on this cluster is still ours, a destroy deletes these, and nothing else:
 //!
-//! - `ownership` says that it is ours;
-//! - it is one of Flux's controllers, which must stop whoever made them, or the account that one runs as;
-//! - it is one of Flux's CRDs, which carry no mark, and no other Flux shares it. Its objects go with it.
+//! - Flux's controllers in our namespace, whoever made them, with their ReplicaSets, pods and accounts;
+//! - Flux's CRDs, and so every Flux object, unless `keep_crds` is set or another Flux shares them;
+//! - every object that is ours, which is one that has our mark or that an import recorded;
+//! - with `on_destroy = "drain"`, what Flux deployed, less what `drain` finds must stay;
+//! - for `flux_bootstrap_git`, its namespace with all in it, unless `namespace` finds that unsafe.
 //!
-//! Two settings ask for more, and each has a planner of its own: `drain` has Flux delete what it deployed, and
-//! `namespace` deletes the namespace of a `flux_bootstrap_git`.
+//! [`destroy`] decides which of those apply, and [`fate`] judges one object. An update removes what it no longer asks
+//! for by the same [`teardown`], with a smaller [`Extent`].
 
-use std::collections::BTreeSet;
-
-use super::{Decision, Drain, Hazard, Refusal, Stopping, Workloads, drain, hazards, namespace, to_stop};
+use super::{Decision, Drain, Extent, Hazard, Refusal, Stopping, Workloads, controllers, drain, hazards, namespace};
 use crate::{
     cluster::Live,
     flux::{Options, names},
     installation::{
-        Phase, Record, Spec, marks,
+        Record, marks,
         observed::Observed,
         ownership::{self, Claim, Owner},
-        record::Entry,
     },
-    manifest::{Id, Role, kinds},
+    manifest::{Id, Object, Role, kinds},
 };
 
 /// What the resource's arguments ask of a destroy.
@@ -41,30 +39,19 @@ pub enum OnDestroy {
 }
 
 pub enum Destroy {
-    /// The resource is only removed from state.
+    /// The resource is only removed from state, because `forget` says so or because this Flux is not ours.
     Nothing,
     Uninstall(Box<Uninstall>),
 }
 
 /// The parts of an uninstall, in the order in which they run.
 pub struct Uninstall {
-    /// This is the record with whatever only the inventory knew.
+    /// This is the record with whatever only the inventory on the cluster knew.
     pub record: Record,
     pub drain: Option<Drain>,
     pub extent: Extent,
     pub teardown: Teardown,
     pub namespace: Option<Live>,
-}
-
-/// How much of the installation a teardown removes.
-pub enum Extent {
-    Everything,
-    AllButCrds,
-    /// An update no longer asks for these objects. Every shard of these components stops too.
-    Dropped {
-        ids: BTreeSet<Id>,
-        components: BTreeSet<&'static str>,
-    },
 }
 
 /// The steps of a teardown. No other order both keeps the workloads and frees the namespaces.
@@ -76,20 +63,26 @@ pub struct Teardown {
     pub controllers: Stopping,
     /// Step 2 deletes their accounts, roles, Services, network policies and quota.
     pub rights: Vec<Live>,
-    /// Step 3 removes Flux's finalizers from the objects of these CRDs.
-    pub released: Vec<Live>,
-    /// Where a neighbour watches every namespace, step 3 keeps to this one, which is ours.
-    pub releases_only_in: Option<String>,
-    /// Step 3 skips these namespaces, which are the neighbours' own.
-    pub neighbours: BTreeSet<String>,
-    /// Step 4 deletes these CRDs, and so their objects.
+    /// Step 3 takes Flux's finalizers off its objects.
+    pub finalizers: Finalizers,
+    /// Step 4 deletes these CRDs, and so all their objects.
     pub crds: Vec<Live>,
     /// Step 5 deletes whatever else is ours.
     pub leftovers: Vec<Leftover>,
-    /// The inventory goes last, so that it lists the rest until they are gone.
+    /// The inventory is deleted last, so that it lists the rest until they are gone.
     pub inventory: Option<Live>,
-    /// These are recorded or look like Flux's, but they are not ours and they stay.
-    pub spared: Vec<Id>,
+    /// These stay, with a warning: they are recorded or look like Flux's, but are not ours.
+    pub not_ours: Vec<Id>,
+}
+
+/// The objects that lose Flux's finalizers. A neighbour, which is a Flux in another namespace, keeps its own.
+#[derive(Default)]
+pub struct Finalizers {
+    pub of_crds: Vec<Live>,
+    /// Where a neighbour watches every namespace, only the objects in this one, which is ours, lose them.
+    pub only_in: Option<String>,
+    /// These are the neighbours' own namespaces.
+    pub never_in: Vec<String>,
 }
 
 pub struct Leftover {
@@ -101,7 +94,7 @@ pub struct Leftover {
 pub enum Deletion {
     Plain,
     /// It is suspended first and has Flux's finalizer taken off, so that no running Flux deletes what it deployed.
-    SparingWorkloads,
+    WithoutItsWorkloads,
 }
 
 pub fn destroy(record: &Record, observed: &Observed, removal: Removal) -> Decision<Destroy> {
@@ -136,128 +129,128 @@ fn uninstall(
     removal: Removal,
     hazards: &mut Vec<Hazard>,
 ) -> Result<Uninstall, Refusal> {
-    let workloads = fate_of_workloads(&record, removal);
     let extent = if removal.mode == OnDestroy::KeepCrds { Extent::AllButCrds } else { Extent::Everything };
     let teardown = teardown(&record, observed, &extent);
+    let workloads = fate_of_workloads(&record, removal);
     hazards.extend(hazards::of_uninstall(&teardown, observed, removal, workloads));
 
-    let mut uninstall = Uninstall { record, drain: None, extent, teardown, namespace: None };
-    // A destroy that is run again after its drain has finished may find the controllers gone.
-    let has_drained = uninstall.record.drain.is_drained && observed.controllers().next().is_none();
-    if workloads == Workloads::AreDrained && !has_drained {
-        let drain = drain(&uninstall.record, observed)?;
+    // A destroy that is run again may find that the first one drained everything and then stopped the controllers.
+    let is_past_the_drain = record.drain.is_drained && observed.controllers().next().is_none();
+    let mut draining = None;
+    if workloads == Workloads::AreDrained && !is_past_the_drain {
+        let drain = drain(&record, observed)?;
         hazards.extend(drain.hazards(observed));
-        uninstall.drain = Some(drain);
+        draining = Some(drain);
     }
-    // The namespace of a failed create may be older than it.
-    if removal.deletes_namespace && uninstall.record.phase != Phase::Creating {
-        uninstall.namespace = namespace::to_delete(&uninstall.teardown, &uninstall.record, observed, hazards)?;
+
+    let mut namespace = None;
+    if removal.deletes_namespace && record.may_be_failed_create() {
+        hazards.push(Hazard::KeepsNamespaceAndFiles(record.namespace.clone()));
+    } else if removal.deletes_namespace {
+        namespace = namespace::to_delete(&teardown, &record, observed, hazards)?;
     }
-    Ok(uninstall)
+    Ok(Uninstall { record, drain: draining, extent, teardown, namespace })
 }
 
-fn fate_of_workloads(record: &Record, removal: Removal) -> Workloads {
-    // Terraform destroys what a failed create leaves, though nobody has asked for anything to go. State that has lost
-    // its private part may be of such a create. And a replacement is meant to bring Flux back.
-    let is_in_doubt = record.phase == Phase::Creating || record.was_recognised || record.foresight.is_replaced;
-    match removal.mode {
-        OnDestroy::Drain if is_in_doubt => Workloads::StayDespiteDrain,
-        OnDestroy::Drain => Workloads::AreDrained,
-        _ => Workloads::Stay,
+pub fn fate_of_workloads(record: &Record, removal: Removal) -> Workloads {
+    if removal.mode != OnDestroy::Drain {
+        Workloads::Stay
+    } else if record.may_be_failed_create() || record.foresight.is_replaced {
+        // Terraform destroys these two in order to install Flux again in the same place, and not to be rid of it.
+        Workloads::StayDespiteDrain
+    } else {
+        Workloads::AreDrained
     }
 }
 
+/// The candidates are `observed.objects`: all that is recorded, Flux's CRDs, the Deployments, ReplicaSets and pods of
+/// our namespace, and the accounts, roles and the like that have Flux's label or our mark.
 pub fn teardown(record: &Record, observed: &Observed, extent: &Extent) -> Teardown {
-    let watch_everywhere = |controllers| Options::infer(controllers).is_none_or(|(it, _)| it.watch_all_namespaces);
+    let flux_crds: Vec<_> = observed.flux_crds().filter(|crd| extent.covers(crd, record)).cloned().collect();
+    let crds_stay = matches!(extent, Extent::AllButCrds) || !observed.neighbours.is_empty();
     let mut plan = Teardown {
-        controllers: to_stop(observed.objects.values(), record, extent, &BTreeSet::new()),
-        neighbours: observed.neighbours.keys().cloned().collect(),
-        releases_only_in: observed.neighbours.values().any(watch_everywhere).then(|| record.namespace.clone()),
+        controllers: controllers::at_first_look(observed, record, extent),
+        crds: if crds_stay { Vec::new() } else { flux_crds.clone() },
+        finalizers: Finalizers {
+            of_crds: flux_crds,
+            only_in: observed.neighbours.values().any(|it| may_watch_everywhere(it)).then(|| record.namespace.clone()),
+            never_in: observed.neighbours.keys().cloned().collect(),
+        },
         ..Teardown::default()
     };
-    plan.released = observed.flux_crds().filter(|crd| extent.covers(crd, record)).cloned().collect();
-    if plan.neighbours.is_empty() && !matches!(extent, Extent::AllButCrds) {
-        plan.crds = plan.released.clone();
-    }
     for live in observed.objects.values().filter(|live| extent.covers(live, record)) {
         match fate(live, &plan, record, observed, extent) {
-            Fate::Unaffected => {}
-            Fate::Spared => plan.spared.push(live.id()),
-            Fate::Policy => plan.policies.push(live.clone()),
-            Fate::Right => plan.rights.push(live.clone()),
-            Fate::Leftover(deletion) => plan.leftovers.push(Leftover { live: live.clone(), deletion }),
-            Fate::Inventory => plan.inventory = Some(live.clone()),
+            Fate::Stays | Fate::GoesInStep1Or4 => {}
+            Fate::StaysWithWarning => plan.not_ours.push(live.id()),
+            Fate::GoesInStep0 => plan.policies.push(live.clone()),
+            Fate::GoesInStep2 => plan.rights.push(live.clone()),
+            Fate::GoesInStep5(deletion) => plan.leftovers.push(Leftover { live: live.clone(), deletion }),
+            Fate::GoesLast => plan.inventory = Some(live.clone()),
         }
     }
     plan
 }
 
 enum Fate {
-    /// It has nothing to do with this teardown, or steps 1 and 4 already see to it.
-    Unaffected,
-    Spared,
-    Policy,
-    Right,
-    Leftover(Deletion),
-    Inventory,
+    Stays,
+    StaysWithWarning,
+    GoesInStep0,
+    /// It is a controller, a CRD, or an object of such a CRD. [`teardown`] has chosen those already.
+    GoesInStep1Or4,
+    GoesInStep2,
+    GoesInStep5(Deletion),
+    GoesLast,
 }
 
 fn fate(live: &Live, plan: &Teardown, record: &Record, observed: &Observed, extent: &Extent) -> Fate {
     let (id, role) = (live.id(), record.entry_of(live).map(|entry| entry.role));
-    let goes_with_its_crd = plan.crds.iter().any(|crd| crd.name() == live.resource.to_string());
-    if id.is(kinds::NAMESPACE) || names::is_flux_crd(&id) || goes_with_its_crd || plan.controllers.includes(live) {
-        return Fate::Unaffected;
+    if plan.controllers.includes(live) || plan.crds.iter().any(|crd| crd.id() == id || live.is_defined_by(crd)) {
+        return Fate::GoesInStep1Or4;
     }
-    if observed.inventory_secret().is_some_and(|inventory| inventory.id() == id) {
-        let is_ours = marks::owner(live).is_some_and(|mark| record.has_mark(mark));
-        return if is_ours { Fate::Inventory } else { Fate::Unaffected };
+    if id.is(kinds::NAMESPACE) || names::is_flux_crd(&id) {
+        return Fate::Stays;
+    }
+    if observed.is_inventory(live) && marks::owner(live).is_some() {
+        return Fate::GoesLast;
+    }
+    let is_controllers_account = observed.looks_like_support(live) && plan.controllers.run_as(live);
+    if is_controllers_account {
+        return Fate::GoesInStep2;
     }
 
-    let owner = ownership::owner_of(live, record);
-    if owner != Owner::Us {
-        let looks_like_fluxs = observed.looks_like_support(live);
-        if looks_like_fluxs && plan.controllers.run_as(live) {
-            return Fate::Right;
+    // Whatever else goes must be ours.
+    match ownership::owner_of(live, record) {
+        Owner::Us => {}
+        Owner::Shared => return Fate::Stays,
+        Owner::OtherResource | Owner::Stranger => {
+            let seems_ours = role.is_some() || observed.looks_like_support(live);
+            return if seems_ours { Fate::StaysWithWarning } else { Fate::Stays };
         }
-        let might_be_missed = owner != Owner::Shared && (role.is_some() || looks_like_fluxs);
-        return if might_be_missed { Fate::Spared } else { Fate::Unaffected };
     }
-
-    // Dropping a HelmRelease from `manifests` means that it should be uninstalled, and the plan has said so.
-    let is_dropped_from_manifests = matches!(extent, Extent::Dropped { .. }) && role == Some(Role::Extra);
     if kinds::is_admission_policy(&id) {
-        Fate::Policy
+        Fate::GoesInStep0
     } else if kinds::is_support(&id) && role == Some(Role::Flux) {
-        Fate::Right
-    } else if names::is_flux_group(&id.group) && !is_dropped_from_manifests {
-        Fate::Leftover(Deletion::SparingWorkloads)
+        Fate::GoesInStep2
+    } else if names::is_flux_group(&id.group) && !extent.is_meant_to_take_workloads(role) {
+        Fate::GoesInStep5(Deletion::WithoutItsWorkloads)
     } else {
-        Fate::Leftover(Deletion::Plain)
+        Fate::GoesInStep5(Deletion::Plain)
+    }
+}
+
+fn may_watch_everywhere(controllers: &[Object]) -> bool {
+    match Options::infer(controllers) {
+        Some((options, _)) => options.watch_all_namespaces,
+        // Only its pods are left, so there is no telling.
+        None => true,
     }
 }
 
 impl Teardown {
-    /// Gives every object that the teardown itself deletes.
+    /// Gives the objects for which the teardown sends a deletion. Those that go with a CRD are not among them.
     pub fn deleted(&self) -> impl Iterator<Item = &Live> {
         let leftovers = self.leftovers.iter().map(|leftover| &leftover.live);
         let first = self.policies.iter().chain(self.controllers.all()).chain(&self.rights);
         first.chain(&self.crds).chain(leftovers).chain(&self.inventory)
-    }
-}
-
-impl Extent {
-    pub(super) fn dropped(entries: &[&Entry], spec: &Spec) -> Self {
-        let is_dropped = |component: &str| entries.iter().any(|it| it.is_controller() && it.id().name == component);
-        Self::Dropped {
-            ids: entries.iter().map(|entry| entry.id().clone()).collect(),
-            components: names::COMPONENTS.into_iter().filter(|it| is_dropped(it) && !spec.runs(it)).collect(),
-        }
-    }
-
-    pub(super) fn covers(&self, live: &Live, record: &Record) -> bool {
-        match self {
-            Self::Everything | Self::AllButCrds => true,
-            Self::Dropped { ids, .. } => record.entry_of(live).is_some_and(|entry| ids.contains(entry.id())),
-        }
     }
 }

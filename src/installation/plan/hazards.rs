@@ -2,18 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Deletion, Extent, OnDestroy, Reason, Removal, Teardown, checks, install::Situation, teardown};
+use super::{
+    Action, Deletion, Extent, OnDestroy, Reason, Removal, Teardown, checks,
+    install::Situation,
+    moves::{self, Move, move_of, next_place, prunes},
+    teardown,
+};
 use crate::{
     cluster::Live,
-    flux::{names, sync::place},
+    flux::names,
     installation::{
         inventory::Inventory,
-        observed::Observed,
+        observed::{DryRun, Observed},
         ownership::{self, Claim, Owner},
         record::Entry,
     },
     manifest::{
-        Document, Id, Object, Role,
+        Id, Role,
         kinds::{self, Crd},
     },
 };
@@ -33,6 +38,10 @@ pub enum Hazard {
     DeletesWorkloads(Vec<Id>),
     DeletesSecrets(Vec<Id>),
     Recreates(Vec<Id>),
+    /// We may not make a dry run of the change to these, so it is not known whether they would be recreated.
+    MayRecreate(Vec<Id>),
+    /// A change to this field of each has Flux remove what it deployed, and deploy anew.
+    Redeploys(Vec<(Id, &'static str)>),
     /// These arguments are unknown, and they decide whether something is lost.
     CannotTell(BTreeSet<String>),
     /// Another resource made the installation. It also made these objects, which are not asked for and stay.
@@ -58,7 +67,7 @@ pub enum Hazard {
         neighbours: Vec<String>,
     },
     /// These are recorded or look like Flux's, but are not ours.
-    Spares(Vec<Id>),
+    NotOurs(Vec<Id>),
     Drains {
         deployers: Vec<Id>,
         objects: Vec<Id>,
@@ -74,6 +83,8 @@ pub enum Hazard {
         namespace: String,
         neighbours_objects: Vec<Id>,
     },
+    /// The namespace and the files in Git stay, since this may be what a failed create has left.
+    KeepsNamespaceAndFiles(String),
     /// These resources could not be read, so the other hazards may be incomplete.
     Unreadable(Vec<String>),
     OnAnotherCluster,
@@ -109,11 +120,6 @@ pub struct Count {
     pub number: Option<u64>,
 }
 
-pub(super) struct Move {
-    pub from: String,
-    pub to: String,
-}
-
 pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
     let Situation { spec, observed, .. } = *situation;
     let (mut hazards, mut unknowns) = (of_takeover(situation), BTreeSet::new());
@@ -130,9 +136,21 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
         unknowns.extend(spec.unknowns_about(root.id(), Role::Sync));
     }
 
-    let recreated = spec.objects.documents().filter(|it| situation.immutable_field(it).is_some());
-    let recreated = recreated.filter_map(|it| situation.live_of(it)).filter(|live| checks::is_safe_to_recreate(live));
-    hazards.extend(unless_empty(recreated.map(|live| live.id()).collect(), Hazard::Recreates));
+    let is_known =
+        |(id, _): &(Id, _)| spec.objects.get(id).is_none_or(|it| it.role != Role::Sync || unknowns.is_empty());
+    let redeploying = moves::redeploying_fields(situation).into_iter().filter(is_known);
+    hazards.extend(unless_empty(redeploying.collect(), Hazard::Redeploys));
+
+    let (mut recreated, mut untried) = (Vec::new(), Vec::new());
+    for document in spec.objects.documents() {
+        let Some(live) = situation.live_of(document).filter(|it| checks::may_recreate(document, it, situation)) else {
+            continue;
+        };
+        recreated.extend(situation.immutable_field(document).map(|_| live.id()));
+        untried.extend((observed.dry_runs.get(&live.id()) == Some(&DryRun::Forbidden)).then(|| live.id()));
+    }
+    hazards.extend(unless_empty(recreated, Hazard::Recreates));
+    hazards.extend(unless_empty(untried, Hazard::MayRecreate));
 
     // An entry that the known part lacks may yet be asked for by an unknown one.
     let (certain, doubtful): (Vec<_>, Vec<_>) =
@@ -162,23 +180,13 @@ pub(super) fn of_uninstall(
         own: [workloads(teardown), secrets(teardown)].concat(),
         workloads: deployed,
     }];
-    if !teardown.neighbours.is_empty() {
-        hazards.push(Hazard::SharesCrds { neighbours: teardown.neighbours.iter().cloned().collect() });
+    if !teardown.finalizers.never_in.is_empty() {
+        hazards.push(Hazard::SharesCrds { neighbours: teardown.finalizers.never_in.clone() });
     } else if removal.mode == OnDestroy::KeepCrds {
-        hazards.push(Hazard::KeepsCrds(counts(teardown.released.iter(), observed)));
+        hazards.push(Hazard::KeepsCrds(counts(teardown.finalizers.of_crds.iter(), observed)));
     }
-    hazards.extend(unless_empty(teardown.spared.clone(), Hazard::Spares));
+    hazards.extend(unless_empty(teardown.not_ours.clone(), Hazard::NotOurs));
     hazards
-}
-
-/// Says from where to where a live Kustomization would move, if it would then prune.
-pub(super) fn move_of(kustomization: &Document, situation: &Situation) -> Option<Move> {
-    let live = situation.live_of(kustomization).filter(|_| prunes(&kustomization.object))?;
-    // Where the live source is missing, only the path can be compared.
-    let source = situation.observed.source_of(live).map(|it| &it.object).or(next_source(kustomization, situation));
-    let from = place(source.map_or(&serde_json::Value::Null, |it| &it["spec"]), &live["spec"]);
-    let to = next_place(kustomization, situation);
-    (from != to).then_some(Move { from, to })
 }
 
 /// Gives a count for each of these CRDs that has, or may have, objects.
@@ -228,7 +236,7 @@ fn of_takeover(situation: &Situation) -> Vec<Hazard> {
             left: left.filter(|id| !spec.has(id)).collect(),
         });
     }
-    if action == Action::Create && spec.unknowns.is_empty() {
+    if action == Action::Create && spec.is_wholly_known() {
         let undeclared = observed.controllers().map(|live| live.id()).filter(|id| !spec.has(id));
         hazards.extend(unless_empty(undeclared.collect(), Hazard::UndeclaredControllers));
     }
@@ -242,22 +250,7 @@ fn of_dropping(entries: &[&Entry], situation: &Situation) -> Vec<Hazard> {
         unless_empty(going_with_crds(&teardown, situation.observed), Hazard::ObjectsGoWithCrds),
         unless_empty(workloads(&teardown), Hazard::DeletesWorkloads),
         unless_empty(secrets(&teardown), Hazard::DeletesSecrets),
-        unless_empty(teardown.spared, Hazard::Spares),
+        unless_empty(teardown.not_ours, Hazard::NotOurs),
     ];
     hazards.into_iter().flatten().collect()
-}
-
-fn prunes(kustomization: &Object) -> bool {
-    kustomization["spec"]["prune"] == true
-}
-
-fn next_source<'a>(kustomization: &Document, situation: &'a Situation) -> Option<&'a Object> {
-    let id = names::source_of(&kustomization.object)?.id;
-    let asked_for = situation.spec.objects.get(&id).map(|document| &document.object);
-    asked_for.or(situation.observed.live(&id).map(|live| &live.object))
-}
-
-fn next_place(kustomization: &Document, situation: &Situation) -> String {
-    let source = next_source(kustomization, situation);
-    place(source.map_or(&serde_json::Value::Null, |it| &it["spec"]), &kustomization.object["spec"])
 }

@@ -6,9 +6,9 @@ use crate::{
     flux::names,
     installation::{
         Phase, Record, Spec, marks,
-        observed::Observed,
+        observed::{DryRun, Observed},
         ownership::{self, Owner},
-        record::{DrainProgress, Entry, Seen},
+        record::{Entry, Seen},
     },
     manifest::{Document, Object, Role, kinds, owned},
 };
@@ -24,8 +24,8 @@ pub struct Install<'a> {
     /// Each batch is annotated so that Flux does not prune it, one batch after the other.
     pub protections: Vec<Vec<Protection>>,
     pub missing_namespaces: Vec<String>,
-    /// A destroy that did not finish has changed these, and that is undone.
-    pub altered: Vec<Live>,
+    /// A destroy that did not finish has suspended these, and they are resumed.
+    pub suspended: Vec<Live>,
     /// This is the inventory as it was seen. Once it has been replaced, so is the record.
     pub inventory: Option<Live>,
     pub record: Record,
@@ -35,6 +35,8 @@ pub struct Install<'a> {
     pub writes: Vec<Write<'a>>,
     /// These are already as they should be.
     pub current: Vec<(&'a Document, Live)>,
+    /// A drain that did not finish has protected these from pruning. That ends once no deployer is still being deleted.
+    pub protected: Vec<Live>,
     /// What is no longer asked for is removed, in the order of a destroy.
     pub dropped: Option<Extent>,
     /// Flux is asked to sync now, since the sync depends on something that is written.
@@ -68,7 +70,7 @@ pub(super) struct Situation<'a, 'b> {
 pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action: Action) -> Decision<Install<'a>> {
     // The same apply may have replaced the cluster. On another cluster nothing is ours, so this is a create there.
     let (record, action) = if action == Action::Update && record.cluster == observed.cluster {
-        (without_released(spec, observed.recover(record), observed), Action::Update)
+        (without_handed_on(spec, observed.recover(record), observed), Action::Update)
     } else {
         (record.emptied(), Action::Create)
     };
@@ -77,14 +79,14 @@ pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action:
 }
 
 /// Drops the entries whose objects are no longer asked for and yet must not be deleted.
-fn without_released(spec: &Spec, mut record: Record, observed: &Observed) -> Record {
-    let is_released = |entry: &Entry| {
+fn without_handed_on(spec: &Spec, mut record: Record, observed: &Observed) -> Record {
+    let is_handed_on = |entry: &Entry| {
         // Writing out the namespace that a custom object was in anyway gives the same object a new ID.
         let live_id = observed.live(entry.id()).map(|live| live.id());
         let is_renamed = observed.addresses.values().any(|address| Some(address.id()) == live_id);
         record.is_left_to_flux(entry) || spec.names_secret(entry.id()) || is_renamed
     };
-    record.objects = record.objects.iter().filter(|it| spec.has(it.id()) || !is_released(it)).cloned().collect();
+    record.objects = record.objects.iter().filter(|it| spec.has(it.id()) || !is_handed_on(it)).cloned().collect();
     record
 }
 
@@ -107,7 +109,8 @@ impl<'a> Situation<'a, '_> {
     pub(super) fn immutable_field(&self, document: &Document) -> Option<&str> {
         let (next, live) = (&document.object, self.live_of(document).filter(|live| !live.is_terminating())?);
         if !next.is(kinds::SECRET) {
-            return self.observed.immutable.get(&next.id()).map(String::as_str);
+            let Some(DryRun::MetImmutableField(error)) = self.observed.dry_runs.get(&next.id()) else { return None };
+            return Some(error);
         }
         if !next["type"].is_null() && drift::secret_type(next) != drift::secret_type(live) {
             return Some("The type of a Secret is immutable.");
@@ -146,10 +149,13 @@ impl<'a> Situation<'a, '_> {
         let mut migrations = upgrade::crd_changes(self.spec, self.record, self.observed);
         migrations.retain(CrdChange::needs_migration);
         let dropped: Vec<_> = self.dropped().collect();
+        let altered = self.observed.objects.values().filter(|live| marks::undo(live).is_some()).cloned();
+        let (protected, suspended) = altered.partition(|live| marks::is_protected_by_us(live));
         Install {
             protections: protect::of_install(self),
             missing_namespaces: self.missing_namespaces(),
-            altered: self.observed.objects.values().filter(|live| marks::undo(live).is_some()).cloned().collect(),
+            suspended,
+            protected,
             inventory: self.observed.inventory_secret().cloned(),
             record: self.next_record(),
             migrations,
@@ -181,7 +187,7 @@ impl<'a> Situation<'a, '_> {
     }
 
     fn is_adopted(&self, live: &Object) -> bool {
-        let is_imported = self.record.entry_of(live).is_some_and(|entry| entry.digest.is_empty());
+        let is_imported = self.record.entry_of(live).is_some_and(Entry::is_imported);
         let has_other_installer = marks::owner(live).is_none() || ownership::is_reinstalled_by_tool(live);
         (self.spec.adopt || is_imported) && has_other_installer
     }
@@ -208,7 +214,7 @@ impl<'a> Situation<'a, '_> {
         record.cluster = self.observed.cluster.clone();
         record.version = self.spec.version.clone();
         record.is_in_git = self.spec.is_in_git;
-        record.drain = DrainProgress::default();
+        record.drain.is_drained = false;
         record.was_recognised = false;
         record.phase = match self.action {
             Action::Create if self.has_flux_already() => Phase::TakingOver,
@@ -219,7 +225,8 @@ impl<'a> Situation<'a, '_> {
         };
         for document in self.spec.objects.documents() {
             if record.entry(&document.object.id()).is_none() {
-                record.put(Entry::unapplied(document.object.reference(), document.role, Seen::Missing));
+                let entry = Entry::unapplied(document.object.reference(), document.role, Seen::Missing);
+                record.put(Entry { is_pending: true, ..entry });
             }
         }
         record
@@ -243,7 +250,7 @@ fn affects_sync(document: &Document) -> bool {
 }
 
 /// Whether our last apply set the field at this path of `managedFields`.
-fn is_ours(live: &Object, path: &[&str]) -> bool {
+pub(super) fn is_ours(live: &Object, path: &[&str]) -> bool {
     owned::applied_by(live, FIELD_MANAGER)
         .is_some_and(|fields| !path.iter().fold(fields, |it, step| &it[step]).is_null())
 }

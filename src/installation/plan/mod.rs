@@ -8,8 +8,10 @@ mod controllers;
 mod destroy;
 mod drain;
 mod drift;
+mod extent;
 mod hazards;
 mod install;
+mod moves;
 mod namespace;
 mod protect;
 mod refusal;
@@ -19,11 +21,14 @@ mod upgrade;
 
 pub(super) use checks::check_overwrite;
 pub(super) use controllers::{Stopping, to_stop};
-pub(super) use destroy::{Deletion, Destroy, Extent, Leftover, Teardown, Uninstall, destroy, teardown};
+pub(super) use destroy::{
+    Deletion, Destroy, Finalizers, Leftover, Teardown, Uninstall, destroy, fate_of_workloads, teardown,
+};
 pub use destroy::{OnDestroy, Removal};
 pub(super) use drain::{Drain, Reason, Wave, drain};
 pub use drift::Refreshed;
 pub(super) use drift::{holds, is_current, refresh};
+pub(super) use extent::Extent;
 pub(super) use hazards::{Count, Hazard, Workloads};
 pub use install::Action;
 pub(super) use install::{Install, Method, Write, install};

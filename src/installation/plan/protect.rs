@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{hazards, install::Situation};
+use super::{install::Situation, moves};
 use crate::{
     cluster::Live,
     flux::{
@@ -66,7 +66,7 @@ pub(super) fn is_taken_from_git(live: &Object, spec: &Spec) -> bool {
 /// A commit that drops objects, or moves the files, would have the running Flux prune its own parts in no safe order.
 /// So they are protected, and left for us to remove.
 fn commit_would_prune(situation: &Situation) -> bool {
-    let moves = situation.spec.root().is_some_and(|root| hazards::move_of(root, situation).is_some());
+    let moves = situation.spec.root().is_some_and(|root| moves::move_of(root, situation).is_some());
     moves || situation.dropped().next().is_some()
 }
 

@@ -16,7 +16,7 @@ use super::{
     installation::{Built, Front, Unbuilt},
 };
 use crate::{
-    installation::{OnDestroy, Removal, Spec},
+    installation::{Knowledge, OnDestroy, Removal, Spec},
     manifest::Object,
     release,
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
@@ -62,14 +62,14 @@ impl Front for Bootstrap {
     async fn build(call: &Call<Flux>, config: &Value, _: &Value, installed: Option<&str>) -> Result<Built, Unbuilt> {
         let (args, flux) = (Args::read(config), flux_objects::load(&InstallArgs::read(config), installed).await?);
         spec::check_sync(&args, flux.version.as_ref(), &call.report);
-        let spec = spec::build(&args, Some(&flux), Vec::new())?;
+        let spec = spec::build(&args, Some(&flux), Knowledge::Whole)?;
         Ok(Built { spec, version: flux.version, source_sha256: Some(flux.sha256), commit: None })
     }
 
     async fn outline(_: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
         let (args, install) = (Args::read(config), InstallArgs::read(config));
         let flux = flux_objects::load_if_known(&install, installed).await?;
-        spec::build(&args, flux.as_ref(), unknowns::of(&args, &install))
+        spec::build(&args, flux.as_ref(), Knowledge::Partial(unknowns::of(&args, &install)))
     }
 
     fn write_only_secrets(config: &Value) -> Result<Option<Vec<Object>>, Diagnostic> {

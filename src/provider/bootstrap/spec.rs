@@ -9,7 +9,7 @@ use crate::{
         self, Profile, Size, Version, names,
         sync::{SignIn, Sync},
     },
-    installation::{NeededSecret, Spec, Unknown, Wait},
+    installation::{Knowledge, NeededSecret, Spec, Wait},
     manifest::{
         Copies, Document, ObjectSet, Role, kinds,
         patch::{Patch, Selectors, Target},
@@ -80,8 +80,8 @@ fn profile(args: &ProfileArgs) -> Profile {
     }
 }
 
-/// With `unknowns` it builds what it can without them. `flux` is then missing if they decide Flux's own objects.
-pub(super) fn build(args: &Args, flux: Option<&FluxObjects>, unknowns: Vec<Unknown>) -> Result<Spec, Diagnostic> {
+/// With partial knowledge it builds what it can. `flux` is then missing if an unknown decides Flux's own objects.
+pub(super) fn build(args: &Args, flux: Option<&FluxObjects>, knowledge: Knowledge) -> Result<Spec, Diagnostic> {
     let mut documents = flux.map(|flux| flux.documents.clone()).unwrap_or_default();
     documents.retain(|document| !document.object.is(kinds::NAMESPACE));
     let sync = sync(args)?;
@@ -100,7 +100,7 @@ pub(super) fn build(args: &Args, flux: Option<&FluxObjects>, unknowns: Vec<Unkno
     let mut copies = Copies::default();
     for field in args.patches.items() {
         match patch(field)?.map_or(Ok(()), |patch| patch.apply(&mut documents, &mut copies)) {
-            Err(problem) if unknowns.is_empty() => return Err(invalid_patch(field, &problem)),
+            Err(problem) if matches!(knowledge, Knowledge::Whole) => return Err(invalid_patch(field, &problem)),
             // Its target, or the field that it edits, may be among what is not known yet.
             Ok(()) | Err(_) => {}
         }
@@ -125,7 +125,7 @@ pub(super) fn build(args: &Args, flux: Option<&FluxObjects>, unknowns: Vec<Unkno
             _ => Wait::Controllers,
         },
         needed_secrets: sync.as_ref().map(needed_secrets).unwrap_or_default(),
-        unknowns,
+        knowledge,
     })
 }
 

@@ -12,11 +12,9 @@ use crate::{
     terraform::Field,
 };
 
-/// Gives at least one unknown, since it is asked only where there is one.
 pub(super) fn of(args: &Args, install: &InstallArgs) -> Vec<Unknown> {
     let secret = |name: &str| Part::Object(SECRETS.named(&args.namespace.value(), name).id());
-    let mut all = vec![Unknown { attribute: String::new(), decides: Part::Details }];
-    all.extend(flux_objects::unknowns(install));
+    let mut all = flux_objects::unknowns(install);
     all.extend(unknown(&args.manifests, Part::Role(Role::Extra)));
     match args.secrets_wo.get() {
         Some(entries) => {

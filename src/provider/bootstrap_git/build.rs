@@ -7,7 +7,7 @@ use crate::{
         sync::{self, Access, SignIn, Sync},
     },
     git::{self, Snapshot},
-    installation::{NeededSecret, Spec, Wait},
+    installation::{Knowledge, NeededSecret, Spec, Wait},
     manifest::{Document, Kustomization, Object, ObjectSet, Role, read_documents, yaml},
     operation,
     provider::{
@@ -72,7 +72,7 @@ pub(super) fn spec(
         is_in_git: true,
         wait: Wait::Sync,
         needed_secrets: if args.disable_secret_creation.is_true() { vec![given] } else { Vec::new() },
-        unknowns: Vec::new(),
+        knowledge: Knowledge::Whole,
     })
 }
 

@@ -3,7 +3,7 @@
 use super::{args::Args, build};
 use crate::{
     flux::sync::{self, Sync},
-    installation::{Part, Spec, Unknown},
+    installation::{Knowledge, Part, Spec, Unknown},
     manifest::{Document, Role},
     provider::{
         flux_objects::{self, unknown},
@@ -15,8 +15,7 @@ use crate::{
 /// It does not reach Git. The override's other resources are left out, since only Flux deletes those.
 pub(super) async fn outline(config: &Value, installed: Option<&str>, git: &Field<GitArgs>) -> Result<Spec, Diagnostic> {
     let (args, install) = (Args::read(config), build::install_args(config));
-    let mut unknowns = vec![Unknown { attribute: String::new(), decides: Part::Details }];
-    unknowns.extend(flux_objects::unknowns(&install));
+    let mut unknowns = flux_objects::unknowns(&install);
     unknowns.extend(
         [&args.path, &args.kustomization_override].into_iter().filter_map(|it| unknown(it, Part::Role(Role::Sync))),
     );
@@ -49,5 +48,5 @@ pub(super) async fn outline(config: &Value, installed: Option<&str>, git: &Field
         secrets.push(sync::secret::<&str, &str>(&namespace, name, None, []));
     }
     documents.extend(secrets.into_iter().map(|secret| Document::made_by("secret_name", Role::Credential, secret)));
-    Ok(Spec { unknowns, ..build::spec(&args, documents, &[])? })
+    Ok(Spec { knowledge: Knowledge::Partial(unknowns), ..build::spec(&args, documents, &[])? })
 }

@@ -5,6 +5,7 @@ use crate::{
     installation::{self, Foresight, OnDestroy, Phase, Record},
     provider::{Flux, notes, run, timeouts::Action},
     terraform::{Call, Diagnostic, Stored, Value},
+    words::bullets,
 };
 
 /// `planned` is null, unless a changed argument moves the installation to another namespace or cluster.
@@ -22,7 +23,7 @@ pub(super) async fn plan_delete<F: Front>(
     }
     let configured = if planned.is_null() { unapplied::recall(&record, &stored.state) } else { planned.clone() };
     check_applied(&record, &unapplied::settings::<F>(&stored.state, &configured))?;
-    preview::<F>(call, &stored.state, record).await?
+    preview::<F>(call, &stored.state, record).await
 }
 
 /// A create that takes the place of `old` looks the same as one that succeeds it under a new name. So this refuses
@@ -37,10 +38,10 @@ pub(super) async fn plan_replacement<F: Front>(
     let unapplied = unapplied::settings::<F>(&old.state, planned);
     record.foresight = Foresight { has_successor: false, is_replaced: true, unapplied };
     old.private = record.to_bytes();
-    let refusal =
-        check_applied(&record, &record.foresight.unapplied).and(preview::<F>(call, &old.state, record).await?);
-    refusal.unwrap_or_else(|refusal| call.report.add(refusal.into_warning()));
-    Ok(())
+    if let Err(refusal) = check_applied(&record, &record.foresight.unapplied) {
+        call.report.add(refusal.into_warning());
+    }
+    preview::<F>(call, &old.state, record).await
 }
 
 pub(super) async fn delete<F: Front>(call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
@@ -65,35 +66,30 @@ async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Re
         }
         recognise::<F>(&op, &stored.state, record).await?;
         // What a failed create leaves is replaced by the next apply, which needs the same files.
-        let keeps_files = record.phase == Phase::Creating;
+        let keeps_files = record.may_be_failed_create();
         let remove_files = async { if keeps_files { Ok(()) } else { F::remove_files(call, &op, &stored.state).await } };
         installation::destroy(&op, record, removal, remove_files).await
     };
     run::unless_forgotten(call, op.run(work).await).map(drop)
 }
 
-/// Warns of the hazards. The inner error is a refusal that the delete would meet too.
-async fn preview<F: Front>(
-    call: &Call<Flux>,
-    state: &Value,
-    mut record: Record,
-) -> Result<Result<(), Diagnostic>, Diagnostic> {
-    let cannot_tell = |why: String| {
-        call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove or leave", why));
-        Ok(Ok(()))
+async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record) -> Result<(), Diagnostic> {
+    let cannot_tell =
+        |why: &str| call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove or leave", why));
+    let op = match run::operation(call, state, Action::Read) {
+        Ok(op) => op.ok_or("The provider's settings for the cluster are not known until apply.".to_owned()),
+        // Forgetting needs no cluster, and so no settings that work.
+        Err(error) if F::removal(state).mode == OnDestroy::Forget => Err(error.detail),
+        Err(error) => return Err(error),
     };
-    let Some(op) = run::operation(call, state, Action::Read)? else {
-        return cannot_tell("The provider's settings for the cluster are not known until apply.".into());
-    };
+    let Ok(op) = op.inspect_err(|why| cannot_tell(why)) else { return Ok(()) };
     let work = async {
         recognise::<F>(&op, state, &mut record).await?;
         installation::preview_destroy(&op, &record, F::removal(state)).await
     };
-    match op.run(work).await {
-        Ok(verdict) => Ok(verdict.map_err(Into::into)),
-        // The delete meets the same fault, and knows what to make of it.
-        Err(error) => cannot_tell(error.to_string()),
-    }
+    // The delete meets the same fault, and knows what to make of it.
+    op.run(work).await.unwrap_or_else(|error| cannot_tell(&error.to_string()));
+    Ok(())
 }
 
 /// A failed create is exempt, since no apply can change its state, and it is never drained.
@@ -104,7 +100,7 @@ fn check_applied(record: &Record, unapplied: &[String]) -> Result<(), Diagnostic
     let detail = format!(
         "{}\n\nA destroy goes by state, and so would not do what the configuration says. Nothing was deleted. Apply \
          the change first, after `untaint` if the resource is tainted; or undo it and plan again.",
-        crate::words::bullets(unapplied)
+        bullets(unapplied)
     );
     Err(Diagnostic::error("A change to how this resource is destroyed has not been applied", detail))
 }

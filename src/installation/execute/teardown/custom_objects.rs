@@ -9,7 +9,10 @@ use tokio::time::Instant;
 use crate::{
     cluster::{self, CONCURRENCY, Live, Query, Resource, concurrently},
     flux::names,
-    installation::{execute::Executor, plan::Teardown},
+    installation::{
+        execute::{Executor, scope_of},
+        plan::Teardown,
+    },
     manifest::Object,
     operation::{Error, deletion_blockers},
     words::bullets,
@@ -24,17 +27,15 @@ impl Executor<'_> {
         self.op.begin("removing Flux's finalizers");
         let release = |crd| async move {
             let resource = &Resource::of_crd(crd);
-            let objects = self
-                .op
-                .cluster
-                .stream(resource, plan.releases_only_in.as_deref().map_or(Query::default(), Query::within));
-            let ours = objects.try_filter(|object| ready(!plan.neighbours.contains(object.namespace())));
+            let objects = self.op.cluster.stream(resource, scope_of(&plan.finalizers));
+            let ours =
+                objects.try_filter(|object| ready(!plan.finalizers.never_in.iter().any(|it| it == object.namespace())));
             let released = ours.try_for_each_concurrent(CONCURRENCY, |object| async move {
                 self.writer.remove_finalizers(resource, &object, names::is_flux_finalizer).await
             });
             self.unless_gone(crd, released.await).await
         };
-        concurrently(plan.released.iter().map(|crd: &Live| release(&crd.object))).await.map(drop)
+        concurrently(plan.finalizers.of_crds.iter().map(|crd: &Live| release(&crd.object))).await.map(drop)
     }
 
     /// Step 4.

@@ -29,12 +29,12 @@ impl Executor<'_> {
     async fn delete_leftover(self, Leftover { live, deletion }: &Leftover) -> Result<(), Error> {
         match deletion {
             Deletion::Plain => self.op.delete_and_wait(self.writer, live).await,
-            Deletion::SparingWorkloads => self.delete_sparing_workloads(live).await,
+            Deletion::WithoutItsWorkloads => self.delete_without_workloads(live).await,
         }
     }
 
     /// This is safe under a running controller, ours or a neighbour's, since none prunes for a suspended object.
-    async fn delete_sparing_workloads(self, live: &Live) -> Result<(), Error> {
+    async fn delete_without_workloads(self, live: &Live) -> Result<(), Error> {
         if names::deploys_workloads(&live.id()) {
             // One that its user has suspended is not marked as ours to resume.
             let is_users = marks::is_suspended_by_user(live);

@@ -16,6 +16,7 @@ use crate::{
     installation::{
         Record, observe,
         observed::Observed,
+        ownership,
         plan::{self, Extent, Teardown, Uninstall},
     },
     operation::Error,
@@ -36,6 +37,11 @@ impl Executor<'_> {
         let drained = drain.iter().flat_map(|drain| drain.waves.iter().flatten()).collect();
         self.clear_the_way(&teardown, &Beside { drained, namespace: namespace.as_ref() }, &record.namespace).await?;
         *record = recovered;
+        // A takeover that failed early may have left its inventory. Once our controllers are gone, a destroy that is
+        // run again would take that for another resource's claim.
+        if teardown.inventory.as_ref().is_some_and(|it| ownership::is_held_by_another(it, record)) {
+            self.store_inventory(record, teardown.inventory.clone()).await?;
+        }
         if drain.is_some() {
             self.drain(observed, record).await?;
             teardown = self.plan_again(&extent, record).await?;
@@ -91,7 +97,7 @@ impl Executor<'_> {
             futures::try_join!(observe::workloads(cluster, namespace), observe::neighbours(cluster, namespace))?;
         let has_returned =
             plan::to_stop(workloads.iter(), record, extent, stopped).all().any(|live| !live.is_terminating());
-        Ok(!has_returned && neighbours.keys().eq(&plan.neighbours))
+        Ok(!has_returned && neighbours.keys().eq(&plan.finalizers.never_in))
     }
 
     async fn plan_again(self, extent: &Extent, record: &Record) -> Result<Teardown, Error> {

@@ -6,11 +6,11 @@ use super::tree::Tree;
 use crate::{
     cluster::{
         Live,
-        resource::{CRDS, NAMESPACES},
+        resource::{CRDS, NAMESPACES, VOLUMES},
     },
     flux::{self, deployed, names},
     installation::{Record, marks, observed::Observed},
-    manifest::{Id, Role, kinds},
+    manifest::{Id, Reference, Role, array, kinds, text},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,6 +111,16 @@ fn would_take(live: &Live, tree: &Tree) -> Vec<Id> {
     }
     let mut takers: Vec<_> = namespaces.into_iter().map(|name| NAMESPACES.named("", name).id()).collect();
     takers.push(CRDS.named("", &live.resource.to_string()).id());
+    for owner in array(&live["metadata"]["ownerReferences"]) {
+        // An owner is in the same namespace, or in none.
+        let id = |namespace| {
+            Reference::new(text(&owner["apiVersion"]), text(&owner["kind"]), namespace, text(&owner["name"])).id
+        };
+        takers.extend([id(live.namespace()), id("")]);
+    }
+    takers.extend(
+        tree.volumes.iter().filter(|it| live.resource == VOLUMES && it.name == live.name()).map(|it| it.claim.clone()),
+    );
     // Helm knows none of Flux's switches, and uninstalls all of a release but what its own switch keeps.
     if !deployed::has_switch(live, deployed::HELM_KEEPS) {
         takers.extend(tree.parents(&live.id()).filter(|parent| parent.is(names::HELM_RELEASE)).cloned());

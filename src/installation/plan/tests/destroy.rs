@@ -35,7 +35,7 @@ fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
     let cases: [(Edit, &str); 7] = [
         (|it| it.observed.cluster = "b".into(), "another cluster"),
         (|it| it.record = Record::new("flux"), "does not say which cluster"),
-        (|it| it.observed.has_operator = true, "The Flux Operator has taken over"),
+        (|it| it.observed.operator = Operator::Here, "The Flux Operator has taken over"),
         (|it| it.set_mark(&[CONTROLLER, HELM], Some("flux/other")), "Another resource has taken over"),
         (|it| it.set_mark(&[CONTROLLER, HELM], None), "Another tool has taken over"),
         (
@@ -62,8 +62,17 @@ fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
 
 #[test]
 fn s3_s22_only_what_is_ours_and_fluxs_controllers_are_deleted() {
-    let cases: [(&str, Edit, &str); 14] = [
+    let cases: [(&str, Edit, &str); 16] = [
         ("nothing unusual", |_| (), ""),
+        ("an operator that manages another Flux", |it| it.observed.operator = Operator::InAnotherNamespace, ""),
+        (
+            "a copy of what only the inventory lists",
+            |it| {
+                it.make_and_be_killed("Secret/flux/new", Role::Credential);
+                it.edit("Secret/flux/new", json!({ "metadata": { "managedFields": null } }));
+            },
+            "",
+        ),
         ("a dashboard with Flux's labels", |it| it.add("Deployment/flux/dashboard", labelled()), ""),
         ("a role with Flux's labels", |it| it.add("ClusterRole/dashboard", labelled()), ""),
         ("a namesake with Flux's labels", |it| it.add("Deployment/flux/source-controller-ui", labelled()), ""),
@@ -128,7 +137,10 @@ fn where_the_crds_stay_our_root_goes_without_its_workloads() {
     for (world, removal) in [(beside_a_neighbour, UNINSTALL), (World::installed(), keep_crds)] {
         let teardown = uninstall(&world, removal).unwrap().teardown;
         let root = teardown.leftovers.iter().find(|leftover| leftover.live.id() == id(ROOT)).unwrap();
-        assert_eq!((teardown.crds.len(), teardown.released.len(), root.deletion), (0, 1, Deletion::SparingWorkloads));
+        assert_eq!(
+            (teardown.crds.len(), teardown.finalizers.of_crds.len(), root.deletion),
+            (0, 1, Deletion::WithoutItsWorkloads)
+        );
     }
 }
 
@@ -149,6 +161,19 @@ fn s17_only_a_destroy_that_the_user_can_have_meant_is_drained() {
     for (case, edit, is_drained) in cases {
         let uninstall = uninstall(&World::after(edit), Removal { mode: OnDestroy::Drain, ..UNINSTALL }).unwrap();
         assert_eq!(uninstall.drain.is_some(), is_drained, "{case}");
+    }
+}
+
+#[test]
+fn what_may_be_a_failed_create_keeps_its_namespace() {
+    let edits: [Edit; 2] = [|it| it.record.phase = Phase::Creating, |it| it.record.was_recognised = true];
+    for edit in edits {
+        assert!(
+            uninstall(&World::after(edit), Removal { deletes_namespace: true, ..UNINSTALL })
+                .unwrap()
+                .namespace
+                .is_none()
+        );
     }
 }
 

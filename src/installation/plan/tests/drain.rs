@@ -58,7 +58,7 @@ fn waves(drain: &Drain) -> String {
 #[test]
 fn s8_s9_s10_s11_what_must_stay_is_kept_with_all_below_it_and_all_that_would_take_it_along() {
     // Each case has the waves, and the names of all else that is kept.
-    let cases: [(&str, Edit, &str, &str); 17] = [
+    let cases: [(&str, Edit, &str, &str); 18] = [
         ("nothing is special", |_| (), "app team root", ""),
         (
             "a suspended parent",
@@ -91,6 +91,16 @@ fn s8_s9_s10_s11_what_must_stay_is_kept_with_all_below_it_and_all_that_would_tak
             },
             "app team root",
             "widgets.test.example default w",
+        ),
+        (
+            "a protected object that the garbage collector would take",
+            |it| {
+                it.deploy(APP, "Secret/shop/data", protected());
+                let owner = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": "web" });
+                it.change("Secret/shop/data", json!({ "metadata": { "ownerReferences": [owner] } }));
+            },
+            "app team root",
+            "web shop data",
         ),
         ("another cluster", |it| it.change(APP, json!({ "spec": { "kubeConfig": {} } })), "team root", "app"),
         (
@@ -196,7 +206,7 @@ fn s12_each_change_of_a_drain_is_undone_exactly() {
         json_patch::merge(&mut changed, &marks::suspension());
         json_patch::merge(&mut changed, &marks::protection());
         for _ in 0..2 {
-            let release = marks::release(&changed);
+            let release = marks::readying(&changed);
             json_patch::merge(&mut changed, &release);
         }
         let undo = marks::undo(&changed).unwrap();

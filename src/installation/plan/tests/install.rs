@@ -1,6 +1,7 @@
 use super::*;
 use crate::installation::{
     NeededSecret, Part, Unknown,
+    observed::DryRun,
     plan::{Action, Method, Refreshed, Urgency, install, refresh},
 };
 
@@ -22,7 +23,7 @@ fn an_installation_that_is_as_asked_has_no_write_and_no_hazard() {
 
 #[test]
 fn s1_s2_s4_what_is_refused_and_how_soon() {
-    let cases: [(Edit, &str, Urgency); 7] = [
+    let cases: [(Edit, &str, Urgency); 9] = [
         (
             |it| {
                 it.observed.cluster = "b".into();
@@ -31,7 +32,7 @@ fn s1_s2_s4_what_is_refused_and_how_soon() {
             "Flux is already installed in flux",
             Urgency::WarnsInThePlan,
         ),
-        (|it| it.observed.has_operator = true, "The Flux Operator manages this cluster", Urgency::WarnsInThePlan),
+        (|it| it.observed.operator = Operator::Here, "The Flux Operator manages this cluster", Urgency::WarnsInThePlan),
         (
             |it| it.set_mark(&[CONTROLLER, HELM], Some("flux/other")),
             "Another resource has taken this installation over",
@@ -41,9 +42,30 @@ fn s1_s2_s4_what_is_refused_and_how_soon() {
         (
             |it| {
                 it.apply("PersistentVolumeClaim/flux/data", Role::Extra, json!({}));
-                it.observed.immutable.insert(id("PersistentVolumeClaim/flux/data"), String::new());
+                it.observed
+                    .dry_runs
+                    .insert(id("PersistentVolumeClaim/flux/data"), DryRun::MetImmutableField(String::new()));
             },
             "PersistentVolumeClaim/flux/data cannot be changed in place",
+            Urgency::WarnsInThePlan,
+        ),
+        (
+            |it| {
+                it.observed.cluster = "b".into();
+                it.observed.dry_runs.insert(id(TOOL), DryRun::MetImmutableField(String::new()));
+            },
+            "Deployment/default/tool cannot be changed in place",
+            Urgency::WarnsInThePlan,
+        ),
+        (
+            |it| {
+                // After an import an apply recorded this Secret and failed, and then someone else made it.
+                it.record.phase = Phase::Found;
+                it.ask("Secret/flux/new", Role::Credential, json!({}));
+                it.record = install(&it.spec(), &it.record, &it.observed, Action::Update).steps.ok().unwrap().record;
+                it.add("Secret/flux/new", json!({}));
+            },
+            "Secret/flux/new already exists",
             Urgency::WarnsInThePlan,
         ),
         (|it| it.stop_asking_for(CRD), "This would delete Flux's workloads", Urgency::FailsThePlan),
@@ -68,7 +90,7 @@ fn s1_on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
 
 #[test]
 fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
-    let cases: [(&str, Edit, &str); 10] = [
+    let cases: [(&str, Edit, &str); 13] = [
         (
             "a new path",
             |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"),
@@ -89,6 +111,24 @@ fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
             |it| json_patch::merge(it.asked_for(ROOT), &json!({ "spec": { "path": "./b", "prune": false } })),
             "",
         ),
+        (
+            "a new target namespace",
+            |it| it.asked_for(ROOT).put(&["spec", "targetNamespace"], "b"),
+            "a new targetNamespace",
+        ),
+        (
+            "a source of manifests that moves",
+            |it| {
+                it.apply("GitRepository/flux/team", Role::Extra, json!({ "spec": { "url": "https://a/b" } }));
+                it.asked_for("GitRepository/flux/team").put(&["spec", "url"], "https://a/c");
+            },
+            "GitRepository/flux/team gets a new address",
+        ),
+        (
+            "a forbidden dry run",
+            |it| drop(it.observed.dry_runs.insert(id(TOOL), DryRun::Forbidden)),
+            "Cannot tell whether",
+        ),
         ("a dropped workload", |it| it.stop_asking_for(TOOL), "This deletes workloads: - Deployment/default/tool"),
         (
             "a dropped workload that is gone already",
@@ -105,7 +145,7 @@ fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
         ),
         (
             "an immutable field",
-            |it| drop(it.observed.immutable.insert(id(TOOL), String::new())),
+            |it| drop(it.observed.dry_runs.insert(id(TOOL), DryRun::MetImmutableField(String::new()))),
             "recreates objects: - Deployment/default/tool",
         ),
         ("a Secret's type", |it| it.asked_for(LOGIN).put(&["type"], "b"), "recreates objects: - Secret/flux/login"),
@@ -121,7 +161,7 @@ fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
 fn s4_only_an_immutable_field_leads_to_a_recreation() {
     for (is_immutable, method) in [(false, Method::Apply), (true, Method::Recreate)] {
         let mut world = World::after(|it| it.asked_for(TOOL).put(&["spec", "replicas"], 2));
-        world.observed.immutable.extend(is_immutable.then(|| (id(TOOL), String::new())));
+        world.observed.dry_runs.extend(is_immutable.then(|| (id(TOOL), DryRun::MetImmutableField(String::new()))));
         let spec = world.spec();
         assert_eq!(
             install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap().writes[0].method,
@@ -139,14 +179,13 @@ fn s16_an_unknown_hides_only_its_own_hazards_and_says_so() {
     // The last of the four says that the plan cannot tell.
     let hazard_words = ["moves from", TOOL, LOGIN, "- some_argument"];
     for (decides, expected) in [
-        (Part::Details, [true, true, true, false]),
         (Part::Role(Role::Flux), [true, true, true, false]),
         (Part::Role(Role::Sync), [false, true, true, true]),
         (Part::Role(Role::Extra), [true, false, true, true]),
         (Part::Object(id(LOGIN)), [true, true, false, true]),
     ] {
-        let unknowns = vec![Unknown { attribute: "some_argument".into(), decides }];
-        let said = hazards(&world, &Spec { unknowns, ..world.spec() });
+        let knowledge = Knowledge::Partial(vec![Unknown { attribute: "some_argument".into(), decides }]);
+        let said = hazards(&world, &Spec { knowledge, ..world.spec() });
         assert_eq!(hazard_words.map(|words| said.contains(words)), expected, "{said}");
     }
 }
@@ -177,7 +216,7 @@ fn s12_s13_what_a_refresh_calls_for_an_apply_puts_right() {
         assert_eq!(repairs.keys().collect::<Vec<_>>(), expected, "{case}");
         let spec = world.spec();
         let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
-        let repaired = steps.protections.iter().flatten().map(|protection| &protection.live).chain(&steps.altered);
+        let repaired = steps.protections.iter().flatten().map(|protection| &protection.live).chain(&steps.suspended);
         assert_eq!(repaired.map(|live| live.id().to_string()).collect::<Vec<_>>(), expected, "{case}");
     }
 }

@@ -10,7 +10,13 @@ use super::Hazard;
 use crate::{
     cluster::{FIELD_MANAGER, Live, Resource},
     flux::names,
-    installation::{Phase, Record, Spec, Wait, inventory::Inventory, marks, observed::Observed, record::Entry},
+    installation::{
+        Knowledge, Phase, Record, Spec, Wait,
+        inventory::Inventory,
+        marks,
+        observed::{Observed, Operator},
+        record::Entry,
+    },
     manifest::{Document, Id, Object, ObjectSet, Role},
     operation::Notice,
 };
@@ -47,7 +53,11 @@ impl World {
             (CONTROLLER, Role::Flux, controller("kustomize-controller")),
             (HELM, Role::Flux, controller("helm-controller")),
             (ACCOUNT, Role::Flux, labelled()),
-            (CRD, Role::Flux, json!({ "spec": { "names": { "kind": "Kustomization" } } })),
+            (
+                CRD,
+                Role::Flux,
+                json!({ "spec": { "names": { "kind": "Kustomization" }, "versions": [{ "name": "v1", "storage": true }] } }),
+            ),
             (SOURCE, Role::Sync, json!({ "spec": { "url": "https://git.example/fleet" } })),
             (ROOT, Role::Sync, json!({ "spec": root })),
             (LOGIN, Role::Credential, json!({})),
@@ -131,7 +141,7 @@ impl World {
             is_in_git: false,
             wait: Wait::None,
             needed_secrets: Vec::new(),
-            unknowns: Vec::new(),
+            knowledge: Knowledge::Whole,
         }
     }
 }

@@ -146,31 +146,36 @@ impl SyncArgs {
 
     fn sign_in(&self, credentials: &Credentials, location: &Location) -> Result<SignIn, Diagnostic> {
         let (given, app) = (credentials.given(), credentials.app());
-        Ok(match () {
-            () if let Some(name) = self.existing_secret.owned() => SignIn::Existing(name),
-            () if let Some(key) = ssh_key(given)? => SignIn::Ssh {
+        if let Some(name) = self.existing_secret.owned() {
+            return Ok(SignIn::Existing(name));
+        }
+        if let Some(key) = ssh_key(given)? {
+            return Ok(SignIn::Ssh {
                 private_key: given.ssh_private_key.value(),
                 public_key: key.public_line(),
                 passphrase: given.ssh_passphrase.owned(),
                 known_hosts: self.known_hosts.value(),
-            },
-            () if let Some(password) = given.password.owned() => {
-                let in_url =
-                    Some(location.url.username()).filter(|user| !user.is_empty() && location.kind == SourceKind::Git);
-                SignIn::Basic { username: given.username.text().or(in_url).unwrap_or("git").to_owned(), password }
-            }
-            () if let Some(token) = given.bearer_token.owned() => SignIn::Bearer(token),
-            () if let Some(private_key) = app.private_key.owned() => SignIn::GitHubApp {
-                id: app.id.value(),
-                installation_id: app.installation_id.value(),
-                private_key,
-                base_url: app.base_url.owned(),
-            },
-            () if let Some(access_key) = given.access_key.owned() => {
-                SignIn::BucketKeys { access_key, secret_key: given.secret_key.value() }
-            }
-            () => SignIn::None,
-        })
+            });
+        }
+        if let Some(password) = given.password.owned() {
+            let in_url =
+                Some(location.url.username()).filter(|user| !user.is_empty() && location.kind == SourceKind::Git);
+            return Ok(SignIn::Basic {
+                username: given.username.text().or(in_url).unwrap_or("git").to_owned(),
+                password,
+            });
+        }
+        if let Some(token) = given.bearer_token.owned() {
+            return Ok(SignIn::Bearer(token));
+        }
+        if let Some(private_key) = app.private_key.owned() {
+            let (id, installation_id) = (app.id.value(), app.installation_id.value());
+            return Ok(SignIn::GitHubApp { id, installation_id, private_key, base_url: app.base_url.owned() });
+        }
+        if let Some(access_key) = given.access_key.owned() {
+            return Ok(SignIn::BucketKeys { access_key, secret_key: given.secret_key.value() });
+        }
+        Ok(SignIn::None)
     }
 }
 

@@ -1,0 +1,65 @@
+//! Changes that delete nothing themselves, but after which Flux deletes what it has deployed.
+
+use serde_json::Value;
+
+use super::install::{Situation, is_ours};
+use crate::{
+    flux::{names, sync::place},
+    manifest::{Document, Id, Object, Role},
+};
+
+pub(super) struct Move {
+    pub from: String,
+    pub to: String,
+}
+
+/// Says from where to where a live Kustomization would move, if it would then prune.
+pub(super) fn move_of(kustomization: &Document, situation: &Situation) -> Option<Move> {
+    let live = situation.live_of(kustomization).filter(|_| prunes(&kustomization.object))?;
+    // Where the live source is missing, only the path can be compared.
+    let source = situation.observed.source_of(live).map(|it| &it.object).or(next_source(kustomization, situation));
+    let from = place(source.map_or(&Value::Null, |it| &it["spec"]), &live["spec"]);
+    let to = next_place(kustomization, situation);
+    (from != to).then_some(Move { from, to })
+}
+
+/// Gives each changed field that makes Flux deploy under other names or from elsewhere, and remove what it had.
+pub(super) fn redeploying_fields(situation: &Situation) -> Vec<(Id, &'static str)> {
+    let mut changed = Vec::new();
+    for document in situation.spec.objects.documents() {
+        let (next, Some(live)) = (&document.object, situation.live_of(document)) else { continue };
+        let fields: &[&str] = match next.kind() {
+            _ if !names::is_flux_group(&next.id().group) => &[],
+            "Kustomization" if prunes(next) => &["targetNamespace", "namePrefix", "nameSuffix"],
+            "HelmRelease" => &["releaseName", "targetNamespace", "storageNamespace"],
+            // The sync's own source is judged with its root. Kustomizations that we never see may use any other.
+            "GitRepository" | "OCIRepository" | "Bucket" if document.role == Role::Extra => {
+                let moves = place(&live["spec"], &Value::Null) != place(&next["spec"], &Value::Null);
+                changed.extend(moves.then(|| (live.id(), "address or branch")));
+                continue;
+            }
+            _ => &[],
+        };
+        // A field that someone else has set, and that we do not declare, stays as it is.
+        let is_written =
+            |field: &str| !next["spec"][field].is_null() || is_ours(live, &["f:spec", &format!("f:{field}")]);
+        let differing = fields.iter().filter(|field| next["spec"][field] != live["spec"][field] && is_written(field));
+        changed.extend(differing.map(|field| (live.id(), *field)));
+    }
+    changed
+}
+
+pub(super) fn prunes(kustomization: &Object) -> bool {
+    kustomization["spec"]["prune"] == true
+}
+
+fn next_source<'a>(kustomization: &Document, situation: &'a Situation) -> Option<&'a Object> {
+    let id = names::source_of(&kustomization.object)?.id;
+    let asked_for = situation.spec.objects.get(&id).map(|document| &document.object);
+    asked_for.or(situation.observed.live(&id).map(|live| &live.object))
+}
+
+pub(super) fn next_place(kustomization: &Document, situation: &Situation) -> String {
+    let source = next_source(kustomization, situation);
+    place(source.map_or(&Value::Null, |it| &it["spec"]), &kustomization.object["spec"])
+}
