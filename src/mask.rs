@@ -85,11 +85,13 @@ pub fn credentials_in_url(text: &str) -> Vec<&str> {
         return Vec::new();
     }
     let mut found = Vec::new();
-    if let Some((login, _)) = address.rsplit_once('@') {
+    if let Some((login, rest)) = address.rsplit_once('@') {
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         // An `@` may also stand in the path, as before an image's digest.
         let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
-        found.extend(Some(user).filter(|user| has_scheme && !is_port && looks_like_a_token(user)));
+        // An SSH user is never a token, and Azure's URLs have their organisation both as the user and in the path.
+        let may_be_token = has_scheme && !is_port && !text.starts_with("ssh:") && !rest.contains(user);
+        found.extend(Some(user).filter(|user| may_be_token && looks_like_a_token(user)));
         found.extend(Some(password).filter(|password| !password.is_empty() && !is_port && !user.contains('/')));
     }
     if let Some((_, query)) = address.split_once('?').filter(|_| has_scheme) {
@@ -102,7 +104,9 @@ pub fn credentials_in_url(text: &str) -> Vec<&str> {
 /// Whether a variable, a flag or a parameter is named as those that hold secrets are.
 pub fn names_a_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    ["token", "secret", "password", "passwd", "key", "sig", "credential"].iter().any(|word| name.contains(word))
+    let has_word =
+        ["token", "secret", "passw", "passphrase", "key", "signature", "credential"].iter().any(|it| name.contains(it));
+    has_word || name.split(['_', '-']).next_back().is_some_and(|last| ["sig", "auth", "pat", "jwt"].contains(&last))
 }
 
 /// Tokens are long and random, where users' names are short or are words.
@@ -142,7 +146,8 @@ fn occurrences(text: &str, form: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 fn stands_alone(text: &str, range: &Range<usize>) -> bool {
-    !text[..range.start].ends_with(char::is_alphanumeric) && !text[range.end..].starts_with(char::is_alphanumeric)
+    let is_in_word = |it: char| it.is_alphanumeric() || it == '-';
+    !text[..range.start].ends_with(is_in_word) && !text[range.end..].starts_with(is_in_word)
 }
 
 /// Ranges that overlap are hidden as one, so that no piece of either is left.
@@ -193,7 +198,7 @@ mod tests {
     #[test]
     fn a_short_secret_is_hidden_only_in_a_quotation_and_only_as_a_word() {
         remember("plum");
-        assert_eq!(masked_quotation("plum is not plumbing"), "(hidden) is not plumbing");
+        assert_eq!(masked_quotation("plum is not plumbing or plum-tree"), "(hidden) is not plumbing or plum-tree");
         assert_eq!(masked("plum"), "plum");
     }
 
@@ -218,6 +223,9 @@ mod tests {
             ("https://platform-engineering@git.example/a", &[]),
             ("ssh://git@git.example:22/a", &[]),
             ("git@git.example:a", &[]),
+            ("ssh://APKAEIBAERJR2EXAMPLE@git.example/a", &[]),
+            ("https://ContosoEngineering@git.example/ContosoEngineering/a", &[]),
+            ("https://git.example/a?path=b&pat=abc", &["abc"]),
             ("[git.example]:22 ssh-ed25519 AAAA root@host", &[]),
             ("1234567+Platform-Bot@git.example", &[]),
             ("oci://registry.example:5000/a@sha256:00", &[]),

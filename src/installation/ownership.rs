@@ -94,6 +94,12 @@ pub(super) fn claim(observed: &Observed, record: &Record) -> Claim {
     if record.phase != Phase::Found && observed.controllers().any(|live| is_reinstalled_by_tool(live)) {
         return Claim::OtherTool;
     }
+    // A resource that takes over leaves our mark on any controller that it does not declare.
+    let last_claim =
+        observed.inventory_secret().filter(|it| is_held_by_another(it, record)).and_then(|it| marks::owner(it));
+    if last_claim.is_some() && observed.controllers().any(|live| marks::owner(live) == last_claim) {
+        return Claim::OtherResource;
+    }
     let owners: Vec<_> = observed.controllers().map(|live| owner_of(live, record)).collect();
     if owners.contains(&Owner::Us) {
         Claim::Ours
@@ -101,7 +107,7 @@ pub(super) fn claim(observed: &Observed, record: &Record) -> Claim {
         Claim::OtherResource
     } else if !owners.is_empty() {
         Claim::OtherTool
-    } else if observed.inventory_secret().is_some_and(|secret| is_held_by_another(secret, record)) {
+    } else if last_claim.is_some() {
         Claim::OtherResource
     } else {
         Claim::Nobody

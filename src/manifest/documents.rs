@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::{Copies, Object, limits, yaml};
 
+/// Kubernetes allows 253 characters for a group, and 63 each for a version and a kind.
+const LONGEST_TYPE: usize = 400;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Origin {
     /// An attribute or a file.
@@ -78,6 +81,10 @@ fn collect(mut object: Object, objects: &mut Vec<Object>) -> Result<(), String> 
         check(&object)?;
         objects.push(object);
         return Ok(());
+    }
+    // Each item may get a copy of these.
+    if object.api_version().len() + object.kind().len() > LONGEST_TYPE {
+        return Err("apiVersion and kind are too long to name a type; correct them".into());
     }
     let items = match object.remove(&[], "items") {
         Some(Value::Array(items)) => items,

@@ -60,6 +60,11 @@ impl Kustomization {
         self.patch("patchesStrategicMerge", documents, read, copies)?;
         self.patch("patches", documents, read, copies)?;
         for Document { object, .. } in documents.iter_mut() {
+            for added in [&self.0["labels"], &self.0["commonAnnotations"], &self.0["images"]] {
+                copies.add(added).map_err(|limit| {
+                    format!("its labels, annotations and images add more than {limit} in all; use fewer")
+                })?;
+            }
             for labels in array(&self.0["labels"]) {
                 set_all(object, "labels", &labels["pairs"], labels["includeTemplates"] == true);
             }

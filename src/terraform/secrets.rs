@@ -26,8 +26,11 @@ fn collect<'a>(attributes: &[Attribute], object: &'a Value, parent: &Path, found
         }
         match &attribute.kind {
             Kind::Plain(_) => {
-                let texts = mask::credentials_in_url(value.as_str().unwrap_or_default()).into_iter();
-                found.extend(texts.map(|text| Secret { path: path.clone(), text, is_in_plain_url: true }));
+                let whole = value.as_str().unwrap_or_default();
+                // With no scheme it may as well be a name, such as that of a kubeconfig's context.
+                let is_in_plain_url = whole.contains("://");
+                let texts = mask::credentials_in_url(whole).into_iter();
+                found.extend(texts.map(|text| Secret { path: path.clone(), text, is_in_plain_url }));
             }
             Kind::Nested(Nesting::Single, inner) => collect(inner, value, &path, found),
             Kind::Nested(_, inner) => children(value).into_iter().for_each(|item| collect(inner, item, &path, found)),

@@ -55,14 +55,14 @@ case! {
         let issuing = format!(r#"printf '{{"status":{{"token":"{TOKEN}"}}}}'"#);
         let plugin = |name: &str, script: &str| {
             let arguments = [workspace.folder.write(name, script)];
-            let exec = json!({ "api_version": "client.authentication.k8s.io/v1", "command": "sh", "args": arguments, "env": { "VAULT_TOKEN": OLD } });
+            let exec = json!({ "api_version": "client.authentication.k8s.io/v1", "command": "sh", "args": arguments, "env": { "VAULT_LOGIN": OLD } });
             json!({ "host": server.url, "exec": exec })
         };
         for settings in [
             json!({ "host": server.url, "token": TOKEN }),
             plugin("issues", &issuing),
             plugin("quotes-its-own", &format!("{issuing}; echo '{TOKEN} has expired' >&2; exit 1")),
-            plugin("quotes-ours", "echo \"$VAULT_TOKEN has expired\" >&2; exit 1"),
+            plugin("quotes-ours", "echo \"$VAULT_LOGIN has expired\" >&2; exit 1"),
         ] {
             workspace.set_provider(&format!("kubernetes = {settings}"));
             workspace.run(&IMPORT).fails(&["(hidden) has expired"]).never_says(&[TOKEN, OLD]);
@@ -70,13 +70,20 @@ case! {
     }
 
     fn s25_a_files_content_in_place_of_its_path_is_not_printed() {
-        let workspace = Proxy::alone().workspace();
+        let server = Proxy::alone();
+        let workspace = server.workspace();
         workspace.bootstrap("").folder.write("variables.tf", "variable \"path\" { sensitive = true }");
         workspace.set_provider("kubernetes = { config_path = var.path }");
         let key = format!("-----BEGIN OPENSSH PRIVATE KEY-----\n{TOKEN}\n-----END OPENSSH PRIVATE KEY-----\n");
         for content in [key, format!("users:\n- user:\n    token: {TOKEN}\n"), TOKEN.to_owned(), TOKEN.repeat(400)] {
             workspace.set_variable("TF_VAR_path", &content);
             workspace.run(&IMPORT).fails(&["config_path", "not shown"]).never_says(&[TOKEN]);
+        }
+        for field in ["tokenFile", "client-key"] {
+            let users = json!({ "users": [{ "name": "u", "user": { field: TOKEN } }] });
+            let settings = json!({ "config_path": workspace.folder.write("kubeconfig", users.to_string()), "host": server.url, "config_context_auth_info": "u" });
+            workspace.set_provider(&format!("kubernetes = {settings}"));
+            workspace.run(&IMPORT).fails(&["not shown"]).never_says(&[TOKEN]);
         }
     }
 

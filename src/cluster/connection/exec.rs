@@ -1,6 +1,6 @@
 //! Credential plugins, such as `aws eks get-token`.
 
-use std::{process::Stdio, time::Duration};
+use std::{path::Path, process::Stdio, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::ExecConfig;
@@ -16,6 +16,9 @@ use crate::{home, mask};
 
 const LONGEST_RUN: Duration = Duration::from_secs(60);
 const LONGEST_STDERR: usize = 2000;
+/// A variable whose name ends so is no secret.
+const PUBLIC_VARIABLES: [&str; 8] =
+    ["REGION", "PROFILE", "NAME", "CLUSTER", "HOST", "ENDPOINT", "ENDPOINTS", "PROJECT"];
 
 pub(super) struct Plugin {
     config: ExecConfig,
@@ -92,20 +95,26 @@ impl Plugin {
 
     /// A plugin may quote the secrets that it was given, in its variables or after a flag such as `--password`.
     fn remember_secrets(&self) {
-        let mut given: Vec<(String, String)> = Vec::new();
-        for (name, value) in std::env::vars_os() {
-            given.push((name.to_string_lossy().into(), value.to_string_lossy().into()));
+        let mut given: Vec<String> = Vec::new();
+        for (_, value) in std::env::vars_os().filter(|(name, _)| mask::names_a_secret(&name.to_string_lossy())) {
+            given.push(value.to_string_lossy().into());
         }
+        // Those that are set for the plugin alone count whatever their names, but for the words that messages need.
+        let is_public = |name: &str| PUBLIC_VARIABLES.iter().any(|ending| name.to_uppercase().ends_with(ending));
         for variable in self.config.env.iter().flatten() {
-            given.extend(variable.get("name").cloned().zip(variable.get("value").cloned()));
+            let is_secret = variable.get("name").is_some_and(|name| !is_public(name));
+            given.extend(variable.get("value").filter(|_| is_secret).cloned());
         }
         let arguments = self.config.args.as_deref().unwrap_or_default();
-        for (index, flag) in arguments.iter().enumerate().filter(|(_, argument)| argument.starts_with("--")) {
+        for (index, flag) in arguments.iter().enumerate().filter(|(_, argument)| argument.starts_with('-')) {
             let next = arguments.get(index + 1).map_or("", String::as_str);
             let (name, value) = flag.split_once('=').unwrap_or((flag, next));
-            given.push((name.to_owned(), value.to_owned()));
+            given.extend(mask::names_a_secret(name).then(|| value.to_owned()));
         }
-        given.iter().filter(|(name, _)| mask::names_a_secret(name)).for_each(|(_, value)| mask::remember(value));
+        // The path of a file with a secret in it is none itself.
+        let is_path =
+            |value: &str| Path::new(value).is_absolute() && Path::new(value).parent().is_some_and(Path::is_dir);
+        given.iter().filter(|value| !is_path(value)).for_each(mask::remember);
     }
 }
 

@@ -6,6 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::{AuthInfo, Cluster, ExecConfig};
 
 use super::{Error, kubeconfig};
+use crate::{home, mask};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -61,6 +62,7 @@ impl Settings {
         };
         self.override_cluster(&mut cluster);
         self.override_user(&mut user);
+        cluster.proxy_url.iter().flat_map(|url| mask::credentials_in_url(url)).for_each(mask::remember);
         let server = cluster.server.as_deref().ok_or_else(|| {
             Error::Settings(
                 "No cluster is set. Give the provider kubernetes = { config_path = \"~/.kube/config\" }, or a host \
@@ -148,7 +150,10 @@ pub(super) fn data_or_file(data: Option<&str>, path: Option<&str>, field: &str) 
             .map(Some)
             .map_err(|_| Error::Settings(format!("{field}-data in the kubeconfig is not base64. Get the file again."))),
         (None, Some(path)) => fs::read(path).map(Some).map_err(|error| {
-            Error::Settings(format!("Cannot read the {field} {}: {error}. Check the path.", crate::home::shown(path)))
+            Error::Settings(format!(
+                "Cannot read the {field} {}: {error}. Check the path.",
+                home::shown_if_it_exists(path)
+            ))
         }),
         (None, None) => Ok(None),
     }

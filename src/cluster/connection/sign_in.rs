@@ -71,8 +71,9 @@ impl Source {
         let (authorization, expires) = match &self.method {
             Method::Fixed(header) => (header.clone(), None),
             Method::TokenFile(path) => {
-                let unreadable =
-                    |error| Error::SignIn(format!("Cannot read the token file {}: {error}.", home::shown(path)));
+                let unreadable = |error| {
+                    Error::SignIn(format!("Cannot read the token file {}: {error}.", home::shown_if_it_exists(path)))
+                };
                 (Some(bearer(&fs::read_to_string(path).map_err(unreadable)?)?), soon)
             }
             Method::Oidc(layer) => {

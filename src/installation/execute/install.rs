@@ -64,8 +64,10 @@ impl Executor<'_> {
         }
 
         let listed = Inventory::of(record);
-        self.wait_for_deleted_deployers(record).await?;
-        self.undo_alterations(&steps.protected).await?;
+        if !steps.protected.is_empty() {
+            self.wait_for_deleted_deployers(record).await?;
+            self.undo_alterations(&steps.protected).await?;
+        }
         record.drain = DrainProgress::default();
         if let Some(dropped) = &steps.dropped {
             self.check_inventory_is_ours(record).await?;

@@ -118,7 +118,9 @@ fn check_needed_secret(needed: &NeededSecret, situation: &Situation) -> Result<(
 
 /// A create's plan cannot see the cluster, and so cannot warn that a workload which it takes over would be deleted.
 pub(super) fn may_recreate(document: &Document, live: &Object, situation: &Situation) -> bool {
-    is_safe_to_recreate(live) && !(situation.action == Action::Create && document.role == Role::Extra)
+    let is_missed = matches!(live.kind(), "Deployment" | "DaemonSet") || situation.owner_of(live) == Owner::Stranger;
+    let is_unwarned = situation.action == Action::Create && document.role == Role::Extra;
+    is_safe_to_recreate(live) && !(is_missed && is_unwarned)
 }
 
 /// These kinds hold nothing but what their manifest says.

@@ -3,6 +3,8 @@
 mod strategic;
 mod target;
 
+use std::sync::Arc;
+
 use json_patch::{AddOperation, PatchErrorKind, PatchOperation};
 use serde_json::Value;
 
@@ -10,7 +12,7 @@ use super::{Copies, Document, Object, kinds, limits, yaml};
 pub use target::{Selectors, Target};
 
 pub struct Patch {
-    edits: Vec<(Target, Edit)>,
+    edits: Vec<(Arc<Target>, Edit)>,
 }
 
 enum Edit {
@@ -21,14 +23,15 @@ enum Edit {
 impl Patch {
     /// Errors say what is wrong and the remedy, and quote no value.
     pub fn parse(text: &str, target: Option<Target>) -> Result<Self, String> {
-        let mut edits = Vec::new();
+        // The documents share their target, since each copy of a regular expression would fill a cache of its own.
+        let (mut edits, target) = (Vec::new(), target.map(Arc::new));
         for parsed in yaml::parse(text).map_err(|error| error.to_string())? {
             edits.push(match (parsed.value, target.clone()) {
                 (Value::Array(operations), Some(target)) => (target, Edit::Operations(read_operations(operations)?)),
                 (Value::Array(_), None) => return Err("a JSON 6902 patch needs a target; add one".into()),
                 (body @ Value::Object(_), target) => {
                     let mut body = Object(body);
-                    let target = target.map_or_else(|| Target::naming(&body), Ok)?;
+                    let target = target.map_or_else(|| Target::naming(&body).map(Arc::new), Ok)?;
                     // These only say which object is meant.
                     for (parent, key) in
                         [(&[][..], "apiVersion"), (&[], "kind"), (&["metadata"], "name"), (&["metadata"], "namespace")]

@@ -1,22 +1,23 @@
 //! Strategic merge, for the kinds that Flux is made of. Lists with no known merge key are replaced whole.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
-use crate::manifest::{Object, array, text};
+use crate::manifest::{Object, text};
 
 const DIRECTIVE: &str = "$patch";
 
 /// A deleted object is left as null.
 pub(super) fn merge(object: &mut Value, patch: &Value, is_built_in: bool) -> Result<(), String> {
     let kind = if is_built_in { text(&object["kind"]).to_owned() } else { String::new() };
-    let identity = ["apiVersion", "kind", "metadata"].map(|key| (key, object[key].clone()));
+    let identity = [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]]
+        .map(|path| (path, path.iter().fold(&*object, |value, key| &value[key]).clone()));
     *object = merged(object.take(), patch, "", &kind)?;
     // A replacement still is the object that it replaces.
     if patch[DIRECTIVE] == "replace" {
-        let [version, kind, (_, metadata)] = identity;
-        [version, kind].into_iter().for_each(|(key, value)| object[key] = value);
         let mut named = Object(object.take());
-        ["name", "namespace"].into_iter().for_each(|key| named.put(&["metadata", key], metadata[key].clone()));
+        identity.into_iter().for_each(|(path, value)| named.put(path, value));
         *object = named.0;
     }
     Ok(())
@@ -64,7 +65,9 @@ fn merged(base: Value, patch: &Value, field: &str, kind: &str) -> Result<Value, 
             Ok(result.into())
         }
         Value::Array(_) if !base.is_array() && !base.is_null() => Err(format!("{field} is not a list there")),
-        Value::Array(items) => merged_list(array(&base).to_vec(), items, field, kind),
+        Value::Array(items) => {
+            merged_list(if let Value::Array(base) = base { base } else { Vec::new() }, items, field, kind)
+        }
         scalar => Ok(scalar.clone()),
     }
 }
@@ -84,13 +87,17 @@ fn merged_list(mut base: Vec<Value>, items: &[Value], field: &str, kind: &str) -
         }
         return Ok(items.into_iter().cloned().collect());
     };
+    let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
+    for (position, old) in base.iter().enumerate().rev() {
+        positions.entry(old[key].to_string()).or_default().push(position);
+    }
     let mut result = Vec::new();
     for item in items {
         if item[key].is_null() {
             return Err(format!("each item of {field} needs a {key}"));
         }
-        let old = base.iter().position(|old| old[key] == item[key]).map(|index| base.remove(index));
+        let old = positions.get_mut(&item[key].to_string()).and_then(Vec::pop).map(|position| base[position].take());
         result.extend(Some(merged(old.unwrap_or_default(), item, field, kind)?).filter(|value| !value.is_null()));
     }
-    Ok(result.into_iter().chain(base).collect())
+    Ok(result.into_iter().chain(base.into_iter().filter(|old| !old.is_null())).collect())
 }

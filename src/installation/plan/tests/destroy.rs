@@ -32,11 +32,12 @@ fn owned_by(key: &str) -> Value {
 
 #[test]
 fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
-    let cases: [(Edit, &str); 7] = [
+    let cases: [(Edit, &str); 8] = [
         (|it| it.observed.cluster = "b".into(), "another cluster"),
         (|it| it.record = Record::new("flux"), "does not say which cluster"),
         (|it| it.observed.operator = Operator::Here, "The Flux Operator has taken over"),
         (|it| it.set_mark(&[CONTROLLER, HELM], Some("flux/other")), "Another resource has taken over"),
+        (|it| it.set_mark(&[CONTROLLER, INVENTORY], Some("flux/other")), "Another resource has taken over"),
         (|it| it.set_mark(&[CONTROLLER, HELM], None), "Another tool has taken over"),
         (
             |it| {
