@@ -68,8 +68,8 @@ impl Cluster {
         ] {
             api_server.arg(format!("--{flag}={}", folder.write(flag, content)));
         }
-        // This trades memory for a quicker start. Several run at once in the tests, where more memory is slower again.
-        api_server.env("GOGC", if cfg!(debug_assertions) { "200" } else { "300" });
+        // Trades memory for a quicker start.
+        api_server.env("GOGC", "300");
         let api = Api::new(&server, &ca, &admin_token);
         let running = start_api_server(&mut api_server, &api, &folder);
 

@@ -55,8 +55,6 @@ pub fn command(program: &str) -> Command {
     let mut command = Command::new(PREFIX.join("bin").join(program));
     let path = format!("{}:{}", PREFIX.join("bin").display(), env::var("PATH").unwrap_or_default());
     command.env_clear().env("PATH", path).env("HOME", PREFIX.join("home"));
-    // Go's programs then collect garbage less often, which shortens the tests. The benchmark leaves them as they are.
-    command.envs(cfg!(debug_assertions).then_some(("GOGC", "400")));
     command
 }
 

@@ -229,7 +229,7 @@ case! {
         assert_eq!((cluster.api.metas(&keys, "uid"), pods()), before);
     }
 
-    #[needs(releases)]
+    #[needs(long_run, releases)]
     fn every_release_installs_and_uninstalls_clean() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);

@@ -222,8 +222,9 @@ fn an_apply_undoes_a_drain_that_was_killed(gitops: GitOps) {
 
 /// Makes a pair of tests of each scenario.
 macro_rules! under_both {
-    ($($stand_in:ident, $real:ident: $scenario:ident;)+) => {$(
+    ($($(#[needs($need:ident)])? $stand_in:ident, $real:ident: $scenario:ident;)+) => {$(
         case! {
+            $(#[needs($need)])?
             fn $stand_in() { $scenario(GitOps::with_stand_ins()) }
 
             #[needs(controllers)]
@@ -234,9 +235,13 @@ macro_rules! under_both {
 
 under_both! {
     s8_all_below_a_kept_parent, s8_all_below_a_kept_parent_with_real_controllers: all_below_a_suspended_or_orphaning_parent_stays;
+    #[needs(long_run)]
     s9_namespaces_and_crds, s9_namespaces_and_crds_with_real_controllers: what_would_take_a_protected_object_along_stays;
+    #[needs(long_run)]
     s10_another_cluster, s10_another_cluster_with_real_controllers: what_is_deployed_to_another_cluster_stays;
+    #[needs(long_run)]
     s11_accounts, s11_accounts_with_real_controllers: an_account_outlives_its_last_user;
+    #[needs(long_run)]
     s11_fluxs_own_release, s11_fluxs_own_release_with_real_controllers: a_parent_does_not_prune_the_release_that_installs_flux;
     s11_volumes, s11_volumes_with_real_controllers: the_volumes_of_deleted_claims_are_waited_for;
     s12_undoing, s12_undoing_with_real_controllers: an_apply_undoes_a_drain_that_was_killed;

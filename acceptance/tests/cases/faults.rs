@@ -118,7 +118,7 @@ case! {
         cluster.assert_no_flux();
     }
 
-    #[needs(releases)]
+    #[needs(long_run, releases)]
     fn ctrl_c_at_every_phase() {
         cut_short_at_every_phase(false);
     }

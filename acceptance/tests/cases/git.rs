@@ -70,7 +70,7 @@ case! {
         assert_eq!(ours[2].replace("  -", "-"), theirs[2]);
     }
 
-    #[needs(releases, sshd)]
+    #[needs(long_run, releases, sshd)]
     fn five_clusters_bootstrap_into_one_branch_at_once() {
         let (server, clusters) = (GitServer::start(), [(); 5].map(|()| Cluster::start()));
         let mut settings = server.settings();

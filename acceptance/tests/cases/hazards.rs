@@ -31,6 +31,7 @@ fn syncing(more: &str) -> (Cluster, Workspace, String) {
 }
 
 case! {
+    #[needs(long_run)]
     fn s15_a_move_is_judged_from_where_the_root_really_is() {
         let (cluster, workspace, _) = syncing("");
         cluster.api.patch(ROOT, json!({ "spec": { "path": "./by-hand" } }));

@@ -77,6 +77,12 @@ mod needs {
         acceptance::tools::real_controllers().map(drop).ok_or(Skip { reason, is_opt_in: true })
     }
 
+    /// This is for a costly test whose ground a cheaper one or a planner's table covers too, to keep CI short.
+    pub fn long_run() -> Result<(), Skip> {
+        let reason = "opt-in: set FLUX_LONG_RUN".into();
+        std::env::var_os("FLUX_LONG_RUN").map(drop).ok_or(Skip { reason, is_opt_in: true })
+    }
+
     pub fn sshd() -> Result<(), Skip> {
         acceptance::git_server::check_sshd().map_err(|reason| Skip { reason, is_opt_in: false })
     }

@@ -83,6 +83,7 @@ case! {
         a_kustomization_that_comes_later_cannot_prune_the_namespace(GitOps::with_real_controllers());
     }
 
+    #[needs(long_run)]
     fn s14_the_plans_of_forget_and_keep_crds_say_what_they_leave() {
         let (_cluster, workspace, _) = installed("on_destroy = \"forget\"");
         let plan = || workspace.run(&["plan", "-destroy"]).succeeds();
@@ -107,7 +108,7 @@ case! {
         workspace.run(&["plan", "-destroy"]).succeeds().says(&[&format!("it holds: - {controller} - {held}")]);
     }
 
-    #[needs(releases, sshd)]
+    #[needs(long_run, releases, sshd)]
     fn s6_a_namespace_with_a_neighbours_objects_stays() {
         let (cluster, _server, workspace) = in_git();
         Workspace::on(&cluster).release("namespace = \"neighbour\"").apply();

@@ -47,6 +47,7 @@ fn hold_writes(proxy: &Proxy, part: &'static str) -> (Arc<AtomicBool>, Arc<Atomi
 }
 
 case! {
+    #[needs(long_run)]
     fn s2_a_flux_that_the_operator_or_the_cli_has_taken_over_is_left_alone() {
         let (cluster, workspace, _) = installed("");
         let (state, keys) = (workspace.folder.read("terraform.tfstate"), cluster.flux_keys());
@@ -105,6 +106,7 @@ case! {
         assert_eq!(cluster.api.keys("CustomResourceDefinition", FLUX), Vec::<String>::new());
     }
 
+    #[needs(long_run)]
     fn s4_a_policys_words_recreate_nothing_and_a_recreation_is_in_the_plan() {
         let (cluster, tool) = (Cluster::start(), "Deployment/default/tool");
         let workspace = Workspace::on(&cluster);
