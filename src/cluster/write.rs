@@ -1,6 +1,6 @@
 //! The verbs of the Kubernetes API that write.
 //!
-//! They need a [`Writer`], and `clippy.toml` bans [`Cluster::writer`] everywhere but in the executors. So code that
+//! They need a [`Writer`], and `.clippy.toml` bans [`Cluster::writer`] everywhere but in the executors. So code that
 //! observes or plans can make a dry run, but cannot change a cluster.
 
 use http::Method;

@@ -1,6 +1,6 @@
 //! Deciding. Each planner is a pure function of what is asked, what is recorded and what was observed.
 
-// With `clippy.toml`, this makes a write to the cluster an error here that no `allow` can silence.
+// With `.clippy.toml`, this makes a write to the cluster an error here that no `allow` can silence.
 #![forbid(clippy::disallowed_methods)]
 
 mod checks;
