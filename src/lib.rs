@@ -18,8 +18,12 @@ mod operation;
 pub mod plugin;
 pub mod provider;
 mod release;
+mod retry;
 mod signatures;
 mod ssh;
 pub mod terraform;
+#[cfg(test)]
+mod testing;
+mod trust;
 mod wait;
 mod words;

@@ -31,12 +31,18 @@ pub fn run(mirror: Option<&str>) -> Result<(), Box<dyn Error>> {
 
 /// Both CLIs look here.
 fn local_mirror() -> Option<PathBuf> {
-    let data = if cfg!(windows) {
-        PathBuf::from(env::var_os("APPDATA")?).join("terraform.d")
-    } else {
-        env::home_dir()?.join(".terraform.d")
-    };
-    Some(data.join("plugins"))
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    if cfg!(windows) {
+        return Some(variable("APPDATA")?.join("terraform.d").join("plugins"));
+    }
+    let home = env::home_dir()?;
+    let classic = home.join(".terraform.d");
+    // Once the classic folder exists, OpenTofu no longer reads the logins that it saved under `XDG_CONFIG_HOME`.
+    if cfg!(target_os = "linux") && variable("XDG_CONFIG_HOME").is_some() && !classic.exists() {
+        let data = variable("XDG_DATA_HOME").unwrap_or(home.join(".local/share"));
+        return Some(data.join("terraform/plugins"));
+    }
+    Some(classic.join("plugins"))
 }
 
 /// In Go's names.

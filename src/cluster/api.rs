@@ -100,6 +100,11 @@ impl Cluster {
         self.identity.get_or_init(ask).await.as_deref().map_err(Clone::clone)
     }
 
+    /// Whether the very first request found no cluster. One that has answered once is not gone, whatever fails later.
+    pub fn seems_gone(&self) -> bool {
+        self.identity.get().is_some_and(|identity| identity.as_ref().is_err_and(Error::is_unreachable))
+    }
+
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, Error> {
         if_found(self.object(address, request(Method::GET, "get", address, "")).await)
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Options, names, sync::normal_path};
-use crate::manifest::{Object, array, digest, kinds, text, yaml};
+use crate::manifest::{Object, digest, kinds, yaml};
 
 pub const COMPONENTS: &str = "gotk-components.yaml";
 pub const SYNC: &str = "gotk-sync.yaml";
@@ -41,12 +41,6 @@ pub fn kustomization(resources: [&str; 2], patches: &[String]) -> String {
         file["patchesStrategicMerge"] = patches.into();
     }
     yaml::to_string(&file)
-}
-
-/// The `resources` of any kustomization file, even one that we could not build.
-pub fn resources(bytes: &[u8]) -> Vec<String> {
-    let parsed = yaml::decode(bytes).and_then(|text| yaml::parse(&text)).unwrap_or_default();
-    parsed.iter().flat_map(|document| array(&document.value["resources"])).map(|name| text(name).to_owned()).collect()
 }
 
 /// Equal for two files that differ only in comments, layout and the order of their documents.

@@ -51,6 +51,7 @@ pub enum Feature {
     GitWithAzure,
     GitHubApp,
     GitClientCertificate,
+    GitHubAppOwner,
     GitWithAws,
 }
 
@@ -60,6 +61,7 @@ impl Feature {
             Self::BucketCertificates | Self::GitWithAzure => 4,
             Self::GitHubApp => 5,
             Self::GitClientCertificate => 6,
+            Self::GitHubAppOwner => 8,
             Self::GitWithAws => 9,
         }
     }

@@ -37,10 +37,19 @@ pub struct Imported {
 /// Gives nothing, and leaves the record blank, if there is no such Flux in the record's namespace.
 pub async fn import(op: &Operation, record: &mut Record, proof: &Proof) -> Result<Option<Imported>, Error> {
     let observed = observe::for_import(&op.cluster, &record.namespace).await?;
+    Ok(record_found(&observed, record, proof)?)
+}
+
+/// This is the pure part of [`import`].
+pub(super) fn record_found(
+    observed: &Observed,
+    record: &mut Record,
+    proof: &Proof,
+) -> Result<Option<Imported>, Refusal> {
     match proof {
-        Proof::UsersWord if observed.operator != Operator::Nowhere => Err(Refusal::Operator.into()),
-        Proof::UsersWord => Ok(record_all(&observed, record)),
-        Proof::OurMark { listed } => Ok(record_marked(&observed, record, listed)),
+        Proof::UsersWord if observed.operator != Operator::Nowhere => Err(Refusal::Operator),
+        Proof::UsersWord => Ok(record_all(observed, record)),
+        Proof::OurMark { listed } => Ok(record_marked(observed, record, listed)),
     }
 }
 
@@ -82,7 +91,9 @@ fn record_marked(observed: &Observed, record: &mut Record, listed: &BTreeSet<Str
     let imported = record_all(observed, record)?;
     record.was_recognised = true;
     let is_marked = |entry: &Entry| observed.live(entry.id()).is_some_and(|live| marks::owner(live) == Some(mark));
-    record.objects.retain(|entry| is_marked(entry) || names::is_flux_crd(entry.id()));
+    // Flux's CRDs have no mark, and those of a controller that we never declared are not ours to prune.
+    let is_our_crd = |entry: &Entry| names::is_flux_crd(entry.id()) && listed.contains(&entry.id().to_string());
+    record.objects.retain(|entry| is_marked(entry) || is_our_crd(entry));
     let inventory = observed.inventory_secret().map(|secret| Inventory::in_secret(secret)).unwrap_or_default();
     for item in inventory.objects.into_iter().filter(|item| listed.contains(&item.reference.id.to_string())) {
         let entry = Entry::unapplied(item.reference, item.role, Seen::Drifted);

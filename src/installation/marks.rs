@@ -71,6 +71,13 @@ pub(super) fn protection() -> Value {
     json!({ "metadata": { "annotations": { PROTECTED: "true", NEVER_PRUNE.0: NEVER_PRUNE.1 } } })
 }
 
+/// Gives the patch that sets Flux's switches for good, so that [`undo`] leaves them even if a drain set them first.
+pub(super) fn lasting_protection(switches: &[(&str, &str)]) -> Value {
+    let mut annotations: Value = switches.iter().copied().collect();
+    annotations[PROTECTED] = Value::Null;
+    json!({ "metadata": { "annotations": annotations } })
+}
+
 /// Gives the patch that readies a deployer to delete its inventory when it is deleted.
 ///
 /// Flux does that only for an object that is not suspended. But resumed, it would at once apply its children again, so

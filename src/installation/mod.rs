@@ -17,24 +17,28 @@ mod record;
 mod spec;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use import::{Imported, Proof, import};
-pub use plan::{Action, OnDestroy, Refreshed, Removal};
+pub use plan::{Action, OnDestroy, Refreshed, Removal, StaleSecrets, Staleness};
 pub use record::{Foresight, Phase, Record};
 pub use spec::{Knowledge, NeededSecret, Part, Spec, Unknown, Wait};
 
 use crate::{
     cluster::{concurrently, resource::SECRETS},
-    manifest::{Id, Object},
+    manifest::Object,
     operation::{Error, Operation},
 };
 use execute::Executor;
+use observed::Observed;
 use plan::{Decision, Destroy, Hazard, Urgency};
+
+const NAMESPACE_GRACE: Duration = Duration::from_secs(30);
 
 /// Compares the cluster with the record. It writes nothing and needs no release.
 pub async fn refresh(op: &Operation, record: &mut Record) -> Result<Refreshed, Error> {
@@ -48,11 +52,11 @@ pub async fn refresh(op: &Operation, record: &mut Record) -> Result<Refreshed, E
 }
 
 /// Gives those of `secrets` that an apply would write. Their values are compared in memory, and never digested.
-pub async fn stale_secrets(op: &Operation, secrets: &[Object], record: &Record) -> Result<BTreeSet<Id>, Error> {
+pub async fn stale_secrets(op: &Operation, secrets: &[Object], record: &Record) -> Result<StaleSecrets, Error> {
+    let is_elsewhere = op.cluster.identity().await? != record.cluster;
     let if_stale = |secret| async move {
-        let live = op.cluster.get(&SECRETS.of(secret)).await?;
-        let is_current = record.entry(&secret.id()).is_some() && live.is_some_and(|live| plan::holds(&live, secret));
-        Ok::<_, Error>((!is_current).then(|| secret.id()))
+        let live = if is_elsewhere { None } else { op.cluster.get(&SECRETS.of(secret)).await? };
+        Ok::<_, Error>(plan::staleness(secret, live.as_ref(), record).map(|staleness| (secret.id(), staleness)))
     };
     Ok(concurrently(secrets.iter().map(if_stale)).await?.into_iter().flatten().collect())
 }
@@ -89,7 +93,7 @@ pub async fn install(
     if !record.is_blank() {
         op.is_on(&record.cluster).await?;
     }
-    let observed = observe::for_install(&op.cluster, spec, record).await?;
+    let observed = observe_after_departures(op, spec, record).await?;
     let Decision { hazards, steps } = plan::install(spec, record, &observed, action);
     let steps = steps?;
     report(op, hazards);
@@ -128,6 +132,23 @@ pub async fn destroy(
         Destroy::Nothing => Ok(()),
         Destroy::Uninstall(uninstall) => Executor::new(op).uninstall(*uninstall, observed, record, remove_files).await,
     }
+}
+
+/// A namespace that was deleted a moment ago, as by a destroy that was stopped, gets time to go. One that is still
+/// there afterwards is refused by the planner.
+async fn observe_after_departures(op: &Operation, spec: &Spec, record: &Record) -> Result<Observed, Error> {
+    let observed = observe::for_install(&op.cluster, spec, record).await?;
+    let departing = plan::departing_namespaces(spec, &observed);
+    if departing.is_empty() {
+        return Ok(observed);
+    }
+    op.begin("waiting for a deleted namespace to go");
+    let departures = concurrently(departing.into_iter().map(|namespace| op.wait_until_gone(namespace)));
+    if let Ok(result) = tokio::time::timeout(NAMESPACE_GRACE, departures).await {
+        result?;
+    }
+    op.begin("checking the cluster");
+    Ok(observe::for_install(&op.cluster, spec, record).await?)
 }
 
 fn report(op: &Operation, hazards: Vec<Hazard>) {

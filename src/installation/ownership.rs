@@ -66,14 +66,37 @@ fn is_from_our_commit(live: &Object, entry: &Entry, record: &Record) -> bool {
 
 /// Whether the Flux CLI or Helm has installed a controller since we last applied it. That leaves our mark in place.
 pub(super) fn is_reinstalled_by_tool(live: &Object) -> bool {
+    live.is(kinds::DEPLOYMENT) && flux::controller_of(live).is_some() && is_installed_since(live, our_last_apply(live))
+}
+
+/// Whether the Flux CLI or Helm has installed any controller since our last apply. We never apply one that we do not
+/// declare, so that one counts only if it is newer than the others, and not if it was there when we adopted them.
+fn has_tool_taken_over(observed: &Observed, record: &Record) -> bool {
+    let is_declared = |live: &Object| record.entry_of(live).is_some();
+    let declared = observed.controllers().filter(|live| is_declared(live));
+    let last_apply = declared.map(|live| our_last_apply(live)).max().unwrap_or_default();
+    let mut reinstalled = observed.controllers().filter(|live| is_reinstalled_by_tool(live));
+    reinstalled.any(|live| is_declared(live) || is_installed_since(live, last_apply))
+}
+
+/// These times are in UTC and of one length, so they sort as text. It is empty if we have never applied the object.
+fn our_last_apply(live: &Object) -> &str {
     let managers = array(&live["metadata"]["managedFields"]);
-    let is_apply_by = |entry: &Value, manager: &str| entry["manager"] == manager && entry["operation"] == "Apply";
-    // These times are in UTC and of one length, so they sort as text.
-    let ours = managers.iter().find(|entry| is_apply_by(entry, FIELD_MANAGER)).map_or("", |entry| text(&entry["time"]));
-    let is_by_tool = |entry: &Value| is_apply_by(entry, "flux") || entry["manager"] == "helm";
-    live.is(kinds::DEPLOYMENT)
-        && flux::controller_of(live).is_some()
-        && managers.iter().any(|entry| is_by_tool(entry) && text(&entry["time"]) >= ours)
+    managers.iter().find(|entry| is_apply_by(entry, FIELD_MANAGER)).map_or("", |entry| text(&entry["time"]))
+}
+
+fn is_installed_since(live: &Object, time: &str) -> bool {
+    let is_by_tool = |entry: &Value| is_apply_by(entry, "flux") || is_helm(text(&entry["manager"]));
+    array(&live["metadata"]["managedFields"]).iter().any(|entry| is_by_tool(entry) && text(&entry["time"]) >= time)
+}
+
+/// Helm's field manager is the name of the program that runs it.
+pub(super) fn is_helm(manager: &str) -> bool {
+    manager == "helm" || manager == "helm-controller" || manager.starts_with("terraform-provider-helm")
+}
+
+fn is_apply_by(entry: &Value, manager: &str) -> bool {
+    entry["manager"] == manager && entry["operation"] == "Apply"
 }
 
 /// Who has the Flux in our namespace.
@@ -91,7 +114,7 @@ pub(super) fn claim(observed: &Observed, record: &Record) -> Claim {
     if observed.operator == Operator::Here {
         return Claim::Operator;
     }
-    if record.phase != Phase::Found && observed.controllers().any(|live| is_reinstalled_by_tool(live)) {
+    if record.phase != Phase::Found && has_tool_taken_over(observed, record) {
         return Claim::OtherTool;
     }
     // A resource that takes over leaves our mark on any controller that it does not declare.

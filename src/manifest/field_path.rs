@@ -7,6 +7,14 @@ use serde_json::Value;
 
 use super::{Object, data::decoded, kinds, text};
 
+const LONGEST_PATH: usize = 1 << 10;
+/// The parser backtracks, so each level of brackets multiplies its time.
+const DEEPEST_BRACKETS: usize = 6;
+/// Each `..`, and each `$` in a filter, searches the object again for every match so far.
+const MOST_SEARCHES: usize = 2;
+/// Each list in brackets multiplies the matches by its length.
+const MOST_COMBINATIONS: usize = 64;
+
 /// Held as standard JSONPath.
 pub struct FieldPath(String);
 
@@ -40,6 +48,9 @@ impl FromStr for FieldPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.len() > LONGEST_PATH {
+            return Err(format!("The path is longer than {LONGEST_PATH} bytes. Shorten it."));
+        }
         let bare = text
             .trim()
             .strip_prefix('{')
@@ -49,6 +60,7 @@ impl FromStr for FieldPath {
             .trim_start_matches('$');
         let standard =
             format!("${}", bracketed(&if bare.starts_with(['.', '[']) { bare.to_owned() } else { format!(".{bare}") }));
+        check_cost(&standard).map_err(|excess| format!("{text:?} has {excess}. Name the field more directly."))?;
         match Value::Null.query(&standard) {
             Ok(_) if standard != "$" => Ok(Self(standard)),
             _ => Err(format!(
@@ -56,6 +68,46 @@ impl FromStr for FieldPath {
             )),
         }
     }
+}
+
+/// Refuses what would let a short path take exponential time, to parse or to follow.
+fn check_cost(standard: &str) -> Result<(), String> {
+    let syntax = without_strings(standard);
+    // The first `$` is the one with which every path begins.
+    if syntax.matches("..").count() + syntax.matches('$').count() - 1 > MOST_SEARCHES {
+        return Err(format!("a .., or a $ in a filter, more than {MOST_SEARCHES} times"));
+    }
+    // Each open bracket has the number of choices in it so far.
+    let (mut open, mut combinations) = (Vec::new(), 1_usize);
+    for next in syntax.chars() {
+        match next {
+            '[' | '(' => open.push(1),
+            ',' => open.last_mut().into_iter().for_each(|choices| *choices += 1),
+            ']' | ')' => combinations = combinations.saturating_mul(open.pop().unwrap_or(1)),
+            _ => {}
+        }
+        if open.len() > DEEPEST_BRACKETS {
+            return Err(format!("brackets more than {DEEPEST_BRACKETS} deep"));
+        }
+    }
+    if combinations > MOST_COMBINATIONS {
+        return Err(format!("lists in brackets that make more than {MOST_COMBINATIONS} combinations"));
+    }
+    Ok(())
+}
+
+fn without_strings(standard: &str) -> String {
+    let (mut syntax, mut chars, mut quote) = (String::new(), standard.chars(), None);
+    while let Some(next) = chars.next() {
+        match (quote, next) {
+            (None, '\'' | '"') => quote = Some(next),
+            (None, _) => syntax.push(next),
+            (Some(_), '\\') => _ = chars.next(),
+            (Some(open), _) if open == next => quote = None,
+            (Some(_), _) => {}
+        }
+    }
+    syntax
 }
 
 /// Turns each `.name` into `['name']`, since standard JSONPath has no dashes, slashes or escapes in the first form.
@@ -76,16 +128,19 @@ fn bracketed(path: &str) -> String {
 }
 
 fn name(chars: &mut std::iter::Peekable<std::str::Chars>) -> String {
-    let mut name = String::new();
+    let (mut name, starts_with_star) = (String::new(), chars.peek() == Some(&'*'));
     while let Some(next) = chars.next_if(|it| !".[]()=!<> &|".contains(*it)) {
         name.extend(if next == '\\' { chars.next() } else { Some(next) });
     }
     match name.as_str() {
         "" => name,
-        "*" => "[*]".into(),
-        _ => format!("['{name}']"),
+        "*" if starts_with_star => "[*]".into(),
+        _ => format!("['{}']", name.replace('\\', r"\\").replace('\'', r"\'")),
     }
 }
+
+#[cfg(test)]
+mod properties;
 
 #[cfg(test)]
 mod tests {
@@ -115,5 +170,28 @@ mod tests {
             assert_eq!(path.parse::<FieldPath>().unwrap().read(&object).as_deref(), expected, "{path}");
         }
         assert!([".a[", "{}", ".a[?(@.b=="].iter().all(|path| path.parse::<FieldPath>().is_err()));
+    }
+
+    #[test]
+    fn an_escaped_character_stands_for_itself() {
+        let object = Object(json!({ "it's": "quote", "a\\b": "backslash", "*": "star" }));
+        for (path, expected) in [(r".it\'s", "quote"), (r".a\\b", "backslash"), (r".\*", "star")] {
+            assert_eq!(path.parse::<FieldPath>().unwrap().read(&object).as_deref(), Some(expected), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_path_that_could_take_too_long_is_refused() {
+        for (allowed, refused, problem) in [
+            (".a".repeat(512), ".a".repeat(513), "longer than 1024 bytes"),
+            ("[?(((((@)))))]".into(), "[?((((((@))))))]".into(), "brackets more than 6 deep"),
+            ("..a".repeat(2), "..a".repeat(3), "more than 2 times"),
+            ("[0,0]".repeat(6), "[0,0]".repeat(7), "more than 64 combinations"),
+            (format!("[0{}]", ",0".repeat(63)), format!("[0{}]", ",0".repeat(64)), "more than 64 combinations"),
+            ("[?(@.a==$.b)]".repeat(2), "[?(@.a==$.b)]".repeat(3), "more than 2 times"),
+        ] {
+            assert!(allowed.parse::<FieldPath>().is_ok(), "{allowed}");
+            assert!(refused.parse::<FieldPath>().is_err_and(|error| error.contains(problem)), "{refused}");
+        }
     }
 }

@@ -148,6 +148,13 @@ impl<'a> Crd<'a> {
         self.version(name).is_some_and(|version| version["served"] == true)
     }
 
+    /// Whether the preferred version's schema lists the fields of `spec`, and not this one.
+    pub fn lacks_spec_field(self, field: &str) -> bool {
+        let Some(version) = self.version(self.preferred_version()) else { return false };
+        let fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"].as_object();
+        fields.is_some_and(|fields| !fields.contains_key(field))
+    }
+
     pub fn storage_version(self) -> &'a str {
         self.versions().find(|name| self.version(name).is_some_and(|it| it["storage"] == true)).unwrap_or_default()
     }

@@ -1,13 +1,16 @@
 //! YAML and JSON text to values, read as kubectl reads them, within limits; and back.
 
+mod events;
+mod json;
+
 use std::collections::HashMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use saphyr_parser::{Event, Parser, ScalarStyle, Tag};
+use saphyr_parser::{Event, ScalarStyle, Tag};
 use serde_json::{Map, Value};
 
 use super::{
-    limits::{self, Copies, DEEPEST_NESTING},
+    limits::{self, Copies, Nodes},
     scalar,
 };
 
@@ -30,7 +33,8 @@ pub struct Parsed {
 /// Files are UTF-8 or, as PowerShell saves them, UTF-16 with a byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, Error> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| 1)
+        let (pairs, []) = rest.as_chunks() else { return Err(1) };
+        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| 1)
     };
     let line_of = |offset| 1 + bytes[..offset].iter().filter(|byte| **byte == b'\n').count();
     let text = match bytes {
@@ -49,11 +53,17 @@ pub fn parse(text: &str) -> Result<Vec<Parsed>, Error> {
 pub fn parse_within(text: &str, copies: &mut Copies) -> Result<Vec<Parsed>, Error> {
     // Files joined into one keep their marks, each at the start of a line.
     let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
-    if let Some(documents) = parse_json(&text) {
+    if let Some(documents) = json::parse(&text) {
         return documents;
     }
-    let mut reader =
-        Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), copies, line: 1, number: 0 };
+    let mut reader = Reader {
+        events: events::read(&text),
+        anchors: HashMap::new(),
+        copies,
+        nodes: Nodes::default(),
+        line: 1,
+        number: 0,
+    };
     reader.documents().map_err(|problem| Error { document: reader.number.max(1), line: reader.line, problem })
 }
 
@@ -83,30 +93,11 @@ fn needs_escape(character: char) -> bool {
     matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// Any number of JSON objects, one after another. Whatever else begins with a brace is left to YAML.
-fn parse_json(text: &str) -> Option<Result<Vec<Parsed>, Error>> {
-    if !text.trim_start().starts_with('{') {
-        return None;
-    }
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
-    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
-    loop {
-        let start = text.len() - text[values.byte_offset()..].trim_start().len();
-        line += text[counted..start].matches('\n').count();
-        counted = start;
-        let Some(parsed) = values.next() else { return Some(Ok(documents)) };
-        let (value, number) = (parsed.ok()?, documents.len() + 1);
-        if let Err(problem) = limits::check_count(number).and(limits::check_nesting(&value, 0)) {
-            return Some(Err(Error { document: number, line, problem }));
-        }
-        documents.push(Parsed { number, line, value });
-    }
-}
-
 struct Reader<'a> {
-    parser: Parser<'a, saphyr_parser::StrInput<'a>>,
+    events: events::Events<'a>,
     anchors: HashMap<usize, Value>,
     copies: &'a mut Copies,
+    nodes: Nodes,
     line: usize,
     number: usize,
 }
@@ -131,23 +122,13 @@ impl<'a> Reader<'a> {
     }
 
     fn next(&mut self) -> Result<Event<'a>, String> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => {
-                self.line = span.start.line();
-                Ok(event)
-            }
-            Some(Err(error)) => {
-                self.line = error.marker().line();
-                Err(format!("this is not valid YAML ({}); correct it there", error.info()))
-            }
-            None => Err("the text ends too early; complete the document".into()),
-        }
+        let step = self.events.next().ok_or("the text ends too early; complete the document")?;
+        self.line = step.line;
+        step.event
     }
 
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, String> {
-        if depth > DEEPEST_NESTING {
-            return Err(limits::too_deep());
-        }
+        self.nodes.add(depth)?;
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => (read_scalar(&text, style, tag.as_deref())?, anchor),
             Event::SequenceStart(anchor, _) => (self.sequence(depth)?, anchor),
@@ -225,54 +206,14 @@ fn copy(value: &Value, depth: usize, copies: &mut Copies) -> Result<Value, Strin
 }
 
 #[cfg(test)]
+mod properties;
+
+#[cfg(test)]
 mod tests {
-    use proptest::{collection, prelude::*, test_runner::RngSeed};
     use serde_json::json;
 
     use super::*;
-
-    fn strings() -> impl Strategy<Value = String> {
-        prop_oneof![
-            ".{0,12}",
-            "[-+.0-9_exob:]{0,6}",
-            "[ \\n\\t\\ra#:|>'\"-]{0,8}",
-            "[a-z ]{60,120}",
-            "(?i)(y|n|yes|no|on|off|true|null|~|<<|---|\\.inf|\\.nan)",
-        ]
-    }
-
-    fn values() -> impl Strategy<Value = Value> {
-        let leaf = prop_oneof![
-            Just(Value::Null),
-            any::<bool>().prop_map(Value::from),
-            any::<i64>().prop_map(Value::from),
-            (-999..999).prop_map(|whole| json!(f64::from(whole) + 0.25)),
-            strings().prop_map(Value::from),
-        ];
-        leaf.prop_recursive(4, 24, 4, |inner| {
-            prop_oneof![
-                collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-                collection::btree_map(strings(), inner, 0..4).prop_map(|entries| json!(entries)),
-            ]
-        })
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn values_survive_a_round_trip(value in values()) {
-            let document = json!({ "value": value });
-            prop_assert_eq!(&parse(&to_string(&document))?[0].value, &document);
-        }
-
-        #[test]
-        fn noise_is_read_or_refused_with_a_line(text in "[-a1:,&*!|>'\"#\\[\\]{}? \\n\\t\u{e9}]{0,30}") {
-            if let Err(error) = parse(&text) {
-                prop_assert!((1..=text.lines().count() + 2).contains(&error.line));
-            }
-        }
-    }
+    use crate::testing::within;
 
     fn problem(text: &str) -> String {
         parse(text).err().expect("a refusal").to_string()
@@ -294,6 +235,7 @@ mod tests {
     fn utf16_is_decoded() {
         assert_eq!(decode(b"\xff\xfea\0:\0 \0\xe9\0").unwrap(), "a: \u{e9}");
         assert_eq!(decode(b"a: 1\nb: \xe9").unwrap_err().line, 2);
+        assert!(decode(b"\xff\xfea\0:").is_err());
     }
 
     #[test]
@@ -320,5 +262,29 @@ mod tests {
             assert!(written.is_ascii() && !written.contains(['\u{7f}', '\u{1b}']), "{written:?}");
             assert_eq!(parse(&written).unwrap()[0].value, value);
         }
+    }
+
+    #[test]
+    fn json_with_too_many_nodes_is_refused_before_it_is_built() {
+        let text = format!(r#"{{"kind":"List","items":[{}1]}}"#, r#"{"a":1},"#.repeat(333_332));
+        assert!(within(2 * text.len(), || problem(&text)).contains("more than 1000000 keys and values"));
+    }
+
+    #[test]
+    fn yaml_has_the_same_limit_on_nodes() {
+        assert!(problem(&"-\n".repeat(1_000_000)).contains("more than 1000000 keys and values"));
+    }
+
+    #[test]
+    fn the_parser_reads_only_so_far_ahead() {
+        let text = format!("[{}]", "[],".repeat(334_000));
+        assert!(problem(&text).contains("more than 1000000 marks of punctuation"));
+    }
+
+    #[test]
+    fn a_tag_may_have_only_a_short_prefix() {
+        let tagged = |length| format!("%TAG ! {}\n---\n!a b", "x".repeat(length));
+        assert_eq!(parse(&tagged(256)).unwrap()[0].value, "b");
+        assert!(problem(&tagged(257)).contains("longer than 256 bytes"));
     }
 }

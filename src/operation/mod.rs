@@ -60,12 +60,6 @@ impl Error {
     pub fn refusal(summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Self::Stopped(Notice::new(summary, detail))
     }
-
-    pub fn is_unreachable(&self) -> bool {
-        use cluster::Error::{Refused, Unreachable};
-        // A gateway in front of a cluster that is gone answers for it.
-        matches!(self, Self::Cluster(Unreachable { .. } | Refused { code: 502 | 504, .. }))
-    }
 }
 
 impl Operation {

@@ -70,7 +70,7 @@ impl Resource<Flux> for DeployKey {
         let record = KeyRecord { has_successor: false, ..run::private(&stored)? };
         let refresh =
             async { Ok((op.is_on(&record.cluster).await?, deploy_key::read(&op, &address(&stored.state)).await?)) };
-        let found = match run::unless_forgotten(call, op.run(refresh).await)? {
+        let found = match run::unless_forgotten(call, &op, op.run(refresh).await)? {
             Some((true, Some(found))) => found,
             Some((true, None)) | None => return Ok(None),
             // The record still names its cluster. With no key in state, the plan makes one here.
@@ -165,7 +165,8 @@ impl Resource<Flux> for DeployKey {
         if record.has_successor || notes::has_successor(call, "key", stored) {
             return Ok(());
         }
-        run::unless_forgotten(call, op.run(deploy_key::delete(&op, &address(&stored.state), &record)).await).map(drop)
+        run::unless_forgotten(call, &op, op.run(deploy_key::delete(&op, &address(&stored.state), &record)).await)
+            .map(drop)
     }
 
     async fn import(&self, call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {

@@ -177,8 +177,8 @@ async fn over_ssh(args: &SshArgs, host: Host, location: &mut Location) -> Result
         passphrase: args.password.owned(),
         known_hosts: known_hosts.clone(),
     };
-    let path = location.url.path();
-    let path = path.strip_prefix("/~").map_or(path.to_owned(), |rest| format!("~{rest}"));
+    let path = percent_encoding::percent_decode_str(location.url.path()).decode_utf8_lossy();
+    let path = path.strip_prefix("/~").map_or(path.to_string(), |rest| format!("~{rest}"));
     let login = ssh::Login { host, user, key, known_hosts, algorithms: args.hostkey_algos.strings() };
     Ok((Remote::Ssh { login, path }, Access { sign_in, ..Access::default() }))
 }

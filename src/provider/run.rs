@@ -45,15 +45,16 @@ pub(super) fn required_operation(call: &Call<Flux>, resource: &Value, action: Ac
 /// For a refresh or a delete: nothing if the cluster is unreachable and the user has said that this means gone.
 pub(super) fn unless_forgotten<T>(
     call: &Call<Flux>,
+    op: &Operation,
     result: Result<T, operation::Error>,
 ) -> Result<Option<T>, Diagnostic> {
     match result {
-        Err(error) if error.is_unreachable() && call.provider.forget_unreachable => {
+        Err(error) if op.cluster.seems_gone() && call.provider.forget_unreachable => {
             let detail = format!("{error}\n\nforget_unreachable is set, so the resource is dropped from state.");
             call.report.add(Diagnostic::warning("Forgetting an unreachable cluster", detail));
             Ok(None)
         }
-        Err(error) if error.is_unreachable() => {
+        Err(error) if op.cluster.seems_gone() => {
             let detail =
                 format!("{error}\n\nIf the cluster is gone for good, run again with FLUX_FORGET_UNREACHABLE=true.");
             Err(Diagnostic { detail, ..error.into() })

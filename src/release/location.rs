@@ -7,13 +7,14 @@ use std::{
     time::Duration,
 };
 
+use reqwest::StatusCode;
 use url::Url;
 
 use super::Error;
-use crate::{home, words::causes};
+use crate::{home, retry, words::causes};
 
 pub(super) const LARGEST_DOWNLOAD: u64 = 32 << 20;
-const ATTEMPTS: u32 = 3;
+pub(super) const RETRY_STEP: Duration = Duration::from_millis(300);
 
 pub(super) enum Location {
     Disk(PathBuf),
@@ -53,6 +54,12 @@ impl Location {
             Self::Disk(path) => path.is_dir(),
             Self::Web(_) => !self.ends_in(&[".tar.gz", ".tgz", ".yaml", ".yml", ".json"]),
         }
+    }
+
+    pub(super) fn is_kustomize_folder(&self) -> bool {
+        let Self::Disk(folder) = self else { return false };
+        let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+        names.iter().any(|name| folder.join(name).is_file()) && !folder.join("download").exists()
     }
 
     pub(super) fn is_named_as_archive(&self) -> bool {
@@ -98,19 +105,16 @@ impl Location {
 
     async fn download(&self, url: &Url) -> Result<Vec<u8>, Error> {
         log::info!("downloading {self}");
-        let mut attempt = 1;
-        loop {
-            let error = match get(url).await {
-                Ok(bytes) => return Ok(bytes),
-                Err(error) => error.without_url(),
-            };
-            match error.status().map(|status| status.as_u16()) {
-                Some(404) => return Err(Error::NotFound(self.to_string())),
-                None | Some(429 | 500..) if attempt < ATTEMPTS => log::warn!("trying {self} again: {error}"),
-                _ => return Err(self.unavailable(&error)),
-            }
-            tokio::time::sleep(Duration::from_millis(300) * attempt).await;
-            attempt += 1;
+        let attempt = || async { get(url).await.map_err(reqwest::Error::without_url) };
+        let source = self.to_string();
+        let outcome = retry::read(&source, RETRY_STEP, attempt, |outcome| match outcome {
+            Err(error) if retry::is_transient_error(error) => Some(error.to_string()),
+            _ => None,
+        });
+        match outcome.await {
+            Ok(bytes) => Ok(bytes),
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Err(Error::NotFound(source)),
+            Err(error) => Err(self.unavailable(&error)),
         }
     }
 

@@ -58,6 +58,12 @@ pub async fn load(source: &str, version: &str) -> Result<Release, Error> {
         return unpacked(&oci::pull(&oci::parse(address, version)?).await?, source);
     }
     let location = Location::parse(source)?;
+    if location.is_kustomize_folder() {
+        return Err(Error::Source(format!(
+            "{location} is a kustomize overlay, which this provider does not build. Give a file with the output of \
+             `kustomize build` in its place."
+        )));
+    }
     let bytes = if location.is_release_page() { verified(&location, version).await? } else { location.read().await? };
     if archive::is_gzip(&bytes) || location.is_named_as_archive() || location.is_release_page() {
         return unpacked(&bytes, &location.to_string());

@@ -7,11 +7,16 @@ use futures::TryStreamExt;
 use oci_client::{
     Client, Reference,
     client::{ClientConfig, ClientProtocol},
+    errors::OciDistributionError,
     secrets::RegistryAuth,
 };
+use tower::BoxError;
 
-use super::{Error, cache, location::LARGEST_DOWNLOAD};
-use crate::words::causes;
+use super::{
+    Error, cache,
+    location::{LARGEST_DOWNLOAD, RETRY_STEP},
+};
+use crate::{retry, words::causes};
 
 const LONGEST_PULL: Duration = Duration::from_secs(120);
 
@@ -31,8 +36,8 @@ pub(super) async fn pull(reference: &Reference) -> Result<Vec<u8>, Error> {
     if let Some(bytes) = entry.as_ref().and_then(cache::Entry::read) {
         return Ok(bytes);
     }
-    let layer =
-        tokio::time::timeout(LONGEST_PULL, layer(reference)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    let attempts = retry::read(&location, RETRY_STEP, || layer(reference), transient_fault);
+    let layer = tokio::time::timeout(LONGEST_PULL, attempts).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
     let bytes = layer.map_err(|error| Error::Unavailable { location: location.clone(), cause: causes(&*error) })?;
     if bytes.len() as u64 > LARGEST_DOWNLOAD {
         return Err(Error::TooLarge { location, limit_mib: LARGEST_DOWNLOAD >> 20 });
@@ -41,7 +46,19 @@ pub(super) async fn pull(reference: &Reference) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-async fn layer(reference: &Reference) -> Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>> {
+fn transient_fault(outcome: &Result<Vec<u8>, BoxError>) -> Option<String> {
+    let error = outcome.as_ref().err()?;
+    let is_transient = match error.downcast_ref() {
+        Some(OciDistributionError::ServerError { code, .. }) => retry::is_transient_status(*code),
+        Some(OciDistributionError::RequestError(error)) => retry::is_transient_error(error),
+        Some(_) => false,
+        // The layer's stream gives this when it is cut short.
+        None => error.is::<std::io::Error>(),
+    };
+    is_transient.then(|| error.to_string())
+}
+
+async fn layer(reference: &Reference) -> Result<Vec<u8>, BoxError> {
     // As container tools do, plain HTTP only on loopback.
     let is_loopback = matches!(reference.registry().split(':').next(), Some("localhost" | "127.0.0.1"));
     let protocol = if is_loopback { ClientProtocol::Http } else { ClientProtocol::Https };

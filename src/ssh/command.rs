@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use russh::{
-    Channel, ChannelMsg, Preferred, client,
+    Channel, ChannelMsg, client,
     keys::{PrivateKeyWithHashAlg, PublicKeyOrCertificate},
 };
 use ssh_key::{Algorithm, HashAlg, PublicKey};
 
-use super::{Host, Key, known_hosts::keys_for};
+use super::{Host, Key, algorithms::offering, known_hosts::keys_for};
 
 pub struct Login {
     pub host: Host,
@@ -36,7 +36,7 @@ impl Login {
                 .flat_map(|key| if key.algorithm().is_rsa() { rsa.to_vec() } else { vec![key.algorithm()] })
                 .collect();
         }
-        let preferred = Preferred { key: algorithms.into(), ..Default::default() };
+        let preferred = offering(algorithms);
         let config = client::Config {
             preferred,
             inactivity_timeout: Some(Duration::from_secs(120)),
@@ -82,7 +82,7 @@ impl Command {
     }
 
     /// Until `is_complete` says so, or the command ends. One that ends without output has failed.
-    pub async fn read(&mut self, limit: usize, is_complete: impl Fn(&[u8]) -> bool) -> Result<Vec<u8>, String> {
+    pub async fn read(&mut self, limit: usize, mut is_complete: impl FnMut(&[u8]) -> bool) -> Result<Vec<u8>, String> {
         let (mut output, mut errors) = (Vec::new(), Vec::new());
         while !is_complete(&output) {
             match self.channel.wait().await {

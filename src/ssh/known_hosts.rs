@@ -1,9 +1,8 @@
 //! Pinned host keys, in the format of OpenSSH's `known_hosts`.
 
-use std::{fmt, str::FromStr};
+use std::{collections::HashSet, fmt, str::FromStr};
 
 use aws_lc_rs::hmac;
-use regex::Regex;
 use ssh_key::{
     PublicKey,
     known_hosts::{Entry, HostPatterns},
@@ -29,10 +28,10 @@ pub fn knows(text: &str, host: &Host) -> bool {
 /// The keys that are pinned for a host, and not revoked. A certificate authority's is not a host's key.
 pub(super) fn keys_for(text: &str, host: &Host) -> Vec<PublicKey> {
     let (all, name) = (entries(text).unwrap_or_default(), host.to_string().to_lowercase());
+    let with_port = format!("[{}]:{}", host.name.to_lowercase(), host.port);
     let matches = |pattern: &str| {
-        let expression = regex::escape(&pattern.to_lowercase()).replace(r"\*", ".*").replace(r"\?", ".");
-        Regex::new(&format!("^{expression}$"))
-            .is_ok_and(|it| it.is_match(&name) || it.is_match(&format!("[{}]:{}", host.name, host.port)))
+        let pattern = pattern.to_lowercase();
+        [&name, &with_port].iter().any(|name| matches_wildcards(pattern.as_bytes(), name.as_bytes()))
     };
     let is_for_host = |entry: &&Entry| match entry.host_patterns() {
         HostPatterns::Patterns(all) => {
@@ -42,10 +41,25 @@ pub(super) fn keys_for(text: &str, host: &Host) -> Vec<PublicKey> {
             hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes(), hash).is_ok()
         }
     };
-    let is_marked = |key: &PublicKey| {
-        all.iter().any(|entry| entry.marker().is_some() && entry.public_key().key_data() == key.key_data())
-    };
-    all.iter().filter(is_for_host).map(|entry| entry.public_key().clone()).filter(|key| !is_marked(key)).collect()
+    let marked: HashSet<_> =
+        all.iter().filter(|entry| entry.marker().is_some()).map(|entry| entry.public_key().key_data()).collect();
+    let keys = all.iter().filter(is_for_host).map(Entry::public_key);
+    keys.filter(|key| !marked.contains(key.key_data())).cloned().collect()
+}
+
+/// A `*` stands for any bytes, and a `?` for one. No pattern is too long for this, so no exclusion is ever skipped.
+fn matches_wildcards(mut pattern: &[u8], mut name: &[u8]) -> bool {
+    // After a mismatch the latest star takes one more byte. An earlier star could do no better.
+    let mut after_star: Option<(&[u8], &[u8])> = None;
+    loop {
+        (pattern, name) = match (pattern, name, after_star) {
+            ([], [], _) => return true,
+            ([b'*', rest @ ..], _, _) => *after_star.insert((rest, name)),
+            ([wanted, rest @ ..], [next, more @ ..], _) if *wanted == b'?' || wanted == next => (rest, more),
+            (_, _, Some((rest, [_, more @ ..]))) => *after_star.insert((rest, more)),
+            _ => return false,
+        };
+    }
 }
 
 fn entries(text: &str) -> Result<Vec<Entry>, String> {
@@ -79,5 +93,29 @@ impl Host {
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.port == 22 { f.write_str(&self.name) } else { write!(f, "[{}]:{}", self.name, self.port) }
+    }
+}
+
+#[cfg(test)]
+mod properties;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_known(name: &str, patterns: &str) -> bool {
+        knows(&format!("{patterns} ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{}", "A".repeat(43)), &name.parse().unwrap())
+    }
+
+    #[test]
+    fn a_long_exclusion_still_excludes() {
+        let patterns = format!("*,!{}.example", "*".repeat(40_000));
+        assert!(!is_known("git.example", &patterns));
+        assert!(is_known("git.test", &patterns));
+    }
+
+    #[test]
+    fn case_does_not_matter_in_a_name_with_its_port() {
+        assert!(is_known("Git.example", "[git.Example]:22"));
     }
 }

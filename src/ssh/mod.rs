@@ -1,5 +1,6 @@
 //! SSH keys and host keys.
 
+mod algorithms;
 mod command;
 mod key;
 mod known_hosts;

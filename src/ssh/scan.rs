@@ -5,10 +5,10 @@ use std::{
     time::Duration,
 };
 
-use russh::{Preferred, client, keys::PublicKeyOrCertificate};
+use russh::{client, keys::PublicKeyOrCertificate};
 use ssh_key::{Algorithm, EcdsaCurve, HashAlg};
 
-use super::Host;
+use super::{Host, algorithms::offering};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -20,10 +20,7 @@ pub async fn scan(host: &Host) -> Result<String, String> {
     let mut lines = String::new();
     for algorithms in [vec![Algorithm::Ed25519], ecdsa.into(), rsa.into()] {
         let shown = Arc::new(OnceLock::new());
-        let config = client::Config {
-            preferred: Preferred { key: algorithms.into(), ..Default::default() },
-            ..Default::default()
-        };
+        let config = client::Config { preferred: offering(algorithms), ..Default::default() };
         let connect = client::connect(config.into(), (host.name.as_str(), host.port), Recorder(shown.clone()));
         let result = tokio::time::timeout(PATIENCE, connect)
             .await

@@ -7,6 +7,10 @@ use serde_json::{Value as Json, json};
 
 use super::{Type, Value};
 
+/// The decoder counts two for each level, and its own limit is more than a stack is sure to hold. No schema comes
+/// near this one.
+const MSGPACK_DEPTH: usize = 128;
+
 /// Never quotes the value, which may be secret.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,7 +37,8 @@ pub fn type_to_json(ty: &Type) -> Json {
 }
 
 pub fn from_msgpack(mut bytes: &[u8], ty: &Type) -> Result<Value, Error> {
-    conform(unpack(rmpv::decode::read_value(&mut bytes).map_err(|_| Error::Msgpack)?)?, ty)
+    let packed = rmpv::decode::read_value_with_max_depth(&mut bytes, MSGPACK_DEPTH).map_err(|_| Error::Msgpack)?;
+    conform(unpack(packed)?, ty)
 }
 
 /// Attributes that the type lacks are dropped and missing ones become null, so state outlives a schema that grows.
@@ -113,52 +118,11 @@ fn untyped(json: Json) -> Value {
 }
 
 #[cfg(test)]
+mod properties;
+
+#[cfg(test)]
 mod tests {
-    use proptest::{collection, prelude::*, test_runner::RngSeed};
-
     use super::*;
-
-    fn types() -> impl Strategy<Value = Type> {
-        prop_oneof![Just(Type::String), Just(Type::Number), Just(Type::Bool)].prop_recursive(3, 12, 4, |inner| {
-            prop_oneof![
-                inner.clone().prop_map(|item| Type::List(item.into())),
-                inner.clone().prop_map(|item| Type::Set(item.into())),
-                inner.clone().prop_map(|item| Type::Map(item.into())),
-                collection::btree_map("[a-z_]{1,6}", inner, 0..4).prop_map(Type::Object),
-            ]
-        })
-    }
-
-    fn values(ty: &Type) -> BoxedStrategy<Value> {
-        let known = match ty {
-            Type::String => ".*".prop_map(Value::String).boxed(),
-            Type::Number => "-?[1-9][0-9]{0,30}(\\.[0-9]{0,5}[1-9])?".prop_map(Value::Number).boxed(),
-            Type::Bool => any::<bool>().prop_map(Value::Bool).boxed(),
-            Type::List(item) | Type::Set(item) => collection::vec(values(item), 0..4).prop_map(Value::List).boxed(),
-            Type::Map(item) => collection::btree_map(".*", values(item), 0..4).prop_map(Value::Map).boxed(),
-            Type::Object(fields) => {
-                let fields: Vec<_> = fields.iter().map(|(name, ty)| (Just(name.clone()), values(ty))).collect();
-                fields.prop_map(Value::map).boxed()
-            }
-        };
-        prop_oneof![1 => Just(Value::Null), 1 => Just(Value::Unknown), 8 => known].boxed()
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn values_survive_msgpack((ty, value) in types().prop_flat_map(|ty| (Just(ty.clone()), values(&ty)))) {
-            prop_assert_eq!(from_msgpack(&to_msgpack(value.clone(), &ty)?, &ty)?, value);
-        }
-
-        #[test]
-        fn what_decodes_from_noise_encodes_again(ty in types(), noise in collection::vec(any::<u8>(), 0..24)) {
-            if let Ok(value) = from_msgpack(&noise, &ty) {
-                prop_assert!(to_msgpack(value, &ty).is_ok());
-            }
-        }
-    }
 
     #[test]
     fn unknowns_have_the_bytes_that_the_cli_uses() {
@@ -171,5 +135,10 @@ mod tests {
         let ty = Type::Object([("kept".into(), Type::Bool), ("new".into(), Type::String)].into());
         let state = from_json(br#"{"kept":true,"old":1}"#, &ty).unwrap();
         assert_eq!(state, Value::map([("kept", Value::Bool(true)), ("new", Value::Null)]));
+    }
+
+    #[test]
+    fn deep_msgpack_is_refused_before_the_stack_runs_out() {
+        assert!(matches!(from_msgpack(&[0x91; 1000], &Type::Bool), Err(Error::Msgpack)));
     }
 }

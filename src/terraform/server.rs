@@ -33,6 +33,10 @@ struct Server<P> {
 
 type Reply<T> = tonic::Result<Response<T>>;
 
+fn functions<P: Provider>() -> impl Iterator<Item = (String, proto::Function)> {
+    P::functions().into_iter().map(|function| (function.name.to_owned(), function.into()))
+}
+
 #[tonic::async_trait]
 impl<P: Provider> proto::provider_server::Provider for Server<P> {
     async fn get_provider_schema(&self, _: Request<proto::Nothing>) -> Reply<proto::SchemaReply> {
@@ -40,7 +44,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             provider: Some(P::schema().into()),
             resources: self.resources.iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
             data_sources: P::data_sources().iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
-            functions: P::functions().into_iter().map(|function| (function.name.to_owned(), function.into())).collect(),
+            functions: functions::<P>().collect(),
             abilities: Some(proto::ProviderAbilities {
                 plans_destroy: true,
                 schema_call_optional: true,
@@ -256,6 +260,11 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
         })
         .await;
         Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))
+    }
+
+    /// OpenTofu asks when a configuration calls a function that the schema lacks.
+    async fn get_functions(&self, _: Request<proto::Nothing>) -> Reply<proto::FunctionsReply> {
+        Ok(Response::new(proto::FunctionsReply { functions: functions::<P>().collect() }))
     }
 
     async fn call_function(&self, request: Request<proto::Invocation>) -> Reply<proto::InvocationReply> {

@@ -1,11 +1,16 @@
 //! Credential plugins, such as `aws eks get-token`.
 
-use std::{path::Path, process::Stdio, time::Duration};
+use std::{
+    io,
+    path::Path,
+    process::{Output, Stdio},
+    time::Duration,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::ExecConfig;
 use serde_json::{Value, json};
-use tokio::process::Command;
+use tokio::{io::AsyncReadExt, process::Command};
 
 use super::{
     Error,
@@ -16,6 +21,9 @@ use crate::{home, mask};
 
 const LONGEST_RUN: Duration = Duration::from_secs(60);
 const LONGEST_STDERR: usize = 2000;
+const LARGEST_OUTPUT: u64 = 16 << 20;
+/// A plugin that has failed gets this long for its last words to arrive.
+const STDERR_GRACE: Duration = Duration::from_secs(1);
 /// A variable whose name ends so is no secret.
 const PUBLIC_VARIABLES: [&str; 8] =
     ["REGION", "PROFILE", "NAME", "CLUSTER", "HOST", "ENDPOINT", "ENDPOINTS", "PROJECT"];
@@ -60,7 +68,7 @@ impl Plugin {
             .env("KUBERNETES_EXEC_INFO", self.info.to_string())
             .stdin(Stdio::null())
             .kill_on_drop(true);
-        let output = tokio::time::timeout(self.longest_run, command.output())
+        let output = tokio::time::timeout(self.longest_run, output_of(command))
             .await
             .map_err(|_| {
                 failed(format!(
@@ -118,6 +126,31 @@ impl Plugin {
     }
 }
 
+/// It does not wait for the end of standard error, which a daemon that the plugin started may hold open.
+async fn output_of(mut command: Command) -> io::Result<Output> {
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut stdout_pipe = child.stdout.take().expect("it is piped").take(LARGEST_OUTPUT);
+    let mut stderr_pipe = child.stderr.take().expect("it is piped").take(LARGEST_OUTPUT);
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let mut exit = Box::pin(async {
+        stdout_pipe.read_to_end(&mut stdout).await?;
+        child.wait().await
+    });
+    let mut last_words = Box::pin(stderr_pipe.read_to_end(&mut stderr));
+    let status = tokio::select! {
+        read = &mut last_words => read.and(exit.as_mut().await)?,
+        status = &mut exit => {
+            let status = status?;
+            if !status.success() && let Ok(read) = tokio::time::timeout(STDERR_GRACE, &mut last_words).await {
+                read?;
+            }
+            status
+        }
+    };
+    drop((exit, last_words));
+    Ok(Output { status, stdout, stderr })
+}
+
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
@@ -137,6 +170,14 @@ mod tests {
         assert!(failure.contains("session expired") && !failure.contains("hunter2"), "{failure}");
         let garbled = problem("echo hunter2", LONGEST_RUN).await;
         assert!(garbled.contains("printed no ExecCredential") && !garbled.contains("hunter2"), "{garbled}");
+    }
+
+    #[tokio::test]
+    async fn a_child_that_holds_stderr_is_not_waited_for() {
+        // The child lives until nobody reads what it writes.
+        let script = "(while echo >&2; do sleep 1; done) >/dev/null & echo 'session expired' >&2";
+        assert!(problem(script, LONGEST_RUN).await.contains("printed no ExecCredential"));
+        assert!(problem(&format!("{script}; exit 3"), LONGEST_RUN).await.contains("session expired"));
     }
 
     #[tokio::test]

@@ -10,17 +10,24 @@ use crate::{home, manifest::yaml};
 
 pub(super) fn select(settings: &Settings) -> Result<(Cluster, AuthInfo), Error> {
     let config = merged(settings)?;
-    let context = match settings.context.as_ref().or(config.current_context.as_ref()) {
+    let context_name = settings.context.as_ref().or(config.current_context.as_ref());
+    let context = match context_name {
         Some(name) => find(&config.contexts, |it| &it.name, name, "context", "config_context")?.context.clone(),
         None if settings.context_cluster.is_some() || settings.host.is_some() => None,
         None => return Err(Error::Settings("The kubeconfig has no current context. Set config_context.".into())),
     };
     let (cluster, user) = context.map_or((None, None), |context| (Some(context.cluster), context.user));
-    let cluster = match settings.context_cluster.clone().or(cluster) {
+    let cluster = match settings.context_cluster.clone().or(cluster.filter(|name| !name.is_empty())) {
         Some(name) => {
             find(&config.clusters, |it| &it.name, &name, "cluster", "config_context_cluster")?.cluster.clone()
         }
-        None => None,
+        None if settings.host.is_some() => None,
+        None => {
+            return Err(Error::Settings(format!(
+                "The kubeconfig's context {:?} names no cluster. Set config_context or config_context_cluster.",
+                context_name.map_or("", String::as_str)
+            )));
+        }
     };
     let user = match settings.context_user.clone().or(user) {
         Some(name) => {
@@ -28,7 +35,32 @@ pub(super) fn select(settings: &Settings) -> Result<(Cluster, AuthInfo), Error> 
         }
         None => None,
     };
-    Ok((cluster.unwrap_or_default(), user.unwrap_or_default()))
+    let cluster = cluster.unwrap_or_default();
+    let server = cluster.server.as_deref().unwrap_or_default();
+    if settings.host.is_none() && server.trim().to_lowercase().starts_with("http://") {
+        log::warn!("the kubeconfig's server does not use TLS, so its user's credentials are not sent");
+        return Ok((cluster, without_credentials(user.unwrap_or_default())));
+    }
+    Ok((cluster, without_unused_plugin(user.unwrap_or_default())))
+}
+
+/// kubectl signs in only over TLS. A plain server, such as `kubectl proxy`, signs in for its clients.
+fn without_credentials(user: AuthInfo) -> AuthInfo {
+    AuthInfo {
+        impersonate: user.impersonate,
+        impersonate_uid: user.impersonate_uid,
+        impersonate_groups: user.impersonate_groups,
+        impersonate_user_extra: user.impersonate_user_extra,
+        ..AuthInfo::default()
+    }
+}
+
+/// kubectl does not run the plugin of a user who has a client certificate.
+fn without_unused_plugin(mut user: AuthInfo) -> AuthInfo {
+    if user.client_certificate.is_some() || user.client_certificate_data.is_some() {
+        user.exec = None;
+    }
+    user
 }
 
 /// The first file to define something wins. As in `KUBECONFIG`, some of several files may be missing.
@@ -55,6 +87,7 @@ fn parse(bytes: &[u8], folder: &Path) -> Result<Kubeconfig, String> {
     let documents = yaml::decode(bytes).and_then(|text| yaml::parse(&text)).map_err(|error| error.to_string())?;
     let Some(mut document) = documents.into_iter().next() else { return Ok(Kubeconfig::default()) };
     drop_unset(&mut document.value);
+    restore_required("", &mut document.value);
     let mut config: Kubeconfig = serde_path_to_error::deserialize(document.value).map_err(|error| {
         format!("it does not have a kubeconfig's form at `{}`; check it with `kubectl config view`", error.path())
     })?;
@@ -79,6 +112,29 @@ fn drop_unset(value: &mut Value) {
             entries.values_mut().for_each(drop_unset);
         }
         Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        _ => {}
+    }
+}
+
+/// kube's types require some fields that kubectl does not, and one unfinished entry must not spoil the others.
+/// `key` is the name under which the value, or the list that holds it, stands.
+fn restore_required(key: &str, value: &mut Value) {
+    let required: &[&str] = match key {
+        "clusters" | "contexts" | "users" | "auth-provider" => &["name"],
+        "context" => &["cluster"],
+        "extensions" => &["name", "extension"],
+        // Its content is the user's own, and may be passed to a credential plugin.
+        "extension" => return,
+        _ => &[],
+    };
+    match value {
+        Value::Object(entries) => {
+            for field in required {
+                entries.entry(*field).or_insert("".into());
+            }
+            entries.iter_mut().for_each(|(key, inner)| restore_required(key, inner));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| restore_required(key, item)),
         _ => {}
     }
 }

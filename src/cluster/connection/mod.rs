@@ -4,6 +4,7 @@ mod credentials;
 mod dial;
 mod exec;
 mod kubeconfig;
+mod proxy;
 mod retry;
 mod settings;
 mod sign_in;

@@ -79,15 +79,10 @@ impl Policy {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::error::Reason;
 
     fn refused(code: u16, message: &str, retry_after: Option<Duration>) -> Error {
-        Error::Refused {
-            action: String::new(),
-            code,
-            message: message.into(),
-            changes_immutable_field: false,
-            retry_after,
-        }
+        Error::Refused { action: String::new(), code, message: message.into(), reason: Reason::Other, retry_after }
     }
 
     fn request() -> Request {

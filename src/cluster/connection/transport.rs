@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{Error, Request, credentials::Credentials, dial, settings::Endpoint, sign_in::Source};
-use crate::{cluster::immutable::changes_immutable_field, mask::masked_quotation, words::causes};
+use crate::{cluster::error::Reason, mask::masked_quotation, words::causes};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
@@ -106,7 +106,7 @@ impl Transport {
             action: request.action.clone(),
             code: head.status.as_u16(),
             message: message.map_or_else(|| head.status.to_string(), masked_quotation),
-            changes_immutable_field: changes_immutable_field(&status),
+            reason: Reason::of(&status, &request.path),
             retry_after: retry_after.map(Duration::from_secs),
         })
     }

@@ -67,6 +67,10 @@ impl Sync {
             let mut object =
                 Object::new(&format!("{}/{}", crd.group(), crd.preferred_version()), kind, &self.namespace, &self.name);
             object.put(&["spec"], spec);
+            // A GitRepository has no `provider` before Flux 2.4, and then is always generic.
+            if object["spec"]["provider"] == "generic" && crd.lacks_spec_field("provider") {
+                object.remove(&["spec"], "provider");
+            }
             Ok(object)
         };
         Ok([make(self.location.kind.name(), self.source())?, make("Kustomization", self.kustomization())?])
@@ -75,6 +79,10 @@ impl Sync {
     fn source(&self) -> Value {
         let (location, kind) = (&self.location, self.location.kind);
         let mut spec = match &location.bucket {
+            // Flux's Azure client takes a whole URL, and its others a host.
+            Some(bucket) if self.provider.as_deref() == Some("azure") => {
+                json!({ "endpoint": location.text().trim_end_matches('/'), "bucketName": bucket })
+            }
             Some(bucket) => json!({ "endpoint": location.authority(), "bucketName": bucket }),
             None => {
                 let default = if kind == SourceKind::Oci { ("tag", "latest") } else { ("branch", "main") };

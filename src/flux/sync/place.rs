@@ -11,7 +11,11 @@ use crate::manifest::text;
 pub fn place(source: &Value, root: &Value) -> String {
     let origin = match Url::parse(text(&source["url"])) {
         Ok(url) => format!("{}{}", url.host_str().unwrap_or_default(), url.path()),
-        Err(_) => format!("{}/{}", text(&source["endpoint"]), text(&source["bucketName"])),
+        Err(_) => {
+            let endpoint = text(&source["endpoint"]);
+            let host = endpoint.split_once("://").map_or(endpoint, |(_, host)| host);
+            format!("{}/{}", host.trim_end_matches('/'), text(&source["bucketName"]))
+        }
     };
     let reference = &source["ref"];
     let branch = text(&reference["name"]).strip_prefix("refs/heads/").or(reference["branch"].as_str());
@@ -36,6 +40,7 @@ mod tests {
             (json!({ "url": "https://u:p@git.example/a/", "ref": { "name": "refs/heads/b" } }), "git.example/a on b"),
             (json!({ "url": "oci://registry.example/a", "ref": { "tag": "v1" } }), "registry.example/a"),
             (json!({ "endpoint": "store.example:9000", "bucketName": "a" }), "store.example:9000/a"),
+            (json!({ "endpoint": "https://blob.example/", "bucketName": "a" }), "blob.example/a"),
         ] {
             assert_eq!(place(&source, &json!({ "path": "eu/" })), format!("./eu in {expected}"));
         }

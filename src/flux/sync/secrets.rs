@@ -33,7 +33,8 @@ pub enum SignIn {
     },
     GitHubApp {
         id: String,
-        installation_id: String,
+        installation_id: Option<String>,
+        installation_owner: Option<String>,
         private_key: String,
         base_url: Option<String>,
     },
@@ -119,7 +120,12 @@ impl Sync {
         match &self.access.sign_in {
             SignIn::None | SignIn::Existing(_) => Vec::new(),
             SignIn::Basic { username, password } if self.location.kind == SourceKind::Oci => {
-                vec![registry_login(self.location.authority(), username, password)]
+                // Flux looks a login for Docker Hub up under its long name.
+                let registry = match self.location.authority() {
+                    "docker.io" => "index.docker.io",
+                    other => other,
+                };
+                vec![registry_login(registry, username, password)]
             }
             SignIn::Basic { username, password } => {
                 pairs(&[("username", Some(username)), ("password", Some(password))])
@@ -131,9 +137,10 @@ impl Sync {
                 ("known_hosts", Some(known_hosts)),
                 ("password", passphrase.as_ref()),
             ]),
-            SignIn::GitHubApp { id, installation_id, private_key, base_url } => pairs(&[
+            SignIn::GitHubApp { id, installation_id, installation_owner, private_key, base_url } => pairs(&[
                 ("githubAppID", Some(id)),
-                ("githubAppInstallationID", Some(installation_id)),
+                ("githubAppInstallationID", installation_id.as_ref()),
+                ("githubAppInstallationOwner", installation_owner.as_ref()),
                 ("githubAppPrivateKey", Some(private_key)),
                 ("githubAppBaseURL", base_url.as_ref()),
             ]),

@@ -24,6 +24,14 @@ impl From<Hazard> for Notice {
                      keep that, put it there first, or turn prune off for this apply."
                 ),
             ),
+            Hazard::SyncMayMove { kustomization, to } => Self::new(
+                "Flux may prune workloads",
+                format!(
+                    "The source of {kustomization} is missing, so the plan cannot tell where it has deployed from. It \
+                     goes on at {to}, and Flux will delete whatever that place lacks. To keep that, put it there \
+                     first, or turn prune off for this apply."
+                ),
+            ),
             Hazard::HeldSyncResumes { at } => Self::new(
                 "Flux may prune workloads",
                 format!(
@@ -100,6 +108,12 @@ impl From<Hazard> for Notice {
                     "{}\n\nThey run on as they are until a destroy. Add them to components_extra, or delete them.",
                     bullets(ids)
                 ),
+            ),
+            Hazard::OtherClusterSyncsFiles => Self::new(
+                "The other cluster may still sync these files",
+                "If it still exists and this one has the same path and branch, every commit reaches both. A destroy, \
+                 which removes the files, would then have its Flux prune itself and its workloads. Give this cluster a \
+                 path of its own, which leaves the old files in Git, or first uninstall Flux there.",
             ),
 
             Hazard::Uninstalls { namespace, with_crds, own, workloads } => Self::new(

@@ -36,10 +36,9 @@ const STAGES: [(Stage, &str); 5] = [
 ];
 
 /// These field managers are installers. Those of edits by hand, such as `kubectl-annotate`, keep their fields.
-const INSTALLERS: [&str; 8] = [
+const INSTALLERS: [&str; 7] = [
     "flux",
     "flux-operator",
-    "helm",
     "kubectl",
     "kubectl-client-side-apply",
     "kubectl-create",
@@ -189,8 +188,10 @@ fn absorbing_installers(live: &Object, next: &Object, spec: &Spec) -> Option<Val
 fn is_installer(entry: &Value) -> bool {
     let manager = text(&entry["manager"]);
     let is_applier = entry["operation"] == "Apply" && [FIELD_MANAGER, names::KUSTOMIZE].contains(&manager);
-    entry["subresource"].is_null()
-        && (is_applier || INSTALLERS.contains(&manager) || manager.starts_with("terraform-provider-kubectl"))
+    let is_tool = INSTALLERS.contains(&manager)
+        || ownership::is_helm(manager)
+        || manager.starts_with("terraform-provider-kubectl");
+    entry["subresource"].is_null() && (is_applier || is_tool)
 }
 
 fn with_origin(error: Error, document: &Document) -> Error {

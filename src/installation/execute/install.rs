@@ -1,10 +1,9 @@
 //! Create and update, which are one sequence: protect, commit, apply, prune, wait.
 
-use serde_json::{Value, json};
-
 use super::Executor;
 use crate::{
     cluster::{Live, concurrently, resource::NAMESPACES},
+    flux::names,
     installation::{
         Phase, Record, Spec, Wait,
         inventory::Inventory,
@@ -91,6 +90,9 @@ impl Executor<'_> {
         // A sync may have applied the Namespace even if it then failed.
         futures::try_join!(self.protect_namespace(&spec.namespace), self.check_inventory_is_ours(record))?;
         synced?;
+        if spec.is_in_git {
+            self.record_as_synced(&applied, record).await?;
+        }
         // The user's objects come last, since they may need what the sync deploys. Those in Git are Flux's to judge.
         if waits && !spec.is_in_git {
             self.op.begin("waiting for the objects of manifests");
@@ -98,6 +100,21 @@ impl Executor<'_> {
         }
         record.phase = Phase::Complete;
         record.rendered_by = env!("CARGO_PKG_VERSION").to_owned();
+        Ok(())
+    }
+
+    /// A field that has left our files stays on its object until Flux has synced them, since Flux owns it too. Had we
+    /// recorded only what our apply left, its going would look like drift.
+    async fn record_as_synced(self, applied: &Applied<'_>, record: &mut Record) -> Result<(), Error> {
+        let shared: Vec<_> =
+            applied.objects.iter().filter(|(_, live)| names::kustomization_of(live).is_some()).collect();
+        let addresses: Vec<_> = shared.iter().map(|(_, live)| live.address()).collect();
+        let synced = concurrently(addresses.iter().map(|address| self.op.cluster.get(address))).await?;
+        for ((document, _), live) in shared.into_iter().zip(synced) {
+            if let Some(live) = live {
+                record.put(Entry::applied(document, &live));
+            }
+        }
         Ok(())
     }
 
@@ -122,9 +139,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    async fn protect(self, Protection { live, switches }: &Protection) -> Result<(), Error> {
-        let annotations: Value = switches.iter().copied().collect();
-        Ok(self.writer.patch_seen(live, &json!({ "metadata": { "annotations": annotations } })).await?)
+    async fn protect(self, protection: &Protection) -> Result<(), Error> {
+        Ok(self.writer.patch_seen(&protection.live, &protection.patch()).await?)
     }
 
     async fn create_namespaces(self, names: &[String], spec: &Spec) -> Result<(), Error> {

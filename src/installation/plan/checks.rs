@@ -1,21 +1,21 @@
 //! Everything that can refuse an install before its first write.
 
-use super::{Action, Refusal, install::Situation, moves, upgrade};
+use super::{Action, Refusal, controllers, install::Situation, moves, upgrade};
 use crate::{
-    cluster::resource::SECRETS,
+    cluster::{Live, resource::SECRETS},
     flux::{self, deployed, names},
     installation::{
         NeededSecret, Record, Spec,
-        observed::Operator,
+        observed::{Observed, Operator},
         ownership::{self, Claim, Owner},
     },
-    manifest::{Document, Object, Role, kinds},
+    manifest::{Document, Object, Role, array, kinds},
 };
 
 /// What another resource of the same run may still put right comes last, so that in a plan it hides nothing else.
 pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
     let Situation { spec, record, observed, .. } = *situation;
-    if let Some(live) = observed.of_kind(kinds::NAMESPACE).find(|live| is_needed(live, spec) && live.is_terminating()) {
+    if let Some(live) = terminating_namespaces(spec, observed).next() {
         return Err(Refusal::NamespaceTerminating(live.object.clone()));
     }
     check_claim(situation)?;
@@ -58,8 +58,18 @@ pub fn check_overwrite(document: &Document, live: &Object, spec: &Spec, record: 
     Err(Refusal::ForeignObject { id, origin })
 }
 
-fn is_needed(namespace: &Object, spec: &Spec) -> bool {
-    namespace.name() == spec.namespace || spec.objects.namespaces().contains(namespace.name())
+/// Gives the needed namespaces that are being deleted, and that do not report a finalizer as holding them.
+pub fn departing_namespaces<'a>(spec: &Spec, observed: &'a Observed) -> Vec<&'a Live> {
+    let is_held = |live: &Live| {
+        let mut conditions = array(&live["status"]["conditions"]).iter();
+        conditions.any(|it| it["type"] == "NamespaceFinalizersRemaining" && it["status"] == "True")
+    };
+    terminating_namespaces(spec, observed).filter(|live| !is_held(live)).collect()
+}
+
+fn terminating_namespaces<'a>(spec: &Spec, observed: &'a Observed) -> impl Iterator<Item = &'a Live> {
+    let is_needed = |live: &Live| live.name() == spec.namespace || spec.objects.namespaces().contains(live.name());
+    observed.of_kind(kinds::NAMESPACE).filter(move |live| live.is_terminating() && is_needed(live))
 }
 
 fn check_claim(situation: &Situation) -> Result<(), Refusal> {
@@ -81,10 +91,7 @@ fn check_claim(situation: &Situation) -> Result<(), Refusal> {
 
 /// Deleting such a CRD under its running controller would delete every workload.
 fn check_dropped_crds(situation: &Situation) -> Result<(), Refusal> {
-    for (crd, component) in [
-        ("kustomizations.kustomize.toolkit.fluxcd.io", names::KUSTOMIZE),
-        ("helmreleases.helm.toolkit.fluxcd.io", names::HELM),
-    ] {
+    for (crd, component) in controllers::PRUNERS {
         if situation.spec.runs(component) && situation.dropped().any(|entry| entry.id().name == crd) {
             return Err(Refusal::CrdWithoutItsController { crd, component });
         }

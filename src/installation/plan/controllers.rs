@@ -14,6 +14,12 @@ use crate::{
     manifest::{Object, array, kinds, text},
 };
 
+/// Each of these CRDs has the component that answers the deletion of its objects by deleting workloads.
+pub(super) const PRUNERS: [(&str, &str); 2] = [
+    ("kustomizations.kustomize.toolkit.fluxcd.io", names::KUSTOMIZE),
+    ("helmreleases.helm.toolkit.fluxcd.io", names::HELM),
+];
+
 #[derive(Default)]
 pub struct Stopping {
     /// These run kustomize-controller. They go first, since it could apply the others again.
@@ -71,6 +77,12 @@ impl Stopping {
 
     pub(super) fn includes(&self, live: &Object) -> bool {
         self.all().any(|it| it.kind() == live.kind() && it.name() == live.name() && it.namespace() == live.namespace())
+    }
+
+    /// Whether a controller that is not among them would prune for the objects of this CRD.
+    pub(super) fn leaves_pruner_of(&self, crd: &Object, observed: &Observed) -> bool {
+        let running = observed.controllers().filter(|live| !self.includes(live));
+        running.filter_map(|live| flux::controller_of(live)).any(|component| PRUNERS.contains(&(crd.name(), component)))
     }
 
     /// Whether any of them runs as this ServiceAccount.

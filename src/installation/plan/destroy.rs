@@ -30,7 +30,7 @@ pub struct Removal {
     pub deletes_namespace: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OnDestroy {
     Uninstall,
     KeepCrds,
@@ -166,10 +166,13 @@ pub fn fate_of_workloads(record: &Record, removal: Removal) -> Workloads {
 /// The candidates are `observed.objects`: all that is recorded, Flux's CRDs, the Deployments, ReplicaSets and pods of
 /// our namespace, and the accounts, roles and the like that have Flux's label or our mark.
 pub fn teardown(record: &Record, observed: &Observed, extent: &Extent) -> Teardown {
-    let flux_crds: Vec<_> = observed.flux_crds().filter(|crd| extent.covers(crd, record)).cloned().collect();
+    let controllers = controllers::at_first_look(observed, record, extent);
+    // An update stops no controller that it does not know of, so it must leave that one its CRD and its finalizers.
+    let is_released = |crd: &&Live| extent.covers(crd, record) && !controllers.leaves_pruner_of(crd, observed);
+    let flux_crds: Vec<_> = observed.flux_crds().filter(is_released).cloned().collect();
     let crds_stay = matches!(extent, Extent::AllButCrds) || !observed.neighbours.is_empty();
     let mut plan = Teardown {
-        controllers: controllers::at_first_look(observed, record, extent),
+        controllers,
         crds: if crds_stay { Vec::new() } else { flux_crds.clone() },
         finalizers: Finalizers {
             of_crds: flux_crds,

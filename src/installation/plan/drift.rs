@@ -13,7 +13,7 @@ use crate::{
         record::{Entry, Seen},
     },
     manifest::{
-        Document, Object, Role,
+        Document, Id, Object, Role,
         health::{self, Health},
         owned,
     },
@@ -27,6 +27,16 @@ pub enum Refreshed {
     Present {
         repairs: BTreeMap<String, String>,
     },
+}
+
+pub type StaleSecrets = BTreeMap<Id, Staleness>;
+
+/// Why a Secret with write-only values must be written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Staleness {
+    Differs,
+    /// The last refresh saw it, and it is not there now.
+    HasVanished,
 }
 
 /// Brings the record up to date with what was observed.
@@ -77,6 +87,14 @@ pub fn is_current(document: &Document, live: &Object, record: &Record) -> bool {
         _ => entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER),
     };
     is_marked && !is_touched && record.unchanged_entry(document).is_some_and(is_same)
+}
+
+pub fn staleness(wanted: &Object, live: Option<&Object>, record: &Record) -> Option<Staleness> {
+    match (record.entry(&wanted.id()), live) {
+        (Some(_), Some(live)) if holds(live, wanted) => None,
+        (Some(entry), None) if entry.seen != Seen::Missing => Some(Staleness::HasVanished),
+        _ => Some(Staleness::Differs),
+    }
 }
 
 /// Whether a live Secret has the wanted values, and no key of ours that is no longer wanted.

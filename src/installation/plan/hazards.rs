@@ -30,6 +30,11 @@ pub enum Hazard {
         from: String,
         to: String,
     },
+    /// A Kustomization's source is missing, so it is not known whether its new one is in the same place.
+    SyncMayMove {
+        kustomization: Id,
+        to: String,
+    },
     /// An earlier apply left the root suspended, perhaps half way through a move.
     HeldSyncResumes {
         at: String,
@@ -50,6 +55,8 @@ pub enum Hazard {
         left: Vec<Id>,
     },
     UndeclaredControllers(Vec<Id>),
+    /// The resource moves to another cluster, and the Flux that it leaves goes on managing itself from Git.
+    OtherClusterSyncsFiles,
 
     Uninstalls {
         namespace: String,
@@ -128,6 +135,9 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
         let is_known = document.role != Role::Sync || spec.unknowns_about(&document.object.id(), Role::Sync).is_empty();
         if let Some(Move { from, to }) = move_of(document, situation).filter(|_| is_known) {
             hazards.push(Hazard::SyncMoves { kustomization: document.object.id(), from, to });
+        } else if is_known && prunes(&document.object) && moves::may_move(document, situation) {
+            let to = next_place(document, situation);
+            hazards.push(Hazard::SyncMayMove { kustomization: document.object.id(), to });
         } else if is_known && document.role == Role::Sync && situation.is_still_held() && prunes(&document.object) {
             hazards.push(Hazard::HeldSyncResumes { at: next_place(document, situation) });
         }
@@ -158,7 +168,9 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
     hazards.extend(of_dropping(&certain, situation));
     for role in [Role::Flux, Role::Credential, Role::Extra] {
         let entries: Vec<_> = doubtful.iter().copied().filter(|entry| entry.role == role).collect();
-        if !of_dropping(&entries, situation).is_empty() {
+        // What was left to Flux is never deleted, but it may be recreated if `manifests` turns out to have it.
+        let may_be_taken = entries.iter().any(|entry| situation.record.is_left_to_flux(entry));
+        if may_be_taken || !of_dropping(&entries, situation).is_empty() {
             unknowns.extend(entries.iter().flat_map(|entry| spec.unknowns_about(entry.id(), role)));
         }
     }

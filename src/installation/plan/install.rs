@@ -1,6 +1,6 @@
 //! What a create or an update writes.
 
-use super::{CrdChange, Decision, Extent, Protection, checks, drift, hazards, protect, upgrade};
+use super::{CrdChange, Decision, Extent, Hazard, Protection, checks, drift, hazards, moves, protect, upgrade};
 use crate::{
     cluster::{Address, FIELD_MANAGER, Live},
     flux::names,
@@ -68,6 +68,7 @@ pub(super) struct Situation<'a, 'b> {
 }
 
 pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action: Action) -> Decision<Install<'a>> {
+    let leaves_a_cluster = action == Action::Update && !record.is_blank() && record.cluster != observed.cluster;
     // The same apply may have replaced the cluster. On another cluster nothing is ours, so this is a create there.
     let (record, action) = if action == Action::Update && record.cluster == observed.cluster {
         (without_handed_on(spec, observed.recover(record), observed), Action::Update)
@@ -75,7 +76,9 @@ pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action:
         (record.emptied(), Action::Create)
     };
     let situation = Situation { spec, record: &record, observed, action };
-    Decision { hazards: hazards::of_install(&situation), steps: checks::check(&situation).map(|()| situation.steps()) }
+    let mut hazards = hazards::of_install(&situation);
+    hazards.extend((leaves_a_cluster && spec.is_in_git).then_some(Hazard::OtherClusterSyncsFiles));
+    Decision { hazards, steps: checks::check(&situation).map(|()| situation.steps()) }
 }
 
 /// Drops the entries whose objects are no longer asked for and yet must not be deleted.
@@ -84,7 +87,8 @@ fn without_handed_on(spec: &Spec, mut record: Record, observed: &Observed) -> Re
         // Writing out the namespace that a custom object was in anyway gives the same object a new ID.
         let live_id = observed.live(entry.id()).map(|live| live.id());
         let is_renamed = observed.addresses.values().any(|address| Some(address.id()) == live_id);
-        record.is_left_to_flux(entry) || spec.names_secret(entry.id()) || is_renamed
+        let is_left = record.is_left_to_flux(entry) && spec.unknowns_about(entry.id(), entry.role).is_empty();
+        is_left || spec.names_secret(entry.id()) || is_renamed
     };
     record.objects = record.objects.iter().filter(|it| spec.has(it.id()) || !is_handed_on(it)).cloned().collect();
     record
@@ -149,10 +153,11 @@ impl<'a> Situation<'a, '_> {
         let mut migrations = upgrade::crd_changes(self.spec, self.record, self.observed);
         migrations.retain(CrdChange::needs_migration);
         let dropped: Vec<_> = self.dropped().collect();
-        let altered = self.observed.objects.values().filter(|live| marks::undo(live).is_some()).cloned();
-        let (protected, suspended) = altered.partition(|live| marks::is_protected_by_us(live));
+        let protections = protect::of_install(self);
+        let altered = self.altered_after(&protections);
+        let (protected, suspended) = altered.into_iter().partition(|live| marks::is_protected_by_us(live));
         Install {
-            protections: protect::of_install(self),
+            protections,
             missing_namespaces: self.missing_namespaces(),
             suspended,
             protected,
@@ -167,6 +172,19 @@ impl<'a> Situation<'a, '_> {
         }
     }
 
+    /// Gives what a destroy that did not finish has changed. A protection that the install needs too is not undone.
+    fn altered_after(&self, protections: &[Vec<Protection>]) -> Vec<Live> {
+        let mut altered: Vec<_> =
+            self.observed.objects.values().filter(|it| marks::undo(it).is_some()).cloned().collect();
+        for live in &mut altered {
+            if let Some(protection) = protections.iter().flatten().find(|it| it.live.id() == live.id()) {
+                json_patch::merge(&mut live.object, &protection.patch());
+            }
+        }
+        altered.retain(|live| marks::undo(live).is_some());
+        altered
+    }
+
     fn needs_no_write(&self, document: &Document, live: &Object) -> bool {
         drift::is_current(document, live, self.record)
             || upgrade::is_kept_by_neighbour(&document.object, live, self.observed)
@@ -178,7 +196,9 @@ impl<'a> Situation<'a, '_> {
         let seen = self.live_of(document);
         let method = if self.immutable_field(document).is_some() {
             Method::Recreate
-        } else if seen.is_some_and(|live| self.is_adopted(live) || protect::is_taken_from_git(live, self.spec)) {
+        } else if seen
+            .is_some_and(|live| self.is_adopted(live) || protect::is_taken_from_git(live, self.spec, self.record))
+        {
             Method::TakeOver
         } else {
             Method::Apply
@@ -200,9 +220,14 @@ impl<'a> Situation<'a, '_> {
             let live = self.live_of(document);
             live.is_some_and(|live| fields.iter().any(|field| live["spec"][field] != document.object["spec"][field]))
         };
-        let both_move = differs(source, &["url", "ref", "endpoint", "bucketName"]) && differs(root, &["path", "prune"]);
+        let source_moves = differs(source, &["url", "ref", "endpoint", "bucketName"]) || moves::may_move(root, self);
+        let both_move = source_moves && differs(root, &["path", "prune"]);
         let is_running = |document| self.live_of(document).is_some_and(|live| live["spec"]["suspend"] != true);
-        let is_new = |it: &Document| it.role == Role::Flux && self.record.unchanged_entry(it).is_none();
+        // The commit goes to the new source alone, so the old one may still have what has drifted.
+        let has_drifted = |it: &Document| self.live_of(it).is_some_and(|live| !self.needs_no_write(it, live));
+        let is_new = |it: &Document| {
+            it.role == Role::Flux && (self.record.unchanged_entry(it).is_none() || (source_moves && has_drifted(it)))
+        };
         let would_revert =
             self.spec.is_in_git && is_running(source) && is_running(root) && self.spec.objects.documents().any(is_new);
         both_move || would_revert || self.is_still_held()

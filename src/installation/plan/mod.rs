@@ -19,15 +19,15 @@ mod refusal;
 mod tests;
 mod upgrade;
 
-pub(super) use checks::check_overwrite;
+pub(super) use checks::{check_overwrite, departing_namespaces};
 pub(super) use controllers::{Stopping, to_stop};
 pub(super) use destroy::{
     Deletion, Destroy, Finalizers, Leftover, Teardown, Uninstall, destroy, fate_of_workloads, teardown,
 };
 pub use destroy::{OnDestroy, Removal};
 pub(super) use drain::{Drain, Reason, Wave, drain};
-pub use drift::Refreshed;
-pub(super) use drift::{holds, is_current, refresh};
+pub use drift::{Refreshed, StaleSecrets, Staleness};
+pub(super) use drift::{is_current, refresh, staleness};
 pub(super) use extent::Extent;
 pub(super) use hazards::{Count, Hazard, Workloads};
 pub use install::Action;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::install::{Situation, is_ours};
 use crate::{
-    flux::{names, sync::place},
+    flux::{deployed, names, sync::place},
     manifest::{Document, Id, Object, Role},
 };
 
@@ -21,6 +21,15 @@ pub(super) fn move_of(kustomization: &Document, situation: &Situation) -> Option
     let from = place(source.map_or(&Value::Null, |it| &it["spec"]), &live["spec"]);
     let to = next_place(kustomization, situation);
     (from != to).then_some(Move { from, to })
+}
+
+/// Whether a live Kustomization gets a new source where its own is missing. Nothing then tells where it has deployed
+/// from, so it may be moving.
+pub(super) fn may_move(kustomization: &Document, situation: &Situation) -> bool {
+    let Some(live) = situation.live_of(kustomization) else { return false };
+    let source = names::source_of(&kustomization.object).and_then(|source| situation.spec.objects.get(&source.id));
+    let is_new = source.is_some_and(|source| situation.record.unchanged_entry(source).is_none());
+    is_new && situation.observed.source_of(live).is_none() && !deployed::inventory(live).is_empty()
 }
 
 /// Gives each changed field that makes Flux deploy under other names or from elsewhere, and remove what it had.

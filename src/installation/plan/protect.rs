@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::{install::Situation, moves};
 use crate::{
     cluster::Live,
@@ -9,7 +11,10 @@ use crate::{
         deployed,
         names::{self, NEVER_APPLY, NEVER_PRUNE},
     },
-    installation::{Spec, marks},
+    installation::{
+        Record, Spec, marks,
+        ownership::{self, Owner},
+    },
     manifest::{Object, Role, kinds},
 };
 
@@ -18,6 +23,12 @@ pub type Switches = &'static [(&'static str, &'static str)];
 pub struct Protection {
     pub live: Live,
     pub switches: Switches,
+}
+
+impl Protection {
+    pub fn patch(&self) -> Value {
+        marks::lasting_protection(self.switches)
+    }
 }
 
 /// Whichever Kustomization owns the Namespace that Flux runs in must never prune it, since Flux would stop before it
@@ -30,13 +41,13 @@ pub fn of_namespace(namespace: &Live) -> Option<Protection> {
 /// Gives batches to annotate in order. Flux then does not revert what we take over, and when the old files leave Git
 /// it prunes neither that, nor its Namespace, its CRDs, or the root Kustomization with all its workloads.
 pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
-    let Situation { spec, observed, .. } = *situation;
+    let Situation { spec, record, observed, .. } = *situation;
     let mut first: Vec<_> = observed.namespace_named(&spec.namespace).and_then(of_namespace).into_iter().collect();
     let asked_for = spec.objects.documents().filter_map(|document| situation.live_of(document));
     let (exposed, switches): (Vec<_>, Switches) = if !spec.is_in_git {
-        (asked_for.filter(|live| is_taken_from_git(live, spec)).collect(), &[NEVER_PRUNE, NEVER_APPLY])
+        (asked_for.filter(|live| is_taken_from_git(live, spec, record)).collect(), &[NEVER_PRUNE, NEVER_APPLY])
     } else if commit_would_prune(situation) {
-        (asked_for.filter(|live| live.is(kinds::DEPLOYMENT)).collect(), &[NEVER_PRUNE])
+        (asked_for.filter(|live| live.is(kinds::DEPLOYMENT)).chain(crds_from_root(situation)).collect(), &[NEVER_PRUNE])
     } else {
         return vec![first];
     };
@@ -56,22 +67,37 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
 }
 
 /// Whether Flux applies from Git an object that is to be ours alone. One of `manifests` that is already ours is not
-/// taken, because its user is handing it to Flux.
-pub(super) fn is_taken_from_git(live: &Object, spec: &Spec) -> bool {
+/// taken, because its user is handing it to Flux. A mark does not say that: `flux_bootstrap_git` marks what it leaves
+/// to Flux too.
+pub(super) fn is_taken_from_git(live: &Object, spec: &Spec, record: &Record) -> bool {
     let is_fluxs =
         spec.objects.get(&live.id()).is_some_and(|document| matches!(document.role, Role::Flux | Role::Sync));
-    !spec.is_in_git && names::kustomization_of(live).is_some() && (is_fluxs || marks::owner(live).is_none())
+    let is_already_ours = marks::owner(live).is_some() && ownership::owner_of(live, record) == Owner::Us;
+    !spec.is_in_git && names::kustomization_of(live).is_some() && (is_fluxs || !is_already_ours)
 }
 
 /// A commit that drops objects, or moves the files, would have the running Flux prune its own parts in no safe order.
 /// So they are protected, and left for us to remove.
 fn commit_would_prune(situation: &Situation) -> bool {
     let moves = situation.spec.root().is_some_and(|root| moves::move_of(root, situation).is_some());
-    moves || situation.dropped().next().is_some()
+    // The files that the commit replaces may be another installer's, and have components that no record lists.
+    let is_dropped = |crd: &Live| !situation.spec.has(&crd.id()) && lacks(crd, &[NEVER_PRUNE]);
+    moves || situation.dropped().next().is_some() || crds_from_root(situation).any(is_dropped)
+}
+
+/// Gives those of Flux's CRDs that the root Kustomization has applied.
+fn crds_from_root<'a>(situation: &Situation<'_, 'a>) -> impl Iterator<Item = &'a Live> {
+    let root = situation.spec.root().map(|root| root.object.id());
+    let is_from_root = move |crd: &&Live| names::kustomization_of(crd).is_some_and(|it| Some(it.id) == root);
+    situation.observed.flux_crds().filter(is_from_root)
 }
 
 fn lacking<'a>(objects: impl Iterator<Item = &'a Live>, switches: Switches) -> Vec<Protection> {
-    let lacks = |live: &&Live| switches.iter().any(|(key, value)| live.annotation(key) != Some(value));
-    let exposed = objects.filter(|live| names::kustomization_of(live).is_some()).filter(lacks);
+    let exposed = objects.filter(|live| names::kustomization_of(live).is_some()).filter(|live| lacks(live, switches));
     exposed.map(|live| Protection { live: live.clone(), switches }).collect()
+}
+
+/// What a drain has protected is so only until the apply undoes that.
+fn lacks(live: &Object, switches: Switches) -> bool {
+    marks::is_protected_by_us(live) || switches.iter().any(|(key, value)| live.annotation(key) != Some(value))
 }

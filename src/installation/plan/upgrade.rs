@@ -1,6 +1,6 @@
 //! Whether Flux's CRDs can move from one release to another without stranding or damaging the objects under them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Refusal, drift, refusal::StoredAs};
 use crate::{
@@ -76,27 +76,75 @@ impl CrdChange<'_> {
     /// The API server silently drops a field that the CRD lacks, such as one that tells Flux not to prune.
     pub fn fields_dropped_from(&self, object: &Object) -> Vec<String> {
         let version = Crd(&self.live).storage_version();
-        let [old, new] = [&self.live, self.next].map(|crd| {
-            Crd(crd).version(version).map_or(&Value::Null, |it| &it["schema"]["openAPIV3Schema"]["properties"]["spec"])
-        });
-        unknown_fields(&object["spec"], old, new, "spec")
+        let [old, new] = [&self.live, self.next]
+            .map(|crd| Crd(crd).version(version).map_or(&Value::Null, |it| &it["schema"]["openAPIV3Schema"]));
+        pruned_fields(&json!({ "spec": object["spec"] }), old, new, &[])
     }
 }
 
-fn unknown_fields(value: &Value, old: &Value, new: &Value, path: &str) -> Vec<String> {
-    if new.is_null() {
-        return if *value == old["default"] { Vec::new() } else { vec![path.to_owned()] };
-    }
+/// Gives the fields in `value` for which the `new` schema has no place. One that has its `old` default is no loss,
+/// since nobody set it.
+fn pruned_fields(value: &Value, old: &Value, new: &Value, path: &[&str]) -> Vec<String> {
+    let keeps_unknown_fields = new["x-kubernetes-preserve-unknown-fields"] == true;
+    let mut pruned = Vec::new();
     match value {
-        Value::Object(entries) if new["properties"].is_object() => {
-            let inside = |(key, inner): (&String, &Value)| {
-                unknown_fields(inner, &old["properties"][key], &new["properties"][key], &format!("{path}.{key}"))
-            };
-            entries.iter().flat_map(inside).collect()
+        Value::Object(entries) => {
+            for (key, inner) in entries {
+                let (old, new, path) = (schema_of(key, old), schema_of(key, new), [path, &[key]].concat());
+                if !new.is_null() {
+                    pruned.extend(pruned_fields(inner, old, new, &path));
+                } else if !keeps_unknown_fields && *inner != old["default"] {
+                    pruned.push(path.join("."));
+                }
+            }
         }
-        Value::Array(items) => {
-            items.iter().flat_map(|it| unknown_fields(it, &old["items"], &new["items"], path)).collect()
+        Value::Array(items) if !keeps_unknown_fields => {
+            pruned.extend(items.iter().flat_map(|item| pruned_fields(item, &old["items"], &new["items"], path)));
         }
-        _ => Vec::new(),
+        _ => {}
+    }
+    pruned
+}
+
+/// A key that its parent's schema does not name has the schema of a map's values, or none.
+fn schema_of<'a>(key: &str, parent: &'a Value) -> &'a Value {
+    parent["properties"].get(key).unwrap_or(&parent["additionalProperties"])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn crd(schema: &Value) -> Object {
+        let version = json!({ "name": "v1", "storage": true, "schema": { "openAPIV3Schema": schema } });
+        Object(json!({ "spec": { "versions": [version] } }))
+    }
+
+    fn with_spec(spec: Value) -> Value {
+        json!({ "properties": { "spec": spec } })
+    }
+
+    #[test]
+    fn a_downgrade_drops_the_fields_that_the_api_server_would_prune() {
+        let open = json!({ "x-kubernetes-preserve-unknown-fields": true });
+        let only_a = json!({ "properties": { "a": {} } });
+        let with_x = |x: Value| with_spec(json!({ "properties": { "x": x } }));
+        let (map, list) = (json!({ "x": { "k": { "a": 1, "b": 2 } } }), json!([{ "a": 1, "b": 2 }]));
+        let open_but_for_x = json!({ "x-kubernetes-preserve-unknown-fields": true, "properties": { "x": only_a } });
+        let old = with_spec(json!({ "properties": { "b": { "default": "usual" } } }));
+        for (spec, schema, expected) in [
+            (json!({ "a": 1, "b": 2 }), with_spec(only_a.clone()), vec!["spec.b"]),
+            (json!({ "a": 1, "b": "usual" }), with_spec(only_a.clone()), vec![]),
+            (json!({ "a": 1 }), open.clone(), vec![]),
+            (json!({ "x": { "b": 1 }, "y": 2 }), with_spec(open_but_for_x), vec!["spec.x.b"]),
+            (json!({ "x": list }), with_x(json!({ "items": only_a })), vec!["spec.x.b"]),
+            (json!({ "x": list }), with_x(open.clone()), vec![]),
+            (map.clone(), with_x(json!({ "additionalProperties": only_a })), vec!["spec.x.k.b"]),
+            (map.clone(), with_x(json!({ "type": "object" })), vec!["spec.x.k"]),
+            (map.clone(), with_x(open.clone()), vec![]),
+        ] {
+            let change = CrdChange { live: crd(&old), next: &crd(&schema) };
+            assert_eq!(change.fields_dropped_from(&Object(json!({ "spec": spec }))), expected, "{spec} under {schema}");
+        }
     }
 }

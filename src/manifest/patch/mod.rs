@@ -1,11 +1,12 @@
 //! Patches as kustomize applies them: strategic merge or JSON 6902, on the objects that a target selects.
 
+mod operations;
 mod strategic;
 mod target;
 
 use std::sync::Arc;
 
-use json_patch::{AddOperation, PatchErrorKind, PatchOperation};
+use json_patch::PatchOperation;
 use serde_json::Value;
 
 use super::{Copies, Document, Object, kinds, limits, yaml};
@@ -13,6 +14,8 @@ pub use target::{Selectors, Target};
 
 pub struct Patch {
     edits: Vec<(Arc<Target>, Edit)>,
+    /// kustomize annotates an object before it applies an item of `patches`, so an operation finds that map there.
+    implies_annotations: bool,
 }
 
 enum Edit {
@@ -27,7 +30,7 @@ impl Patch {
         let (mut edits, target) = (Vec::new(), target.map(Arc::new));
         for parsed in yaml::parse(text).map_err(|error| error.to_string())? {
             edits.push(match (parsed.value, target.clone()) {
-                (Value::Array(operations), Some(target)) => (target, Edit::Operations(read_operations(operations)?)),
+                (Value::Array(operations), Some(target)) => (target, Edit::Operations(operations::read(operations)?)),
                 (Value::Array(_), None) => return Err("a JSON 6902 patch needs a target; add one".into()),
                 (body @ Value::Object(_), target) => {
                     let mut body = Object(body);
@@ -45,7 +48,14 @@ impl Patch {
                 }
             });
         }
-        if edits.is_empty() { Err("it is empty; give a patch or remove it".into()) } else { Ok(Self { edits }) }
+        if edits.is_empty() {
+            return Err("it is empty; give a patch or remove it".into());
+        }
+        Ok(Self { edits, implies_annotations: true })
+    }
+
+    pub(super) fn without_implied_annotations(self) -> Self {
+        Self { implies_annotations: false, ..self }
     }
 
     /// All the patches of one set of documents share `copies`.
@@ -70,10 +80,13 @@ impl Patch {
                 (has_matched, origin.is_patched) = (true, true);
                 let id = object.id();
                 match edit {
-                    Edit::Operations(operations) => operate(object, operations, copies),
-                    Edit::Merge(body) => {
-                        count(body, copies).and_then(|()| strategic::merge(object, body, kinds::is_built_in(&id)))
+                    Edit::Operations(operations) => {
+                        operations::apply(object, operations, self.implies_annotations, copies)
                     }
+                    Edit::Merge(body) => copies
+                        .add(body)
+                        .map_err(too_much)
+                        .and_then(|()| strategic::merge(object, body, kinds::is_built_in(&id))),
                 }
                 .map_err(|problem| format!("it does not apply to {id}: {problem}"))?;
             }
@@ -84,50 +97,23 @@ impl Patch {
     }
 }
 
-fn read_operations(operations: Vec<Value>) -> Result<Vec<PatchOperation>, String> {
-    let read = |(index, operation)| {
-        serde_json::from_value(operation).map_err(|_| {
-            format!("operation {} needs an `op`, a `path` that begins with /, and its `value` or `from`", index + 1)
-        })
-    };
-    operations.into_iter().enumerate().map(read).collect()
+fn too_much(limit: limits::CopyLimit) -> String {
+    format!("the patches add more than {limit} in all; copy less")
 }
 
-fn operate(object: &mut Value, operations: &[PatchOperation], copies: &mut Copies) -> Result<(), String> {
-    for (index, operation) in operations.iter().enumerate() {
-        if let Some(inserted) = inserted_by(operation, object) {
-            limits::check_nesting(inserted, operation.path().count())?;
-            count(inserted, copies)?;
-        }
-        let operation = match operation.clone() {
-            // kustomize lets `replace` set a key that is not there yet.
-            PatchOperation::Replace(it)
-                if it.path.parent().and_then(|at| object.pointer(at.as_str())).is_some_and(Value::is_object) =>
-            {
-                PatchOperation::Add(AddOperation { path: it.path, value: it.value })
-            }
-            other => other,
-        };
-        json_patch::patch(object, &[operation]).map_err(|error| match error.kind {
-            PatchErrorKind::InvalidPointer => {
-                format!("operation {} finds no {}; correct the path, or add its parent first", index + 1, error.path)
-            }
-            kind => format!("operation {} fails at {}: {kind}", index + 1, error.path),
-        })?;
+#[cfg(test)]
+mod properties;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::Role;
+
+    #[test]
+    fn the_key_that_an_operation_adds_counts_against_the_limit() {
+        let text = format!("[{{op: add, path: /{}, value: 1}}]", "k".repeat(64 << 10));
+        let patch = Patch::parse(&text, Some(Target::new(&Selectors::default()).unwrap())).unwrap();
+        let mut documents = vec![Document::made_by("a", Role::Flux, Object::new("v1", "Pod", "", "a")); 513];
+        assert!(patch.apply(&mut documents, &mut Copies::default()).unwrap_err().contains("more than 32 MiB"));
     }
-    Ok(())
-}
-
-fn inserted_by<'a>(operation: &'a PatchOperation, object: &'a Value) -> Option<&'a Value> {
-    match operation {
-        PatchOperation::Add(add) => Some(&add.value),
-        PatchOperation::Replace(replace) => Some(&replace.value),
-        PatchOperation::Copy(copy) => object.pointer(copy.from.as_str()),
-        PatchOperation::Move(moved) => object.pointer(moved.from.as_str()),
-        PatchOperation::Remove(_) | PatchOperation::Test(_) => None,
-    }
-}
-
-fn count(inserted: &Value, copies: &mut Copies) -> Result<(), String> {
-    copies.add(inserted).map_err(|limit| format!("the patches add more than {limit} in all; copy less"))
 }

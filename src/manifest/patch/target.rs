@@ -10,6 +10,9 @@ use crate::manifest::Object;
 /// The time that a pattern takes to compile grows with this. A list of a hundred names needs about half of it.
 const LARGEST_COMPILED_PATTERN: usize = 256 << 10;
 const LONGEST_PATTERN: usize = 8 << 10;
+/// The compiler recurses into each group, repetition and alternation, and its own limit is more than a stack is sure
+/// to hold.
+const DEEPEST_PATTERN: u32 = 50;
 
 /// kustomize's `target`. The first five are regular expressions, which must match the whole value.
 #[derive(Default)]
@@ -50,7 +53,7 @@ impl Target {
     }
 
     /// The object that a patch with no target names. Its version is not compared, so that it outlives an upgrade.
-    pub(super) fn naming(patch: &Object) -> Result<Self, String> {
+    pub(in crate::manifest) fn naming(patch: &Object) -> Result<Self, String> {
         let id = patch.id();
         if id.kind.is_empty() || id.name.is_empty() {
             return Err("it has no target, and no kind and metadata.name of its own; add either".into());
@@ -61,7 +64,7 @@ impl Target {
         Self::new(&Selectors { group, kind, name, namespace, ..Selectors::default() })
     }
 
-    pub(super) fn selects(&self, object: &Object) -> bool {
+    pub(in crate::manifest) fn selects(&self, object: &Object) -> bool {
         let (reference, metadata) = (object.reference(), &object["metadata"]);
         let values =
             [&reference.id.group, &reference.version, &reference.id.kind, &reference.id.name, &reference.id.namespace];
@@ -89,9 +92,12 @@ fn compile(pattern: &str) -> Result<bytes::Regex, String> {
     // In Go, `\w` and its like are ASCII. With all of Unicode each would take a thousand times the room.
     let needs_unicode = !pattern.is_ascii() || pattern.to_lowercase().contains(r"\p");
     let mut builder = bytes::RegexBuilder::new(&format!("^(?:{pattern})$"));
-    builder.unicode(needs_unicode).size_limit(LARGEST_COMPILED_PATTERN).build().map_err(|error| match error {
+    builder.unicode(needs_unicode).size_limit(LARGEST_COMPILED_PATTERN).nest_limit(DEEPEST_PATTERN);
+    builder.build().map_err(|error| match error {
         regex::Error::CompiledTooBig(_) => too_large(),
-        _ => format!("{pattern:?} in its target is not a regular expression; for any text, write .*"),
+        _ => {
+            format!("{pattern:?} in its target is not a regular expression, or nests too deep; for any text, write .*")
+        }
     })
 }
 
@@ -119,4 +125,20 @@ fn requirements(selector: &str) -> Result<Vec<Requirement>, String> {
         rest = &rest[term[0].len()..];
     }
     Ok(all)
+}
+
+#[cfg(test)]
+mod properties;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deep_pattern_is_refused_before_the_stack_runs_out() {
+        let nested = |depth| compile(&format!("{}a{}", "(".repeat(depth), "){1,2}".repeat(depth)));
+        assert!(nested(5).is_ok());
+        assert!(nested(120).unwrap_err().contains("nests too deep"));
+        assert!(compile(&format!("a{}", "{1,2}".repeat(240))).unwrap_err().contains("nests too deep"));
+    }
 }

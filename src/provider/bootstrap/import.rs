@@ -54,7 +54,8 @@ fn describe(imported: &Imported, state: &mut Value) {
 fn describe_sync(source: &Object, root: &Object) -> Value {
     let (spec, applied) = (&source["spec"], &root["spec"]);
     let scheme = if spec["insecure"] == true { "http" } else { "https" };
-    let url = spec["url"].as_str().map_or_else(|| format!("{scheme}://{}", text(&spec["endpoint"])), String::from);
+    let address = spec["url"].as_str().unwrap_or(text(&spec["endpoint"]));
+    let url = if address.contains("://") { address.to_owned() } else { format!("{scheme}://{address}") };
     let mut sync = Value::map([
         ("url", Some(without_password(&url).as_str())),
         ("bucket", spec["bucketName"].as_str()),

@@ -1,14 +1,14 @@
 //! From the arguments to the three files, and from those to the objects that Flux would build of them.
 
-use super::args::Args;
+use super::{args::Args, overwrite};
 use crate::{
     flux::{
         files,
-        sync::{self, Access, SignIn, Sync},
+        sync::{self, Access, Location, SignIn, SourceKind, Sync},
     },
     git::{self, Snapshot},
     installation::{Knowledge, NeededSecret, Spec, Wait},
-    manifest::{Document, Kustomization, Object, ObjectSet, Role, read_documents, yaml},
+    manifest::{Document, Kustomization, Object, ObjectSet, Role, read_documents, text, yaml},
     operation,
     provider::{
         checks, flux_objects,
@@ -16,7 +16,6 @@ use crate::{
         installation::{Built, Commit, Unbuilt},
     },
     terraform::{Block, Diagnostic, Report, Value},
-    words::all_bullets,
 };
 
 pub(super) async fn build(
@@ -35,11 +34,15 @@ pub(super) async fn build(
     let sync_objects = sync.objects(objects()).map_err(|kind| {
         args.components.error("A component is missing", format!("the installation has no {kind}. Add its controller."))
     })?;
-    let (text, kustomization) = kustomization(&args)?;
-    let contents = [files::components(objects(), &flux.options), files::sync(&sync_objects), text];
-    warn_of_dropped_resources(&args, &kustomization, &snapshot, report)?;
+    let (components_file, sync_file) = (files::components(objects(), &flux.options), files::sync(&sync_objects));
+    let (kustomization_file, kustomization) = kustomization(&args)?;
+    let [.., kustomization_path] = paths(&args);
+    if let Some(in_git) = snapshot.read(&kustomization_path).map_err(operation::Error::from)? {
+        let last_override = Args::read(before).kustomization_override.value();
+        overwrite::warn_of_losses(&in_git, &last_override, &kustomization_file, report);
+    }
 
-    let mut documents = as_flux_builds(&args, &kustomization, &contents[0], sync_objects, &snapshot)?;
+    let mut documents = as_flux_builds(&args, &kustomization, &components_file, sync_objects, &snapshot)?;
     let as_document = |secret| Document::made_by("secret_name or image_pull_secret", Role::Credential, secret);
     documents.extend(secrets(&args, &repository).into_iter().map(as_document));
     let version = flux.version.as_ref().map(ToString::to_string);
@@ -48,11 +51,24 @@ pub(super) async fn build(
     let commit = Commit {
         repository,
         subject,
-        files: paths(&args).into_iter().zip(contents).collect(),
+        files: paths(&args).into_iter().zip([components_file, sync_file, kustomization_file]).collect(),
         old_paths: if before.is_null() { Vec::new() } else { paths(&Args::read(before)).into() },
     };
-    let spec = Spec { version, ..spec(&args, documents, sync.usable_keys())? };
+    let keys = patched(sync, &documents).usable_keys();
+    let spec = Spec { version, ..spec(&args, documents, keys)? };
     Ok(Built { spec, version: flux.version, source_sha256: None, commit: Some(commit) })
+}
+
+/// An override may change how the source signs in, and so which keys its Secret needs.
+fn patched(sync: Sync, documents: &[Document]) -> Sync {
+    let Some(source) = source(documents) else { return sync };
+    let location = Location::parse(text(&source["spec"]["url"]), None).unwrap_or(sync.location);
+    Sync { location, provider: source["spec"]["provider"].as_str().map(String::from), ..sync }
+}
+
+fn source(documents: &[Document]) -> Option<&Object> {
+    let mut sync_objects = documents.iter().filter(|it| it.role == Role::Sync).map(|it| &it.object);
+    sync_objects.find(|object| object.kind() == SourceKind::Git.name())
 }
 
 /// A Secret that we do not make must have all the keys of one of the sets in `keys`.
@@ -63,6 +79,7 @@ pub(super) fn spec(
 ) -> Result<Spec, Diagnostic> {
     let namespace = args.namespace.value();
     let given = NeededSecret { attribute: "secret_name", name: args.secret_name.value(), keys };
+    let is_used = source(&documents).is_none_or(|source| source["spec"]["secretRef"]["name"] == given.name);
     Ok(Spec {
         objects: ObjectSet::new(documents, &namespace).map_err(|error| unbuildable(args, &error.to_string()))?,
         namespace,
@@ -71,7 +88,7 @@ pub(super) fn spec(
         adopt: true,
         is_in_git: true,
         wait: Wait::Sync,
-        needed_secrets: if args.disable_secret_creation.is_true() { vec![given] } else { Vec::new() },
+        needed_secrets: if args.disable_secret_creation.is_true() && is_used { vec![given] } else { Vec::new() },
         knowledge: Knowledge::Whole,
     })
 }
@@ -128,28 +145,9 @@ fn as_flux_builds(
         documents.extend(more.map_err(|problem| unbuildable(args, &problem))?);
     }
     kustomization.transform(&mut documents, &read).map_err(|problem| unbuildable(args, &problem))?;
+    // Only Flux has the key to what SOPS has encrypted.
+    documents.retain(|document| document.role != Role::Extra || document.object["sops"]["mac"].is_null());
     Ok(documents)
-}
-
-/// This hazard lies in Git and not on the cluster, so even the plan of a create can name it.
-fn warn_of_dropped_resources(
-    args: &Args,
-    next: &Kustomization,
-    snapshot: &Snapshot,
-    report: &Report,
-) -> Result<(), Diagnostic> {
-    let [.., path] = paths(args);
-    let mut dropped = files::resources(&snapshot.read(&path).map_err(operation::Error::from)?.unwrap_or_default());
-    dropped.retain(|name| !next.resources().any(|it| it == name));
-    if !dropped.is_empty() {
-        let detail = format!(
-            "{}\n\nThe kustomization.yaml in Git lists these, and the one that replaces it does not, so Flux will \
-             delete their objects. To keep them, list them in kustomization_override.",
-            all_bullets(dropped)
-        );
-        report.add(Diagnostic::warning("Flux may prune workloads", detail));
-    }
-    Ok(())
 }
 
 fn sync(args: &Args, repository: &Repository) -> Sync {

@@ -3,6 +3,7 @@
 mod args;
 mod build;
 mod outline;
+mod overwrite;
 
 use async_trait::async_trait;
 

@@ -1,7 +1,7 @@
 //! The apply of a create or an update.
 
 use super::{
-    BUILDING, Front, Unbuilt, open,
+    BUILDING, Commit, Front, Unbuilt, open,
     state::{installed_version, recognise},
     store,
 };
@@ -49,16 +49,20 @@ async fn install<F: Front>(
         planned.set("version", built.version.as_ref().map(ToString::to_string));
     }
 
-    let commit = async {
-        match &built.commit {
-            Some(commit) => commit.push(&op).await,
-            None => Ok(()),
-        }
-    };
     let work = async {
         if !before.is_null() {
             recognise::<F>(&op, before, record).await?;
         }
+        // The Flux on the cluster that the resource leaves may still sync the old files, and would prune itself and
+        // its workloads if they went.
+        let is_elsewhere = op.cluster.identity().await? != record.cluster;
+        let commit = async {
+            match built.commit {
+                Some(commit) if is_elsewhere => Commit { old_paths: Vec::new(), ..commit }.push(&op).await,
+                Some(commit) => commit.push(&op).await,
+                None => Ok(()),
+            }
+        };
         Box::pin(installation::install(&op, &built.spec, record, action, commit)).await
     };
     Ok(op.run(work).await?)

@@ -70,19 +70,25 @@ async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Re
         let remove_files = async { if keeps_files { Ok(()) } else { F::remove_files(call, &op, &stored.state).await } };
         installation::destroy(&op, record, removal, remove_files).await
     };
-    run::unless_forgotten(call, op.run(work).await).map(drop)
+    run::unless_forgotten(call, &op, op.run(work).await).map(drop)
 }
 
 async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record) -> Result<(), Diagnostic> {
     let cannot_tell =
         |why: &str| call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove or leave", why));
     let op = match run::operation(call, state, Action::Read) {
-        Ok(op) => op.ok_or("The provider's settings for the cluster are not known until apply.".to_owned()),
+        Ok(Some(op)) => op,
+        Ok(None) => {
+            cannot_tell("The provider's settings for the cluster are not known until apply.");
+            return Ok(());
+        }
         // Forgetting needs no cluster, and so no settings that work.
-        Err(error) if F::removal(state).mode == OnDestroy::Forget => Err(error.detail),
+        Err(error) if F::removal(state).mode == OnDestroy::Forget => {
+            cannot_tell(&error.detail);
+            return Ok(());
+        }
         Err(error) => return Err(error),
     };
-    let Ok(op) = op.inspect_err(|why| cannot_tell(why)) else { return Ok(()) };
     let work = async {
         recognise::<F>(&op, state, &mut record).await?;
         installation::preview_destroy(&op, &record, F::removal(state)).await

@@ -144,7 +144,7 @@ impl<F: Front> Resource<Flux> for Lifecycle<F> {
             state::recognise::<F>(&op, &stored.state, &mut record).await?;
             if record.is_blank() { Ok(None) } else { installation::refresh(&op, &mut record).await.map(Some) }
         };
-        let repairs = match run::unless_forgotten(call, op.run(refresh).await)?.flatten() {
+        let repairs = match run::unless_forgotten(call, &op, op.run(refresh).await)?.flatten() {
             Some(Refreshed::Present { repairs }) => repairs,
             Some(Refreshed::Gone) if F::OUTLIVES_FLUX => Default::default(),
             Some(Refreshed::Gone) | None => return Ok(None),

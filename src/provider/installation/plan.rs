@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, marker::PhantomData};
 
 use super::{BUILDING, Built, Front, Unbuilt, open, state::installed_version, unapplied};
 use crate::{
-    installation::{self, Phase, Record, Spec},
+    installation::{self, Phase, Record, Spec, StaleSecrets, Staleness},
     manifest::{Id, Object, Role},
     operation::{Cutoff, Operation},
     provider::{Flux, notes, run, timeouts::Action},
@@ -52,7 +52,7 @@ impl<F: Front> Planner<'_, F> {
             let ids: BTreeSet<_> = secrets.iter().map(Object::id).collect();
             stale = self.stale_secrets(&secrets).await?;
             is_unchanged &=
-                stale.iter().all(BTreeSet::is_empty) && self.record.iter().all(|it| it.credentials().eq(&ids));
+                stale.iter().all(StaleSecrets::is_empty) && self.record.iter().all(|it| it.credentials().eq(&ids));
         }
         let is_same_rendering = self.record.iter().all(|record| record.rendered_by == env!("CARGO_PKG_VERSION"));
         if is_unchanged && is_same_rendering && F::has_immutable_source(&self.config) && self.is_as_applied() {
@@ -125,16 +125,30 @@ impl<F: Front> Planner<'_, F> {
     }
 
     /// Nothing is known of a Secret with write-only values until it is written.
-    async fn mark_rewritten_secrets(&mut self, spec: &Spec, stale: Option<BTreeSet<Id>>) -> Result<(), Diagnostic> {
+    async fn mark_rewritten_secrets(&mut self, spec: &Spec, stale: Option<StaleSecrets>) -> Result<(), Diagnostic> {
         let credentials = spec.objects.documents().filter(|document| document.role == Role::Credential);
         let secrets: Vec<_> = credentials.map(|document| document.object.clone()).collect();
         let stale = if stale.is_some() { stale } else { self.stale_secrets(&secrets).await? };
-        // With no cluster to compare with, an apply that runs at all may find any Secret changed.
-        let blindly = || secrets.iter().filter(|_| self.planned != self.before).map(Object::id).collect();
-        let mut objects = self.planned.get("objects").clone();
-        stale.unwrap_or_else(blindly).iter().for_each(|id| objects.set(&id.to_string(), Value::Unknown));
-        self.planned.set("objects", objects);
+        let Some(stale) = stale else {
+            // With no cluster to compare with, an apply that runs at all may find any Secret changed.
+            if self.planned != self.before {
+                secrets.iter().for_each(|secret| self.mark_unknown(&secret.id()));
+            }
+            return Ok(());
+        };
+        stale.iter().filter(|(_, why)| **why == Staleness::Differs).for_each(|(id, _)| self.mark_unknown(id));
+        // The CLI plans again when it applies a saved plan, and fails if what was known is then unknown. So a Secret
+        // that has vanished in between is marked only if nothing else would lead to the apply that writes it.
+        if self.planned == self.before {
+            stale.keys().for_each(|id| self.mark_unknown(id));
+        }
         Ok(())
+    }
+
+    fn mark_unknown(&mut self, id: &Id) {
+        let mut objects = self.planned.get("objects").clone();
+        objects.set(&id.to_string(), Value::Unknown);
+        self.planned.set("objects", objects);
     }
 
     /// A create's plan does not look at the cluster, which may not exist yet. Its apply reports the hazards.
@@ -154,10 +168,10 @@ impl<F: Front> Planner<'_, F> {
     }
 
     /// Gives nothing for a create, and while the cluster is unknown.
-    async fn stale_secrets(&self, secrets: &[Object]) -> Result<Option<BTreeSet<Id>>, Diagnostic> {
+    async fn stale_secrets(&self, secrets: &[Object]) -> Result<Option<StaleSecrets>, Diagnostic> {
         let Some((op, record)) = self.operation()?.zip(self.record.as_ref()) else { return Ok(None) };
         if secrets.is_empty() {
-            return Ok(Some(BTreeSet::new()));
+            return Ok(Some(StaleSecrets::new()));
         }
         Ok(Some(op.run(installation::stale_secrets(&op, secrets, record)).await?))
     }

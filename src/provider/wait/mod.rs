@@ -60,7 +60,7 @@ impl Resource<Flux> for Wait {
                 return Ok(None);
             }
             let read = match awaited.read(&op).await {
-                Err(error @ Error::Cluster(_)) if !error.is_unreachable() => Err(error.to_string()),
+                Err(Error::Cluster(error)) if !error.is_transient() => Err(error.to_string()),
                 result => result?,
             };
             let reading = read.unwrap_or_else(|why| {
@@ -76,7 +76,7 @@ impl Resource<Flux> for Wait {
             };
             Ok(Some((reading, held)))
         };
-        let Some(refreshed) = run::unless_forgotten(call, op.run(refresh).await)? else { return Ok(None) };
+        let Some(refreshed) = run::unless_forgotten(call, &op, op.run(refresh).await)? else { return Ok(None) };
         let Some((Reading { values, binary }, held)) = refreshed else {
             // The record still names its cluster. With no values in state, the plan waits for them here.
             RESULTS.into_iter().for_each(|name| stored.state.set(name, Value::Null));
@@ -150,7 +150,7 @@ impl Resource<Flux> for Wait {
             op.warn(format!("The keys exported to {} were left in place", export.address), detail);
             Ok(())
         };
-        run::unless_forgotten(call, op.run(remove).await).map(drop)
+        run::unless_forgotten(call, &op, op.run(remove).await).map(drop)
     }
 }
 

@@ -12,7 +12,6 @@ use std::collections::BTreeSet;
 
 use super::{Executor, rehearsal::Beside};
 use crate::{
-    flux::names,
     installation::{
         Record, observe,
         observed::Observed,
@@ -49,8 +48,8 @@ impl Executor<'_> {
         let teardown = self.tear_down(teardown, &extent, record).await?;
 
         // No controller is left to prune what a drain protected, so it can be as its user had it.
-        let altered = record.drain.altered.iter().filter(|it| !names::deploys_workloads(&it.id));
-        self.undo_alterations(&observe::find_all(&self.op.cluster, altered.cloned().collect(), "").await?).await?;
+        let altered = record.drain.altered.iter().cloned().collect();
+        self.undo_alterations(&observe::find_all(&self.op.cluster, altered, "").await?).await?;
         self.writer.delete_all(teardown.inventory.as_slice()).await?;
         remove_files.await?;
         if let Some(namespace) = namespace {

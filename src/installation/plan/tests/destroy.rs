@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::installation::plan::{Deletion, Destroy, OnDestroy, Removal, Uninstall, destroy};
+use crate::installation::plan::{Deletion, Destroy, Extent, OnDestroy, Removal, Uninstall, destroy, teardown};
 
 const USUALLY_DELETED: [&str; 8] = [CONTROLLER, HELM, ACCOUNT, CRD, SOURCE, LOGIN, TOOL, INVENTORY];
 const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, deletes_namespace: false };
@@ -30,9 +30,16 @@ fn owned_by(key: &str) -> Value {
     json!({ "metadata": { "ownerReferences": [{ "uid": key }] } })
 }
 
+/// We have applied the other controllers on 2026-01-02.
+fn add_by_the_cli(world: &mut World, time: &str) {
+    let mut body = controller("source-controller");
+    body["metadata"]["managedFields"] = json!([{ "manager": "flux", "operation": "Apply", "time": time }]);
+    world.add("Deployment/flux/source-controller", body);
+}
+
 #[test]
 fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
-    let cases: [(Edit, &str); 8] = [
+    let cases: [(Edit, &str); 9] = [
         (|it| it.observed.cluster = "b".into(), "another cluster"),
         (|it| it.record = Record::new("flux"), "does not say which cluster"),
         (|it| it.observed.operator = Operator::Here, "The Flux Operator has taken over"),
@@ -45,6 +52,7 @@ fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
             },
             "Another tool has taken over",
         ),
+        (|it| add_by_the_cli(it, "2026-01-03"), "Another tool has taken over"),
         (
             |it| {
                 it.observed.objects.retain(|id, _| id.kind != "Deployment");
@@ -63,7 +71,7 @@ fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
 
 #[test]
 fn s3_s22_only_what_is_ours_and_fluxs_controllers_are_deleted() {
-    let cases: [(&str, Edit, &str); 16] = [
+    let cases: [(&str, Edit, &str); 17] = [
         ("nothing unusual", |_| (), ""),
         ("an operator that manages another Flux", |it| it.observed.operator = Operator::InAnotherNamespace, ""),
         (
@@ -106,6 +114,11 @@ fn s3_s22_only_what_is_ours_and_fluxs_controllers_are_deleted() {
             },
             "+Deployment/flux/source-controller +ServiceAccount/flux/source-controller",
         ),
+        (
+            "an undeclared controller that was there when we adopted the others",
+            |it| add_by_the_cli(it, "2026-01-01"),
+            "+Deployment/flux/source-controller",
+        ),
         ("a recorded object that was made anew", |it| it.set_mark(&[TOOL], None), "-Deployment/default/tool"),
         ("a Secret that another resource took", |it| it.set_mark(&[LOGIN], Some("flux/b")), "-Secret/flux/login"),
         ("an object in Git, which is Flux's to delete", |it| it.record.is_in_git = true, "-Deployment/default/tool"),
@@ -142,6 +155,16 @@ fn where_the_crds_stay_our_root_goes_without_its_workloads() {
             (teardown.crds.len(), teardown.finalizers.of_crds.len(), root.deletion),
             (0, 1, Deletion::WithoutItsWorkloads)
         );
+    }
+}
+
+#[test]
+fn an_update_deletes_no_crd_under_a_controller_that_runs_on() {
+    let world = World::after(|it| it.apply(RELEASES, Role::Flux, json!({})));
+    for (components, crds) in [(BTreeSet::from([names::HELM]), 1), (BTreeSet::new(), 0)] {
+        let plan =
+            teardown(&world.record, &world.observed, &Extent::Dropped { ids: [id(RELEASES)].into(), components });
+        assert_eq!((plan.crds.len(), plan.finalizers.of_crds.len()), (crds, crds));
     }
 }
 

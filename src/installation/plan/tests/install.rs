@@ -1,6 +1,7 @@
 use super::*;
 use crate::installation::{
-    NeededSecret, Part, Unknown,
+    NeededSecret, Part, Proof, Unknown,
+    import::record_found,
     observed::DryRun,
     plan::{Action, Method, Refreshed, Urgency, install, refresh},
 };
@@ -11,6 +12,11 @@ fn hazards(world: &World, spec: &Spec) -> String {
 
 fn applied_by_flux() -> Value {
     json!({ "metadata": { "labels": { "kustomize.toolkit.fluxcd.io/name": "any", "kustomize.toolkit.fluxcd.io/namespace": "b" } } })
+}
+
+fn lose_the_source(world: &mut World) {
+    world.observed.objects.remove(&id(SOURCE));
+    world.edit(ROOT, json!({ "status": { "inventory": { "entries": [{ "id": "shop_web_apps_Deployment" }] } } }));
 }
 
 #[test]
@@ -90,7 +96,7 @@ fn s1_on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
 
 #[test]
 fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
-    let cases: [(&str, Edit, &str); 13] = [
+    let cases: [(&str, Edit, &str); 15] = [
         (
             "a new path",
             |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"),
@@ -98,6 +104,15 @@ fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
         ),
         ("a path edited by hand", |it| it.edit(ROOT, json!({ "spec": { "path": "./b" } })), "from ./b in"),
         ("a URL edited by hand", |it| it.edit(SOURCE, json!({ "spec": { "url": "ssh://b/c" } })), "from ./apps in b/c"),
+        ("a source that is only put back", lose_the_source, ""),
+        (
+            "a new URL where the source is missing",
+            |it| {
+                lose_the_source(it);
+                it.asked_for(SOURCE).put(&["spec", "url"], "https://b/c");
+            },
+            "cannot tell where it has deployed from. It goes on at ./apps in b/c",
+        ),
         (
             "a path that is already the live one",
             |it| {
@@ -191,6 +206,18 @@ fn s16_an_unknown_hides_only_its_own_hazards_and_says_so() {
 }
 
 #[test]
+fn unknown_manifests_may_take_up_what_was_left_to_flux() {
+    let world = World::after(|it| {
+        it.record.is_in_git = true;
+        it.stop_asking_for(TOOL);
+    });
+    let knowledge =
+        Knowledge::Partial(vec![Unknown { attribute: "manifests".into(), decides: Part::Role(Role::Extra) }]);
+    assert!(hazards(&world, &world.spec()).is_empty());
+    assert!(hazards(&world, &Spec { knowledge, ..world.spec() }).starts_with("Cannot tell"));
+}
+
+#[test]
 fn a_secret_that_is_now_only_named_is_neither_deleted_nor_listed() {
     let world = World::after(|it| it.stop_asking_for(LOGIN));
     let needed_secrets = vec![NeededSecret { attribute: "existing_secret", name: "login".into(), keys: &[] }];
@@ -219,4 +246,68 @@ fn s12_s13_what_a_refresh_calls_for_an_apply_puts_right() {
         let repaired = steps.protections.iter().flatten().map(|protection| &protection.live).chain(&steps.suspended);
         assert_eq!(repaired.map(|live| live.id().to_string()).collect::<Vec<_>>(), expected, "{case}");
     }
+}
+
+#[test]
+fn what_leaves_git_with_the_old_files_is_protected_first() {
+    // Each case says whether the resource is `flux_bootstrap_git`, and whether the object is then protected.
+    let cases: [(&str, Edit, bool, &str, bool); 6] = [
+        ("a CRD that is still asked for", |_| (), true, CRD, false),
+        ("a CRD that only another installer's files have", |it| it.add(RELEASES, json!({})), true, RELEASES, true),
+        ("one that only a drain has protected", |it| it.add(RELEASES, marks::protection()), true, RELEASES, true),
+        ("a workload that is being handed to Flux", |_| (), false, TOOL, false),
+        ("a workload that moves from Git to manifests", |it| it.record.is_in_git = true, false, TOOL, true),
+        ("one that another resource had in Git", |it| it.set_mark(&[TOOL], Some("flux/other")), false, TOOL, true),
+    ];
+    for (case, edit, is_in_git, key, is_protected) in cases {
+        let mut world = World::after(edit);
+        let labels =
+            json!({ "kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": "flux" });
+        world.edit(key, json!({ "metadata": { "labels": labels } }));
+        let spec = Spec { is_in_git, ..world.spec() };
+        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
+        assert_eq!(steps.protections.iter().flatten().any(|it| it.live.id() == id(key)), is_protected, "{case}");
+        assert!(steps.protected.is_empty(), "{case}");
+    }
+}
+
+#[test]
+fn the_root_is_held_where_flux_could_act_on_half_of_a_move() {
+    let drift: Edit = |it| it.edit(CONTROLLER, json!({ "spec": { "replicas": 2 } }));
+    let prune_off: Edit = |it| it.asked_for(ROOT).put(&["spec", "prune"], false);
+    let new_url: Edit = |it| it.asked_for(SOURCE).put(&["spec", "url"], "https://b/c");
+    let cases: [(&str, &[Edit], bool, bool); 5] = [
+        ("a repair of a Flux that manages itself", &[drift], true, false),
+        ("a new source for it", &[new_url], true, false),
+        ("a repair that its old source could revert", &[drift, new_url], true, true),
+        ("a source that is only put back", &[lose_the_source, prune_off], false, false),
+        ("a new source in place of a missing one", &[lose_the_source, prune_off, new_url], false, true),
+    ];
+    for (case, edits, is_in_git, is_held) in cases {
+        let mut world = World::installed();
+        edits.iter().for_each(|edit| edit(&mut world));
+        let spec = Spec { is_in_git, ..world.spec() };
+        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
+        assert_eq!(steps.held_root.is_some(), is_held, "{case}");
+    }
+}
+
+#[test]
+fn state_that_has_lost_its_record_does_not_take_up_a_crd_that_it_never_listed() {
+    let of = |component: &str| json!({ "metadata": { "labels": { names::COMPONENT: component } } });
+    let mut world = World::installed();
+    world.edit(CRD, of(names::KUSTOMIZE));
+    world.add(RELEASES, of(names::HELM));
+    let (mut record, listed) = (Record::new("flux"), world.record.digests().into_keys().collect());
+    record_found(&world.observed, &mut record, &Proof::OurMark { listed }).ok().unwrap();
+    assert_eq!([CRD, RELEASES].map(|key| record.entry(&id(key)).is_some()), [true, false]);
+}
+
+#[test]
+fn a_flux_in_git_that_moves_to_another_cluster_warns_of_the_files() {
+    let world = World::after(|it| it.observed.cluster = "b".into());
+    let in_git = Spec { is_in_git: true, ..world.spec() };
+    assert!(hazards(&world, &in_git).contains("The other cluster may still sync these files"));
+    assert!(!hazards(&world, &world.spec()).contains("still sync"));
+    assert!(!hazards(&World::installed(), &in_git).contains("still sync"));
 }

@@ -2,6 +2,7 @@
 
 mod destroy;
 mod drain;
+mod histories;
 mod install;
 
 use serde_json::{Value, json};
@@ -25,6 +26,7 @@ const CONTROLLER: &str = "Deployment/flux/kustomize-controller";
 const HELM: &str = "Deployment/flux/helm-controller";
 const ACCOUNT: &str = "ServiceAccount/flux/kustomize-controller";
 const CRD: &str = "CustomResourceDefinition/kustomizations.kustomize.toolkit.fluxcd.io";
+const RELEASES: &str = "CustomResourceDefinition/helmreleases.helm.toolkit.fluxcd.io";
 const SOURCE: &str = "GitRepository/flux/root";
 const ROOT: &str = "Kustomization/flux/root";
 const LOGIN: &str = "Secret/flux/login";
@@ -183,7 +185,7 @@ fn live(key: &str, body: Value) -> Live {
     let resource = Resource {
         api_version: object.api_version().to_owned().into(),
         kind: object.kind().to_owned().into(),
-        plural: format!("{}s", object.kind().to_lowercase()).into(),
+        plural: format!("{}s", object.kind().to_lowercase()).replace("ys", "ies").into(),
         is_namespaced: !object.namespace().is_empty(),
     };
     Live { resource, object }

@@ -87,6 +87,8 @@ attributes! {
         id: String = optional(),
         /// The ID of its installation.
         installation_id: String = optional(),
+        /// The organisation or user on which the app is installed. It replaces `installation_id`, and needs Flux 2.8.
+        installation_owner: String = optional(),
         /// In PEM.
         private_key: String = optional().check(checks::private_key),
         /// The API's URL, for GitHub Enterprise Server.
@@ -169,8 +171,13 @@ impl SyncArgs {
             return Ok(SignIn::Bearer(token));
         }
         if let Some(private_key) = app.private_key.owned() {
-            let (id, installation_id) = (app.id.value(), app.installation_id.value());
-            return Ok(SignIn::GitHubApp { id, installation_id, private_key, base_url: app.base_url.owned() });
+            return Ok(SignIn::GitHubApp {
+                id: app.id.value(),
+                installation_id: app.installation_id.owned(),
+                installation_owner: app.installation_owner.owned(),
+                private_key,
+                base_url: app.base_url.owned(),
+            });
         }
         if let Some(access_key) = given.access_key.owned() {
             return Ok(SignIn::BucketKeys { access_key, secret_key: given.secret_key.value() });

@@ -28,14 +28,18 @@ pub(in crate::provider::bootstrap) fn check(args: &SyncArgs, version: Option<&Ve
     for field in [&given.tls_certificate, &args.known_hosts] {
         conflict(field, &args.existing_secret, report);
     }
-    for (one, other) in [
-        (&given.tls_certificate, &given.tls_key),
-        (&given.access_key, &given.secret_key),
-        (&app.id, &app.private_key),
-        (&app.installation_id, &app.private_key),
-    ] {
+    for (one, other) in
+        [(&given.tls_certificate, &given.tls_key), (&given.access_key, &given.secret_key), (&app.id, &app.private_key)]
+    {
         needs(one, other, report);
         needs(other, one, report);
+    }
+    conflict(&app.installation_id, &app.installation_owner, report);
+    needs(&app.installation_id, &app.private_key, report);
+    needs(&app.installation_owner, &app.private_key, report);
+    if app.private_key.is_set() && app.installation_id.is_unset() && app.installation_owner.is_unset() {
+        report
+            .add(app.private_key.error("Missing argument", "it needs installation_id or installation_owner. Set one."));
     }
     needs(&given.username, &given.password, report);
     needs(&given.ssh_passphrase, &given.ssh_private_key, report);
@@ -167,6 +171,7 @@ fn check_version(args: &SyncArgs, credentials: &Credentials, location: &Location
         (&args.provider, uses("aws"), Feature::GitWithAws),
         (&args.provider, uses("github"), Feature::GitHubApp),
         (&credentials.app().private_key, is_git, Feature::GitHubApp),
+        (&credentials.app().installation_owner, is_git, Feature::GitHubAppOwner),
         (&given.tls_certificate, is_git, Feature::GitClientCertificate),
         (&given.tls_certificate, location.kind == SourceKind::Bucket, Feature::BucketCertificates),
         (&args.ca_certificate, location.kind == SourceKind::Bucket, Feature::BucketCertificates),

@@ -1,5 +1,6 @@
 //! A table of `sync` arguments, each with its error or its outcome.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value as Json, json};
 
 use super::*;
@@ -38,7 +39,19 @@ fn key_and_hosts() -> (String, String) {
 fn contradictions_name_both_sides() {
     let (key, hosts) = key_and_hosts();
     let app = json!({ "id": "1", "installation_id": "2", "private_key": "k" });
+    let with_app = |app: Json| json!({ "url": HTTPS, "credentials_wo": { "github_app": app } });
     for (sync, one, other) in [
+        (with_app(json!({ "id": "1", "private_key": "k" })), "installation_id", "installation_owner"),
+        (
+            with_app(json!({ "installation_id": "2", "installation_owner": "o" })),
+            ".installation_id",
+            ".installation_owner",
+        ),
+        (
+            with_app(json!({ "id": "1", "installation_owner": "o", "private_key": "k" })),
+            ".installation_owner",
+            "2.8 or later",
+        ),
         (json!({ "url": HTTPS, "branch": "a", "tag": "b" }), "sync.branch", "sync.tag"),
         (json!({ "url": HTTPS, "digest": "sha256:1" }), "sync.digest", "sync.url"),
         (json!({ "url": OCI, "branch": "a" }), "sync.branch", "sync.url"),
@@ -172,6 +185,11 @@ fn valid_arguments_give_these_sources() {
             json!({ "endpoint": "s3.example", "bucketName": "b", "provider": "aws", "secretRef": own }),
             "accesskey secretkey",
         ),
+        (
+            json!({ "url": "https://acct.blob.example", "bucket": "b", "provider": "azure" }),
+            json!({ "endpoint": "https://acct.blob.example", "bucketName": "b", "provider": "azure" }),
+            "",
+        ),
     ] {
         assert_eq!(errors(&sync), "", "{sync}");
         let parsed = args(&sync).parse("flux").unwrap();
@@ -181,4 +199,18 @@ fn valid_arguments_give_these_sources() {
             parsed.secrets().iter().flat_map(|it| it["data"].as_object().unwrap().keys().cloned()).collect();
         assert_eq!(found.join(" "), keys);
     }
+}
+
+#[test]
+fn secrets_have_the_keys_that_flux_looks_for() {
+    let secret = |sync: Json| args(&sync).parse("flux").unwrap().secrets().remove(0);
+    let app = json!({ "id": "1", "installation_owner": "acme", "private_key": "k" });
+    let for_app = secret(json!({ "url": HTTPS, "credentials_wo": { "github_app": app } }));
+    let keys: Vec<_> = for_app["data"].as_object().unwrap().keys().collect();
+    assert_eq!(keys, ["githubAppID", "githubAppInstallationOwner", "githubAppPrivateKey"]);
+
+    let for_hub =
+        secret(json!({ "url": "oci://docker.io/a/b", "credentials_wo": { "username": "u", "password": "p" } }));
+    let logins = STANDARD.decode(for_hub["data"][".dockerconfigjson"].as_str().unwrap()).unwrap();
+    assert_eq!(serde_json::from_slice::<Json>(&logins).unwrap()["auths"]["index.docker.io"]["username"], "u");
 }

@@ -1,0 +1,94 @@
+//! What is lost when our `kustomization.yaml` replaces the one in Git. This hazard does not lie on the cluster, so even
+//! the plan of a create can name it.
+
+use serde_json::Value;
+
+use crate::{
+    manifest::{array, text, yaml},
+    terraform::{Diagnostic, Report},
+    words::all_bullets,
+};
+
+/// `last_override` is what the last apply wrote. The plan itself shows what the user has taken out of that.
+pub(super) fn warn_of_losses(in_git: &[u8], last_override: &str, next: &str, report: &Report) {
+    let (in_git, last, next) = (fields(in_git), fields(last_override.as_bytes()), fields(next.as_bytes()));
+    let dropped = dropped_resources(&in_git, &next);
+    if !dropped.is_empty() {
+        let detail = format!(
+            "{}\n\nThe kustomization.yaml in Git lists these, and the one that replaces it does not, so Flux will \
+             delete their objects. To keep them, list them in kustomization_override.",
+            all_bullets(dropped)
+        );
+        report.add(Diagnostic::warning("Flux may prune workloads", detail));
+    }
+    let lost = lost_settings(&in_git, [&last, &next]);
+    if !lost.is_empty() {
+        let detail = format!(
+            "{}\n\nThe kustomization.yaml in Git has these, and the one that replaces it does not, so they will no \
+             longer apply to Flux. To keep them, copy them into kustomization_override.",
+            all_bullets(lost)
+        );
+        report.add(Diagnostic::warning("Settings in Git will be lost", detail));
+    }
+}
+
+/// It reads any kustomization, even one that we could not build. One that is not YAML has no effect to lose.
+fn fields(file: &[u8]) -> Value {
+    let documents = yaml::decode(file).and_then(|text| yaml::parse(&text)).unwrap_or_default();
+    documents.into_iter().next().map(|document| document.value).unwrap_or_default()
+}
+
+fn dropped_resources(in_git: &Value, next: &Value) -> Vec<String> {
+    let name = |resource| text(resource).trim_start_matches("./");
+    let kept: Vec<_> = array(&next["resources"]).iter().map(name).collect();
+    array(&in_git["resources"]).iter().map(name).filter(|name| !kept.contains(name)).map(String::from).collect()
+}
+
+/// It names them and quotes no value, since a generator's may be a secret.
+fn lost_settings(in_git: &Value, ours: [&Value; 2]) -> Vec<String> {
+    let mut lost = Vec::new();
+    for (field, value) in in_git.as_object().into_iter().flatten() {
+        if ["apiVersion", "kind", "metadata", "resources"].contains(&field.as_str()) {
+            continue;
+        }
+        match value {
+            Value::Null => {}
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    if !ours.iter().any(|file| array(&file[field]).contains(item)) {
+                        lost.push(format!("{field}[{index}]"));
+                    }
+                }
+            }
+            Value::Object(entries) => {
+                for (key, entry) in entries {
+                    if !ours.iter().any(|file| file[field][key] == *entry) {
+                        lost.push(format!("{field}.{key}"));
+                    }
+                }
+            }
+            _ if ours.iter().any(|file| file[field] == *value) => {}
+            _ => lost.push(field.clone()),
+        }
+    }
+    lost
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_neither_override_has_is_lost() {
+        let in_git = json!({
+            "kind": "Kustomization", "resources": ["./a.yaml", "b.yaml"], "patches": ["kept", "removed", "by hand"],
+            "commonAnnotations": { "a": "1", "b": "2" }, "namespace": "flux-system", "images": null,
+        });
+        let last = json!({ "patches": ["removed"] });
+        let next = json!({ "resources": ["a.yaml"], "patches": ["new", "kept"], "commonAnnotations": { "a": "1" } });
+        assert_eq!(dropped_resources(&in_git, &next), ["b.yaml"]);
+        assert_eq!(lost_settings(&in_git, [&last, &next]), ["commonAnnotations.b", "namespace", "patches[2]"]);
+    }
+}

@@ -1,0 +1,105 @@
+//! Which servers' certificates we accept: those that Go accepts, and so kubectl and Flux.
+
+use std::sync::Arc;
+
+use rustls::{
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::{
+        WantsClientCert,
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{WebPkiSupportedAlgorithms, aws_lc_rs},
+    pki_types::{CertificateDer, ServerName, UnixTime},
+    server::ParsedCertificate,
+};
+
+pub fn client(
+    trusted: Vec<CertificateDer<'static>>,
+    is_insecure: bool,
+) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, rustls::Error> {
+    let crypto = Arc::new(aws_lc_rs::default_provider());
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(trusted.iter().cloned());
+    let verifier = Verifier { roots, trusted, is_insecure, algorithms: crypto.signature_verification_algorithms };
+    let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)))
+}
+
+pub fn system_roots() -> Vec<CertificateDer<'static>> {
+    let found = rustls_native_certs::load_native_certs();
+    found.errors.iter().for_each(|error| log::warn!("skipped some of the system's certificates: {error}"));
+    found.certs
+}
+
+#[derive(Debug)]
+struct Verifier {
+    roots: RootCertStore,
+    trusted: Vec<CertificateDer<'static>>,
+    is_insecure: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if self.is_insecure {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, self.algorithms.all) {
+            // Go trusts a certificate that is itself among the roots, whoever signed it and even if it is a CA.
+            // webpki checks the dates before either, so an expired one has failed with another error.
+            Err(rustls::Error::InvalidCertificate(fault)) if self.trusted.contains(leaf) && is_about_issuer(&fault) => {
+            }
+            result => result?,
+        }
+        verify_server_name(&parsed, name)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    crate::signatures::signature_checks!();
+}
+
+fn is_about_issuer(fault: &CertificateError) -> bool {
+    match fault {
+        CertificateError::UnknownIssuer => true,
+        CertificateError::Other(other) => matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn self_signed_ca(last_year: i32) -> CertificateDer<'static> {
+        let mut parameters = rcgen::CertificateParams::new(["api.example".to_owned()]).unwrap();
+        parameters.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        parameters.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        parameters.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().der().clone()
+    }
+
+    fn accepts(trusted: &CertificateDer<'static>, shown: &CertificateDer, name: &str) -> bool {
+        let mut roots = RootCertStore::empty();
+        roots.add(trusted.clone()).unwrap();
+        let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
+        let verifier = Verifier { roots, trusted: vec![trusted.clone()], is_insecure: false, algorithms };
+        verifier.verify_server_cert(shown, &[], &name.try_into().unwrap(), &[], UnixTime::now()).is_ok()
+    }
+
+    #[test]
+    fn a_server_certificate_given_as_the_ca_is_accepted_but_still_checked() {
+        let (good, other, expired) = (self_signed_ca(2200), self_signed_ca(2200), self_signed_ca(2000));
+        assert!(accepts(&good, &good, "api.example"));
+        assert!(!accepts(&good, &good, "other.example"));
+        assert!(!accepts(&good, &other, "api.example"));
+        assert!(!accepts(&expired, &expired, "api.example"));
+    }
+}
