@@ -16,6 +16,8 @@ pub struct Api {
     pub server: String,
     ca: String,
     token: String,
+    /// Requests are made as this user, if there is one.
+    impersonated: Option<String>,
     client: Client,
     /// From a kind to its preferred group version and its plural.
     kinds: Arc<Mutex<HashMap<String, (String, String)>>>,
@@ -28,6 +30,14 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
 pub fn key_of(object: &Value) -> String {
     let parts = [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]];
     parts.map(text).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
@@ -38,11 +48,33 @@ impl Api {
         let root = reqwest::Certificate::from_pem(ca.as_bytes()).unwrap();
         let client =
             Client::builder().tls_certs_only([root]).no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
-        Self { server: server.into(), ca: ca.into(), token: token.into(), client, kinds: Arc::default() }
+        Self {
+            server: server.into(),
+            ca: ca.into(),
+            token: token.into(),
+            impersonated: None,
+            client,
+            kinds: Arc::default(),
+        }
     }
 
     pub fn with_token(&self, token: &str) -> Self {
         Self { token: token.into(), ..self.clone() }
+    }
+
+    pub fn impersonating(&self, user: &str) -> Self {
+        Self { impersonated: Some(user.into()), ..self.clone() }
+    }
+
+    /// Reads what [`Self::kubeconfig`] wrote.
+    pub fn of_kubeconfig(kubeconfig: &Value) -> Self {
+        let cluster = &kubeconfig["clusters"][0]["cluster"];
+        let ca = STANDARD.decode(text(&cluster["certificate-authority-data"])).unwrap();
+        Self::new(
+            text(&cluster["server"]),
+            &String::from_utf8_lossy(&ca),
+            text(&kubeconfig["users"][0]["user"]["token"]),
+        )
     }
 
     pub fn kubeconfig(&self) -> String {
@@ -84,8 +116,12 @@ impl Api {
         keys.iter().map(|key| (key.as_ref().to_owned(), self.meta(key.as_ref(), field))).collect()
     }
 
+    /// A kind that is not served has no objects.
     pub fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
-        let list = must(kind, self.on(Method::GET, kind, &format!("?labelSelector={labels}"), None));
+        let list = match self.on(Method::GET, kind, &format!("?labelSelector={labels}"), None) {
+            Err((404, _)) => return Vec::new(),
+            result => must(kind, result),
+        };
         let mut items = list["items"].as_array().cloned().unwrap_or_default();
         for item in &mut items {
             (item["kind"], item["apiVersion"]) = (kind.into(), list["apiVersion"].clone());
@@ -188,6 +224,9 @@ impl Api {
         if let Some((content_type, body)) = body {
             request = request.header("content-type", content_type).body(body.to_string());
         }
+        if let Some(user) = &self.impersonated {
+            request = request.header("impersonate-user", user);
+        }
         if matches!(path, "/api" | "/apis") {
             request = request.header("accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList");
         }
@@ -202,7 +241,6 @@ impl Api {
             return Ok(known);
         }
         let mut kinds = HashMap::new();
-        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
         for root in ["/api", "/apis"] {
             for group in items(&self.send(Method::GET, root, None)?["items"]) {
                 for version in items(&group["versions"]) {

@@ -14,7 +14,7 @@ use crate::{
     tools::{self, EXPORT, MIRROR, PREFIX},
 };
 
-const LONGEST_RUN: Duration = Duration::from_secs(240);
+pub(crate) const LONGEST_RUN: Duration = Duration::from_secs(240);
 
 pub struct Workspace {
     pub folder: Folder,
@@ -36,9 +36,7 @@ impl Workspace {
     /// `provider` is the body of the provider's block.
     pub fn with_provider(program: &str, provider: &str) -> Self {
         let workspace = Self::empty(program);
-        let required =
-            "terraform {\n required_providers {\n flux = { source = \"terraform.local/flux/flux\" }\n }\n}\n";
-        workspace.folder.write("versions.tf", required);
+        workspace.require_provider();
         workspace.set_provider(provider);
         workspace.run(&["init"]).succeeds();
         workspace
@@ -59,6 +57,12 @@ impl Workspace {
         crate::process::output(std::process::Command::new("cp").arg("-R").arg(example).arg(&*workspace.folder));
         workspace.run(&["init"]).succeeds();
         workspace
+    }
+
+    pub fn require_provider(&self) {
+        let required =
+            "terraform {\n required_providers {\n flux = { source = \"terraform.local/flux/flux\" }\n }\n}\n";
+        self.folder.write("versions.tf", required);
     }
 
     pub fn set_provider(&self, body: &str) {
@@ -207,6 +211,17 @@ impl Outcome {
     pub fn never_says(self, phrases: &[&str]) -> Self {
         phrases.iter().for_each(|phrase| assert!(!self.has(phrase), "{phrase:?} is in:\n{}", self.end()));
         self
+    }
+
+    /// Gives the summary and the detail of each warning.
+    pub fn warnings(&self) -> impl Iterator<Item = (&str, &str)> {
+        let warnings = self.text.split("\nWarning: ").skip(1).filter_map(|warning| warning.split_once('\n'));
+        warnings.map(|(summary, rest)| {
+            let body = rest.split("\nError: ").next().unwrap().trim_start();
+            // The CLI quotes the resource's block first, if the configuration has one.
+            let detail = if body.starts_with("with ") { body.split_once("\n\n").map_or("", |it| it.1) } else { body };
+            (summary, detail)
+        })
     }
 
     /// From the first error, or else the last lines.

@@ -7,10 +7,12 @@ use std::{
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use reqwest::Method;
+use serde_json::Value;
 
 use crate::{
     Api, eventually,
     process::{Folder, Process, free_port, output},
+    referee::audit,
     stand_in::World,
     tools::command,
 };
@@ -27,6 +29,8 @@ pub struct Cluster {
     pub admin_token: String,
     /// Of the user `limited`, who has no rights until a test grants some.
     pub limited_token: String,
+    /// This is of the administrator `provider`, by whose name an audit log tells the provider's requests from others'.
+    pub provider_token: String,
     issuer: CertifiedIssuer<'static, KeyPair>,
     api_server: Mutex<(Command, Option<Process>)>,
     _others: [Process; 2],
@@ -35,11 +39,20 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
+        Self::launch(None)
+    }
+
+    /// Its API server keeps the log that a [`crate::referee::Referee`] reads.
+    pub fn audited() -> Self {
+        Self::launch(Some(audit::policy()))
+    }
+
+    fn launch(audit_policy: Option<Value>) -> Self {
         let folder = Folder::temporary();
         let [client_port, peer_port, port] = [(); 3].map(|()| free_port());
         let (etcd_url, server) = (format!("http://127.0.0.1:{client_port}"), format!("https://127.0.0.1:{port}"));
         let mut etcd = command("etcd");
-        etcd.current_dir(&*folder).args(["--unsafe-no-fsync", "--election-timeout=100", "--heartbeat-interval=10"]);
+        etcd.current_dir(&*folder).args(["--unsafe-no-fsync", "--election-timeout=500", "--heartbeat-interval=100"]);
         etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
         etcd.arg(format!("--listen-peer-urls=http://127.0.0.1:{peer_port}")).env("ETCD_UNSUPPORTED_ARCH", "arm64");
         let etcd = Process::start(&mut etcd, &folder.join("etcd.log"));
@@ -47,8 +60,11 @@ impl Cluster {
         let issuer = authority();
         let (ca, account_key) = (issuer.pem(), KeyPair::generate().unwrap());
         let (certificate, key) = issue(&issuer, &["127.0.0.1", "kubernetes.test"]);
-        let [admin_token, limited_token] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
-        let tokens = format!("{admin_token},admin,1,system:masters\n{limited_token},limited,2\n");
+        let [admin_token, limited_token, provider_token] = [(); 3].map(|()| format!("{:032x}", fastrand::u128(..)));
+        let tokens = format!(
+            "{admin_token},admin,1,system:masters\n{limited_token},limited,2\n{provider_token},{},3,system:masters\n",
+            audit::PROVIDER
+        );
         let mut api_server = command("kube-apiserver");
         api_server.args(["--etcd-servers", &etcd_url, "--secure-port", &port.to_string()]).args([
             "--bind-address=127.0.0.1",
@@ -67,6 +83,11 @@ impl Cluster {
             ("service-account-signing-key-file", account_key.serialize_pem()),
         ] {
             api_server.arg(format!("--{flag}={}", folder.write(flag, content)));
+        }
+        if let Some(policy) = audit_policy {
+            api_server.arg(format!("--audit-policy-file={}", folder.write("audit-policy", policy.to_string())));
+            // The size is in megabytes, and keeps the log from being rotated under its reader.
+            api_server.arg("--audit-log-maxsize=100000").arg("--audit-log-path").arg(folder.join(audit::FILE));
         }
         // Trades memory for a quicker start.
         api_server.env("GOGC", "300");
@@ -88,6 +109,7 @@ impl Cluster {
             ca,
             admin_token,
             limited_token,
+            provider_token,
             issuer,
             api_server,
             _others: [manager, etcd],

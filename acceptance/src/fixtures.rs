@@ -18,6 +18,58 @@ pub fn object(key: &str, mut body: Value) -> Value {
     body
 }
 
+pub fn documents(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).unwrap()
+}
+
+/// Gives the key of the source of a Kustomization, or of a HelmRelease's chart.
+pub fn source_of(deployer: &Value) -> String {
+    let source = deployer["spec"].get("sourceRef").unwrap_or(&deployer["spec"]["chart"]["spec"]["sourceRef"]);
+    let namespace = source["namespace"].as_str().unwrap_or(text(&deployer["metadata"]["namespace"]));
+    format!("{}/{namespace}/{}", text(&source["kind"]), text(&source["name"]))
+}
+
+/// Whether the pod is the controller of an API group's objects in a namespace.
+pub fn reconciles(pod: &Value, group: &str, namespace: &str) -> bool {
+    let (app, subject) = (text(&pod["metadata"]["labels"]["app"]), group.split('.').next().unwrap());
+    let is_confined = pod["spec"]["containers"][0]["args"].to_string().contains("--watch-all-namespaces=false");
+    app.starts_with(subject)
+        && app.ends_with("-controller")
+        && (!is_confined || pod["metadata"]["namespace"] == namespace)
+}
+
+pub fn config_map(namespace: &str, name: &str) -> Value {
+    object(&format!("ConfigMap/{namespace}/{name}"), json!({ "apiVersion": "v1" }))
+}
+
+pub fn protected(mut object: Value) -> Value {
+    object["metadata"]["annotations"] = json!({ "kustomize.toolkit.fluxcd.io/prune": "disabled" });
+    object
+}
+
+/// A Kustomization of the folder with its own name in the default sync's source, with `more` in its spec.
+pub fn kustomization(namespace: &str, name: &str, more: Value) -> Value {
+    let mut spec = json!({ "interval": "10m", "prune": true, "path": format!("./{name}"), "sourceRef": own_source() });
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    object(
+        &format!("Kustomization/{namespace}/{name}"),
+        json!({ "apiVersion": "kustomize.toolkit.fluxcd.io/v1", "spec": spec }),
+    )
+}
+
+/// A HelmRelease of the folder `<name>-chart` in the default sync's source.
+pub fn helm_release(namespace: &str, name: &str) -> Value {
+    let chart = json!({ "spec": { "chart": format!("./{name}-chart"), "sourceRef": own_source() } });
+    object(
+        &format!("HelmRelease/{namespace}/{name}"),
+        json!({ "apiVersion": "helm.toolkit.fluxcd.io/v2", "spec": { "interval": "1m", "chart": chart } }),
+    )
+}
+
+fn own_source() -> Value {
+    json!({ "kind": "GitRepository", "name": "flux-system", "namespace": "flux-system" })
+}
+
 pub fn namespace(name: &str) -> Value {
     object(&format!("Namespace/{name}"), json!({ "apiVersion": "v1" }))
 }

@@ -40,6 +40,11 @@ pub fn make_key(folder: &Folder, name: &str, kind: &str) -> String {
 
 impl GitServer {
     pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// `more_settings` are lines of an `sshd_config`.
+    pub fn start_with(more_settings: &str) -> Self {
         let (folder, port) = (Folder::temporary(), free_port());
         for (name, kind) in [("host", "ecdsa"), ("other-host", "ed25519"), ("user", "ed25519"), ("second-user", "rsa")]
         {
@@ -50,7 +55,7 @@ impl GitServer {
         let settings = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {root}/host\nHostKey {root}/other-host\nAuthorizedKeysFile {root}/authorized\n\
              PidFile none\nStrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nPerSourcePenalties no\nMaxStartups 100\n\
-             SetEnv HOME={root} PATH={}:/usr/bin:/bin\n",
+             SetEnv HOME={root} PATH={}:/usr/bin:/bin\n{more_settings}\n",
             programs.display()
         );
         let process = Process::start(

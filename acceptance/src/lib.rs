@@ -6,9 +6,12 @@ mod cli;
 mod cluster;
 pub mod fixtures;
 pub mod forge;
+pub mod git_host;
 pub mod git_server;
+pub mod history;
 pub mod process;
 pub mod proxy;
+pub mod referee;
 pub mod stand_in;
 pub mod tools;
 
@@ -17,19 +20,27 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use api::{Api, key_of, text};
+pub use api::{Api, is_terminating, items, key_of, text};
 pub use cli::{Outcome, Running, Workspace};
 pub use cluster::Cluster;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    assert!(holds_by(Instant::now() + PATIENCE, holds), "gave up waiting until {what}");
+}
+
+pub fn holds_by(deadline: Instant, mut holds: impl FnMut() -> bool) -> bool {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(50));
+        if Instant::now() > deadline {
+            return false;
+        }
+        // On a busy machine, looking often would only make the wait longer.
+        thread::sleep((started.elapsed() / 3).clamp(Duration::from_millis(50), Duration::from_millis(250)));
     }
+    true
 }
 
 #[track_caller]

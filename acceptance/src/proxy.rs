@@ -2,7 +2,10 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use bytes::Bytes;
@@ -22,6 +25,8 @@ pub struct Seen {
     pub accept: String,
     pub authorization: String,
     pub body: String,
+    /// This is the body as it came, for a protocol that is not text.
+    pub bytes: Bytes,
 }
 
 impl Seen {
@@ -44,6 +49,9 @@ pub enum Answer {
     Quote(u16),
     /// A refusal with this message.
     Say(u16, String),
+    /// A refusal with this body.
+    Json(u16, serde_json::Value),
+    Redirect(String),
     Body(Vec<u8>),
     /// The connection is closed, and the request is not passed on.
     Reset,
@@ -51,6 +59,10 @@ pub enum Answer {
     LoseReply,
     /// The request takes effect, and is never answered.
     Hang,
+    /// As `Hang`, and the flag is set once the request has taken effect.
+    Withhold(Arc<AtomicBool>),
+    /// The request is neither passed on nor answered.
+    Stall,
 }
 
 type Rule = Arc<dyn Fn(&Seen) -> Answer + Send + Sync>;
@@ -65,14 +77,27 @@ pub struct Proxy {
 struct Shared {
     rule: Mutex<Rule>,
     seen: Mutex<Vec<Seen>>,
-    upstream: Option<(String, reqwest::Client, String)>,
+    upstream: Option<Upstream>,
+}
+
+struct Upstream {
+    server: String,
+    client: reqwest::Client,
+    admin_token: String,
+    /// As `kubectl proxy` does, the proxy signs in for a request that comes without credentials.
+    own_token: String,
 }
 
 impl Proxy {
     pub fn before(cluster: &Cluster) -> Self {
         let ca = reqwest::Certificate::from_pem(cluster.ca.as_bytes()).unwrap();
         let client = reqwest::Client::builder().tls_certs_only([ca]).no_proxy().build().unwrap();
-        Self::start(Some((cluster.api.server.clone(), client, cluster.admin_token.clone())))
+        Self::start(Some(Upstream {
+            server: cluster.api.server.clone(),
+            client,
+            admin_token: cluster.admin_token.clone(),
+            own_token: cluster.provider_token.clone(),
+        }))
     }
 
     /// With no cluster behind it.
@@ -88,11 +113,11 @@ impl Proxy {
         server
     }
 
-    fn start(upstream: Option<(String, reqwest::Client, String)>) -> Self {
+    fn start(upstream: Option<Upstream>) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let token = upstream.as_ref().map(|(_, _, token)| token.clone()).unwrap_or_default();
+        let token = upstream.as_ref().map(|it| it.admin_token.clone()).unwrap_or_default();
         let shared =
             Arc::new(Shared { rule: Mutex::new(Arc::new(|_| Answer::Pass)), seen: Mutex::default(), upstream });
         let state = shared.clone();
@@ -141,11 +166,12 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         accept: header("accept"),
         authorization: header("authorization"),
         body: String::from_utf8_lossy(&body).into_owned(),
+        bytes: body.clone(),
     };
     shared.seen.lock().unwrap().push(seen.clone());
     let rule = shared.rule.lock().unwrap().clone();
     let answer = tokio::task::block_in_place(|| rule(&seen));
-    let (server, client, admin) = match (&answer, &shared.upstream) {
+    let Upstream { server, client, admin_token, own_token } = match (&answer, &shared.upstream) {
         (Answer::Status(code), _) => {
             return Ok(reply(*code, br#"{"kind":"Status","message":"injected fault"}"#.to_vec()));
         }
@@ -155,20 +181,31 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         (Answer::Say(code, message), _) => {
             return Ok(reply(*code, serde_json::json!({ "message": message }).to_string().into()));
         }
+        (Answer::Json(code, body), _) => return Ok(reply(*code, body.to_string().into())),
+        (Answer::Redirect(url), _) => {
+            let mut redirect = reply(301, Vec::new());
+            redirect.headers_mut().insert("location", url.parse().unwrap());
+            return Ok(redirect);
+        }
         (Answer::Body(bytes), _) => return Ok(reply(200, bytes.clone())),
-        (Answer::Hang, None) => return std::future::pending().await,
+        (Answer::Stall, _) | (Answer::Hang, None) => return std::future::pending().await,
         (Answer::Reset, _) | (_, None) => return Err(io::ErrorKind::ConnectionReset.into()),
         (_, Some(upstream)) => upstream,
     };
     head.headers.remove("host");
     if let Answer::PassAsAdmin = answer {
-        head.headers.insert("authorization", format!("Bearer {admin}").parse().unwrap());
+        head.headers.insert("authorization", format!("Bearer {admin_token}").parse().unwrap());
     }
+    head.headers.entry("authorization").or_insert(format!("Bearer {own_token}").parse().unwrap());
     let forwarded = client.request(head.method, format!("{server}{}", seen.path)).headers(head.headers).body(body);
     let response = forwarded.send().await.map_err(io::Error::other)?;
     match answer {
         Answer::LoseReply => Err(io::ErrorKind::ConnectionReset.into()),
         Answer::Hang => std::future::pending().await,
+        Answer::Withhold(has_taken_effect) => {
+            has_taken_effect.store(true, Ordering::SeqCst);
+            std::future::pending().await
+        }
         _ => {
             let mut builder = Response::builder().status(response.status());
             *builder.headers_mut().unwrap() = response.headers().clone();

@@ -66,6 +66,10 @@ pub fn real_controllers() -> Option<PathBuf> {
     env::var_os("FLUX_CONTROLLERS").filter(|folder| !folder.is_empty()).map(|folder| project().join(folder))
 }
 
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn cache() -> PathBuf {
     let shared = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = shared.expect("HOME is set").join("terraform-provider-flux/acceptance");
@@ -74,8 +78,8 @@ fn cache() -> PathBuf {
 }
 
 pub fn conda_environment(packages: &[&str]) -> PathBuf {
-    let name: String = Sha256::digest(packages.join(" ")).iter().take(6).map(|byte| format!("{byte:02x}")).collect();
-    let (prefix, lock) = (cache().join(&name), fs::File::create(cache().join("lock")).unwrap());
+    let name = &sha256(packages.join(" "))[..12];
+    let (prefix, lock) = (cache().join(name), fs::File::create(cache().join("lock")).unwrap());
     lock.lock().expect("the cache can be locked");
     if !prefix.join("complete").exists() {
         let is_there = |program: &&str| Command::new(program).arg("--version").output().is_ok();

@@ -13,11 +13,16 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{World, deployer};
+use super::{
+    World,
+    deployer::{self, Memory},
+};
 use crate::{Api, api::Refusal, key_of, text};
 
-/// The status fields of a success; or the reason and message of a failure.
-pub(super) type Outcome = Result<Value, (&'static str, String)>;
+/// A success has the fields of its status.
+pub(super) type Outcome = Result<Value, Failure>;
+/// These are the reason and the message of the Ready condition.
+pub(super) type Failure = (&'static str, String);
 
 fn kinds_of(controller: &str) -> &'static [&'static str] {
     match controller {
@@ -46,15 +51,17 @@ pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc
     if let Some(binary) = real.filter(|binary| binary.exists()) {
         return super::real::start(&binary, &admin.with_token(&token), world, pod, is_alive);
     }
-    for kind in kinds {
+    // A cluster with a hosted repository has no other kind of source, and may lack their CRDs.
+    let is_git_only = kinds[0] == "GitRepository" && world.hosted.lock().unwrap().is_some();
+    for kind in if is_git_only { &kinds[..1] } else { kinds } {
         let (api, world, is_alive, home) =
             (admin.with_token(&token), world.clone(), is_alive.clone(), namespace.to_owned());
         thread::spawn(move || {
-            let is_alive = || is_alive.load(Ordering::SeqCst);
+            let (is_alive, mut memory) = (|| is_alive.load(Ordering::SeqCst), Memory::default());
             world.keep_watching(&api, kind, &is_alive, |object, exists| {
                 if exists && is_alive() && (!is_confined || object["metadata"]["namespace"] == *home) {
                     // A conflict or a refusal is met again on the next pass.
-                    drop(reconcile(&api, &world, &object));
+                    drop(reconcile(&api, &world, &object, &mut memory));
                 }
             });
         });
@@ -67,7 +74,7 @@ fn token_of(admin: &Api, pod: &Value) -> Option<String> {
     Some(text(&admin.post(&account, "/token", &json!({ "spec": {} })).ok()?["status"]["token"]).to_owned())
 }
 
-fn reconcile(api: &Api, world: &World, object: &Value) -> Result<(), Refusal> {
+fn reconcile(api: &Api, world: &World, object: &Value, memory: &mut Memory) -> Result<(), Refusal> {
     let (key, kind, metadata) = (key_of(object), text(&object["kind"]), &object["metadata"]);
     let own =
         if kind == "ArtifactGenerator" { "source.extensions.fluxcd.io/finalizer" } else { "finalizers.fluxcd.io" };
@@ -98,16 +105,30 @@ fn reconcile(api: &Api, world: &World, object: &Value) -> Result<(), Refusal> {
         return Ok(());
     }
     let outcome = match kind {
-        "Kustomization" | "HelmRelease" => deployer::deploy(api, world, object)?,
-        _ => fetch(api, object),
+        "Kustomization" | "HelmRelease" => deployer::deploy(api, world, object, memory),
+        _ => sign_in(api, object).and_then(|()| fetch(world, object)),
     };
     report(api, object, outcome)
 }
 
-/// A source fails only for a missing Secret, or for the password `wrong-password`.
-fn fetch(api: &Api, source: &Value) -> Outcome {
-    let Some(name) = source["spec"]["secretRef"]["name"].as_str().filter(|_| source["kind"] != "Receiver") else {
+/// A source that is not hosted here succeeds with no artifact.
+fn fetch(world: &World, source: &Value) -> Outcome {
+    let hosted = world.hosted.lock().unwrap().clone();
+    let Some(repository) = hosted.filter(|it| text(&source["spec"]["url"]).starts_with(&it.url)) else {
         return Ok(json!({}));
+    };
+    let branch = text(&source["spec"]["ref"]["branch"]);
+    let commit = repository.head(branch).ok_or(("GitOperationFailed", format!("there is no branch {branch}")))?;
+    Ok(json!({ "artifact": {
+        "revision": format!("{branch}@sha1:{commit}"), "digest": format!("sha1:{commit}"),
+        "path": commit, "url": repository.url, "lastUpdateTime": "2026-01-01T00:00:00Z",
+    }}))
+}
+
+/// It fails only for a missing Secret, or for the password `wrong-password`.
+fn sign_in(api: &Api, source: &Value) -> Result<(), Failure> {
+    let Some(name) = source["spec"]["secretRef"]["name"].as_str().filter(|_| source["kind"] != "Receiver") else {
+        return Ok(());
     };
     match api.on(Method::GET, &format!("Secret/{}/{name}", text(&source["metadata"]["namespace"])), "", None) {
         Err((_, message)) => Err(("AuthenticationFailed", format!("failed to get secret: {message}"))),
@@ -115,7 +136,7 @@ fn fetch(api: &Api, source: &Value) -> Outcome {
             "GitOperationFailed",
             format!("unable to clone '{}': authentication required", text(&source["spec"]["url"])),
         )),
-        Ok(_) => Ok(json!({})),
+        Ok(_) => Ok(()),
     }
 }
 

@@ -18,19 +18,23 @@ use std::{
 
 use serde_json::Value;
 
-use crate::Api;
+use crate::{Api, git_host::Repository};
 
 /// How the stand-ins behave, and what they have done.
 #[derive(Default)]
 pub struct World {
     /// How long a deleted pod runs on. `Duration::MAX` is a dead node.
     stop_delay: Mutex<Duration>,
-    /// What a Kustomization's path, or a HelmRelease's chart, holds.
+    /// What a Kustomization's path, or a HelmRelease's chart, holds, where its source is not `hosted`.
     repository: Mutex<HashMap<String, Vec<Value>>>,
+    /// A source with this repository's URL is really fetched, a revision at a time.
+    hosted: Mutex<Option<Arc<Repository>>>,
     journal: Mutex<Vec<String>>,
     without_controllers: AtomicBool,
     /// A folder with real controllers to run in place of the stand-ins.
     real_controllers: Mutex<Option<PathBuf>>,
+    /// The real source-controller of each namespace serves its artifacts on this port.
+    storage_ports: Mutex<HashMap<String, u16>>,
     has_ended: AtomicBool,
 }
 
@@ -60,6 +64,19 @@ impl World {
         *self.real_controllers.lock().unwrap() = Some(crate::tools::real_controllers().expect("the test needs them"));
     }
 
+    pub fn fetch_from(&self, repository: &Arc<Repository>) {
+        *self.hosted.lock().unwrap() = Some(repository.clone());
+    }
+
+    /// Puts all back as it was at the start, for the next user of the cluster.
+    pub(crate) fn reset(&self) {
+        self.pods_stop_after(Duration::ZERO);
+        self.repository.lock().unwrap().clear();
+        self.journal.lock().unwrap().clear();
+        *self.hosted.lock().unwrap() = None;
+        *self.real_controllers.lock().unwrap() = None;
+    }
+
     pub fn commit(&self, path: &str, objects: Vec<Value>) {
         self.repository.lock().unwrap().insert(path.to_owned(), objects);
     }
@@ -75,10 +92,10 @@ impl World {
 
     /// A failed watch is tried again, as a real controller would, since the API server may be restarting.
     fn keep_watching(&self, api: &Api, kind: &str, is_alive: &dyn Fn() -> bool, mut each: impl FnMut(Value, bool)) {
+        let mut failures = 0;
         while is_alive() && !self.has_ended.load(Ordering::Relaxed) {
-            if api.watch(kind, &mut each).is_err() {
-                thread::sleep(Duration::from_millis(200));
-            }
+            failures = if api.watch(kind, &mut each).is_ok() { 0 } else { failures + 1 };
+            thread::sleep(Duration::from_millis(200 * (failures * failures).min(15)));
         }
     }
 }

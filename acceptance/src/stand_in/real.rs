@@ -33,7 +33,10 @@ pub(super) fn start(binary: &Path, api: &Api, world: &Arc<World>, pod: &Value, i
     command.args(pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().map(text));
     command.args(["--events-addr=", "--enable-leader-election=false", "--metrics-addr=0", "--health-addr=127.0.0.1:0"]);
     if binary.ends_with("source-controller") {
-        let address = format!("127.0.0.1:{}", free_port());
+        // As behind its Service, a new pod serves the artifacts at the address of the old one.
+        let mut ports = world.storage_ports.lock().unwrap();
+        let port = ports.entry(text(&pod["metadata"]["namespace"]).to_owned()).or_insert_with(free_port);
+        let address = format!("127.0.0.1:{port}");
         command.args(["--storage-addr", &address, "--storage-adv-addr", &address]).arg("--storage-path").arg(&*folder);
     }
     let mut process = Process::start(&mut command, &folder.join("log"));

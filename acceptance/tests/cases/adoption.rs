@@ -159,4 +159,17 @@ case! {
         cluster.assert_no_flux();
         cluster.assert_nothing_pruned();
     }
+
+    fn the_fields_of_any_program_that_runs_helm_are_taken_over() {
+        let cluster = Cluster::start();
+        install_with_kubectl(&cluster);
+        let managers = [("source-controller", "helm-controller"), ("kustomize-controller", "terraform-provider-helm_v3.0.2_x5")];
+        for (name, manager) in managers {
+            cluster.run("kubectl", &["-n", "flux-system", "set", "env", &format!("deployment/{name}"), "FROM_HELM=1", "--field-manager", manager]);
+        }
+        Workspace::on(&cluster).bootstrap("adopt = true").apply();
+        for (name, _) in managers {
+            assert!(!cluster.api.object(&format!("Deployment/flux-system/{name}"))["spec"].to_string().contains("FROM_HELM"), "{name}");
+        }
+    }
 }

@@ -70,6 +70,29 @@ case! {
         workspace.bootstrap("").try_apply().fails(&["No cluster is set", "config_path"]);
         assert!(decoy.take().is_empty());
     }
+
+    fn a_kubeconfig_means_what_it_does_to_kubectl() {
+        let (cluster, workspace, _) = crate::destroy::installed("");
+        let (certificate, key) = cluster.certificate(&[]);
+        let plugin = json!({ "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "false" });
+        let mut config: serde_json::Value = serde_json::from_str(&cluster.api.kubeconfig()).unwrap();
+        config["users"][0]["user"] = json!({
+            "client-certificate": workspace.folder.write("crt", certificate), "client-key": workspace.folder.write("key", key), "exec": plugin,
+        });
+        let path = workspace.folder.write("kubeconfig", config.to_string());
+        let kubectl = |arguments: &[&str]| cluster.run("kubectl", &[&["--kubeconfig", &path], arguments].concat());
+        kubectl(&["config", "set-context", "unfinished", "--namespace=x"]);
+        kubectl(&["get", "namespace", "default"]);
+        connects(&workspace, json!({ "config_path": path }));
+        refused(&workspace, json!({ "config_path": path, "config_context": "unfinished" }), &["\"unfinished\" names no cluster"]);
+
+        let plain = Proxy::before(&cluster);
+        workspace.folder.write("kubeconfig", cluster.api.kubeconfig().replace(&cluster.api.server, &plain.url));
+        kubectl(&["get", "namespace", "default"]);
+        connects(&workspace, json!({ "config_path": path }));
+        let seen = plain.take();
+        assert!(!seen.is_empty() && seen.iter().all(|request| request.authorization.is_empty()));
+    }
 }
 
 pub fn decoy_kubeconfig(decoy: &Proxy) -> String {

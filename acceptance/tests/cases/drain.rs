@@ -2,23 +2,15 @@
 
 use acceptance::{
     Cluster, eventually,
-    fixtures::{deployment, namespace, object, policy},
+    fixtures::{config_map, deployment, helm_release, kustomization, namespace, object, policy, protected},
     throughout,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    gitops::{GitOps, config_map, helm_release, kustomization},
-    sync::ROOT,
-};
+use crate::{gitops::GitOps, sync::ROOT};
 
 const DRAIN: &str = "on_destroy = \"drain\"\n";
 const HOME: &str = "flux-system";
-
-fn protected(mut object: Value) -> Value {
-    object["metadata"]["annotations"] = json!({ "kustomize.toolkit.fluxcd.io/prune": "disabled" });
-    object
-}
 
 #[track_caller]
 fn assert_left(gitops: &GitOps, staying: &[&str], gone: &[&str]) {
@@ -93,10 +85,8 @@ fn what_would_take_a_protected_object_along_stays(gitops: GitOps) {
     assert!(gitops.cluster.api.object("Namespace/shop")["metadata"]["annotations"].is_null());
 }
 
-/// The stand-ins know no `kubeConfig`, and deploy to their own cluster instead.
 fn what_is_deployed_to_another_cluster_stays(gitops: GitOps) {
-    let other = gitops.is_real().then(Cluster::start);
-    let remote = other.as_ref().unwrap_or(&gitops.cluster);
+    let remote = Cluster::start();
     gitops
         .cluster
         .api
@@ -130,7 +120,7 @@ fn an_account_outlives_its_last_user(gitops: GitOps) {
         "apps",
         vec![
             kustomization(HOME, "accounts", json!({})),
-            kustomization("default", "tenant", json!({ "serviceAccountName": "tenant" })),
+            kustomization("default", "tenant", json!({ "serviceAccountName": "tenant", "retryInterval": "2s" })),
         ],
     );
     gitops.configure(DRAIN).apply();
@@ -145,7 +135,7 @@ fn an_account_outlives_its_last_user(gitops: GitOps) {
     let journal = gitops.cluster.world.journal();
     let position = |key: &str| journal.iter().position(|line| *line == format!("pruned {key}"));
     assert!(
-        gitops.is_real() || position("ConfigMap/default/of-tenant") < position("ServiceAccount/default/tenant"),
+        gitops.is_real || position("ConfigMap/default/of-tenant") < position("ServiceAccount/default/tenant"),
         "{journal:?}"
     );
 }
@@ -189,7 +179,8 @@ fn an_apply_undoes_a_drain_that_was_killed(gitops: GitOps) {
     let (api, held, team) = (&gitops.cluster.api, "ConfigMap/default/held", "Kustomization/flux-system/team");
     gitops.commit("leaf", vec![config_map("default", "held"), namespace("shop")]);
     gitops.commit("team", vec![kustomization(HOME, "leaf", json!({}))]);
-    gitops.commit("apps", vec![kustomization(HOME, "team", json!({}))]);
+    // It is resumed while `leaf` is still being deleted, and so makes that again only at its next interval.
+    gitops.commit("apps", vec![kustomization(HOME, "team", json!({ "interval": "2s" }))]);
     gitops.configure(DRAIN).apply();
     gitops.wait_until_deployed(&["Kustomization/flux-system/leaf"]);
     api.apply(&protected(config_map("shop", "data")));

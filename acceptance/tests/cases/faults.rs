@@ -1,6 +1,7 @@
 //! Faults between the provider and the API server, and runs that are cut short.
 
 use std::{
+    collections::HashSet,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -147,5 +148,42 @@ case! {
             }
             forgetful.destroy();
         });
+    }
+
+    fn only_a_cluster_that_never_answers_is_forgotten() {
+        let (cluster, installed, _) = crate::destroy::installed("");
+        let proxy = Proxy::before(&cluster);
+        let workspace = proxy.workspace();
+        workspace.bootstrap("").folder.write("terraform.tfstate", installed.folder.read("terraform.tfstate"));
+        workspace.set_variable("FLUX_FORGET_UNREACHABLE", "true");
+        let refresh = || workspace.run(&["apply", "-refresh-only", "-auto-approve"]);
+        let from_gateway = |code| Answer::Json(code, json!({ "type": "error" }));
+
+        proxy.answer(move |seen| if seen.path.contains("/deployments") { from_gateway(504) } else { Answer::Pass });
+        refresh().fails(&["504"]);
+        proxy.answer(|_| Answer::Status(404));
+        refresh().fails(&["injected fault"]);
+        assert_eq!(workspace.instances().len(), 1);
+
+        proxy.answer(move |_| from_gateway(404));
+        refresh().succeeds().says(&["Forgetting an unreachable cluster"]);
+        assert!(workspace.instances().is_empty());
+    }
+
+    fn a_write_that_loses_a_race_for_a_quota_is_sent_again() {
+        let cluster = Cluster::start();
+        let proxy = Proxy::before(&cluster);
+        let refused = Mutex::new(HashSet::new());
+        proxy.answer(move |seen| {
+            let is_counted = seen.is_write() && !seen.path.contains("/resourcequotas");
+            if is_counted && refused.lock().unwrap().insert((seen.method.clone(), seen.path.clone())) {
+                return Answer::Json(409, json!({ "kind": "Status", "reason": "Conflict", "details": { "kind": "resourcequotas" } }));
+            }
+            Answer::Pass
+        });
+        let workspace = proxy.workspace();
+        workspace.bootstrap("").apply();
+        workspace.destroy();
+        cluster.assert_no_flux();
     }
 }

@@ -97,7 +97,10 @@ case! {
         let mut kustomization = json!({
             "apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization",
             "resources": ["gotk-components.yaml", "gotk-sync.yaml", "notes.yaml"],
-            "patches": [{ "path": "patch.yaml", "target": { "kind": "Deployment" } }],
+            "patches": [
+                { "path": "patch.yaml", "target": { "kind": "Deployment" } },
+                { "patch": "{apiVersion: v1, kind: ConfigMap, metadata: {name: notes, namespace: flux-system, labels: {only: this}}}", "target": null },
+            ],
             "images": [{ "name": "ghcr.io/fluxcd/helm-controller", "newName": "mirror.example/helm", "newTag": "v9" }],
             "labels": [{ "pairs": { "team": "platform" }, "includeTemplates": true }], "commonAnnotations": { "owner": "platform" },
         });

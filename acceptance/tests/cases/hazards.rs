@@ -109,7 +109,7 @@ case! {
         proxy.answer(|seen| if seen.is("DELETE", "/kustomizations/") { Answer::Status(403) } else { Answer::Pass });
         // Each stops between the root's suspension and its deletion.
         for mode in ["keep_crds", "drain"] {
-            cluster.world.commit("./apps", vec![crate::gitops::kustomization("default", "child", json!({ "suspend": true }))]);
+            cluster.world.commit("./apps", vec![acceptance::fixtures::kustomization("default", "child", json!({ "suspend": true }))]);
             workspace.bootstrap(&format!("{}on_destroy = {mode:?}", sync(json!({ "url": URL, "path": "apps", "prune": false })))).apply();
             let spec = cluster.api.object(ROOT)["spec"].take();
             workspace.try_destroy().fails(&["Cannot delete Kustomization"]);

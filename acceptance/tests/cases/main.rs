@@ -1,4 +1,4 @@
-//! The acceptance tests. Each starts its own cluster, if it needs one.
+//! The acceptance tests. Each starts its own cluster if it needs one, but for those in `promises`.
 //!
 //! They have a runner of their own so that a test can be skipped at run time, with the reason.
 
@@ -26,6 +26,7 @@ mod drift;
 mod examples;
 mod faults;
 mod git;
+mod git_hosts;
 mod gitops;
 mod hazards;
 mod input;
@@ -35,11 +36,13 @@ mod limits;
 mod migration;
 mod oci;
 mod on_destroy;
+mod overrides;
 mod own_namespace;
 mod ownership;
 mod patches;
 mod pipelines;
 mod plugin;
+mod promises;
 mod readiness;
 mod real_controllers;
 mod rehearsal;
@@ -58,8 +61,23 @@ use libtest_mimic::{Arguments, Trial};
 struct Case {
     name: &'static str,
     run: fn(),
-    needs: &'static [fn() -> Result<(), Skip>],
+    needs: &'static [Need],
 }
+
+/// A test that is made when the tests start, such as one for each seed.
+struct Generated {
+    name: String,
+    needs: &'static [Need],
+    run: Box<dyn FnOnce() + Send>,
+}
+
+impl Generated {
+    fn new(name: impl Into<String>, needs: &'static [Need], run: impl FnOnce() + Send + 'static) -> Self {
+        Self { name: name.into(), needs, run: Box::new(run) }
+    }
+}
+
+type Need = fn() -> Result<(), Skip>;
 
 struct Skip {
     reason: String,
@@ -92,6 +110,11 @@ mod needs {
         std::env::var_os("FLUX_OFFICIAL_PROVIDER").map(drop).ok_or(Skip { reason, is_opt_in: true })
     }
 
+    pub fn old_provider() -> Result<(), Skip> {
+        let reason = "opt-in: set FLUX_PROVIDER_1FF6AD3 to the absolute path of that commit's binary".into();
+        std::env::var_os("FLUX_PROVIDER_1FF6AD3").map(drop).ok_or(Skip { reason, is_opt_in: true })
+    }
+
     pub fn releases() -> Result<(), Skip> {
         acceptance::tools::RELEASES.clone().map(drop).map_err(|reason| Skip { reason, is_opt_in: false })
     }
@@ -104,13 +127,14 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     // `cargo test --test cases -- sync,drain` runs the tests that match either.
     let filters = arguments.filter.take_if(|filter| filter.contains(',')).unwrap_or_default();
-    for case in inventory::iter::<Case> {
-        let name = case.name.trim_start_matches("cases::");
+    let written = inventory::iter::<Case>.into_iter();
+    let written = written.map(|case| Generated::new(case.name.trim_start_matches("cases::"), case.needs, case.run));
+    for Generated { name, needs, run } in written.chain(promises::generated()) {
         let run = || {
-            (case.run)();
+            run();
             Ok(())
         };
-        trials.push(match case.needs.iter().try_for_each(|need| need()) {
+        trials.push(match needs.iter().try_for_each(|need| need()) {
             Ok(()) => Trial::test(name, run),
             Err(skip) if !skip.is_opt_in && env::var_os("FLUX_NO_SKIP").is_some() => {
                 Trial::test(name, || Err(skip.reason.into()))
@@ -119,6 +143,9 @@ fn main() -> ExitCode {
         });
     }
     trials.retain(|trial| filters.split(',').any(|filter| trial.name().contains(filter)));
-    trials.sort_by(|one, other| one.name().cmp(other.name()));
-    libtest_mimic::run(&arguments, trials).exit_code()
+    // The tests of the promises come last, since the clusters that they share are kept until the end.
+    trials.sort_by_key(|trial| (trial.name().starts_with("promises::"), trial.name().to_owned()));
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    acceptance::history::tally::print();
+    conclusion.exit_code()
 }

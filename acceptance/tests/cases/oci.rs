@@ -1,14 +1,18 @@
 //! `manifests_source = "oci://…"`, against a real registry.
 
-use std::fs;
+use std::{
+    fs,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+};
 
 use acceptance::{
     Cluster, Workspace,
     forge::{Forge, PASSWORD, USER},
     process::output,
+    proxy::{Answer, Proxy},
     text, tools,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 case! {
     fn an_artifact_is_pulled_by_tag_or_by_digest() {
@@ -33,5 +37,17 @@ case! {
         workspace.bootstrap_from(&pinned, "").apply().never_says(&["Deployment/"]);
         drop(forge);
         workspace.bootstrap_from(&pinned, "log_level = \"info\"").apply().never_says(&["Warning"]);
+    }
+
+    fn a_registry_that_fails_once_is_asked_again() {
+        let (registry, has_failed) = (Proxy::alone(), AtomicBool::new(false));
+        registry.answer(move |seen| {
+            if seen.path.contains("/manifests/") && !has_failed.swap(true, SeqCst) {
+                return Answer::Status(503);
+            }
+            Answer::Json(404, json!({ "errors": [{ "code": "MANIFEST_UNKNOWN", "message": "the second answer" }] }))
+        });
+        let source = format!("{}/flux", registry.url.replace("http://", "oci://"));
+        Workspace::with_provider("tofu", "").bootstrap_from(&source, "").plan().fails(&["the second answer"]);
     }
 }

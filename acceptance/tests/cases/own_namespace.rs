@@ -2,7 +2,7 @@
 
 use acceptance::{
     Cluster, Workspace, eventually,
-    fixtures::{deployment, flux_object, namespace, object},
+    fixtures::{config_map, deployment, flux_object, kustomization, namespace, object},
     git_server::GitServer,
     key_of, tools,
 };
@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     destroy::installed,
     git::{resource, workspace},
-    gitops::{GitOps, config_map, kustomization},
+    gitops::GitOps,
     install::WIDGETS,
     render::as_kubectl_reads,
 };

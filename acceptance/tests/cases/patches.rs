@@ -47,6 +47,10 @@ case! {
             { "target": deployments("source-watcher"), "patch": in_pod("{containers: [{name: sidecar, image: proxy}], securityContext: {$patch: delete}}") },
             { "target": deployments("notification-controller"), "patch": r#"[{"op": "remove", "path": "/spec/template/spec/securityContext"},
                 {"op": "replace", "path": "/spec/minReadySeconds", "value": 0}, {"op": "add", "path": "/spec/template/metadata/labels/a~1b", "value": "c"}]"# },
+            { "target": deployments("image-reflector-controller"), "patch": "- {op: add, path: /metadata/annotations/team, value: a}\n\
+                - {op: remove, path: /spec/template/spec/containers/0/args/-1}\n\
+                - {op: add, path: /spec/template/spec/containers/-1/args/-1, value: --concurrent=2}\n\
+                - {op: move, from: /spec/template/spec/containers/0/args/0, path: /spec/template/spec/containers/0/args/-2}" },
             { "patch": account("one") },
             { "target": { "annotationSelector": "cloud.example/role" }, "patch": "{kind: Any, metadata: {name: any, labels: {cloud: 'true'}}}" },
             { "patch": "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: allow-webhooks, namespace: flux-system}, $patch: delete}" },

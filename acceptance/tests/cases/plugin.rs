@@ -118,4 +118,25 @@ case! {
         eventually("its processes are gone", || processes_with(scratch_name).is_empty());
         assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0);
     }
+
+    fn an_install_does_not_hide_the_logins_that_opentofu_keeps_under_xdg() {
+        for program in ["tofu", "terraform"] {
+            let workspace = Workspace::with_provider(program, "");
+            let (folder, config) = (&workspace.folder, workspace.folder.join("config"));
+            fs::remove_dir_all(folder.join(".terraform")).unwrap();
+            let home = Folder::temporary();
+            folder.write("cli.tfrc", "");
+            output(Command::new(&*PROVIDER).arg("install").env_clear().env("HOME", &*home).env("XDG_CONFIG_HOME", &config));
+            assert!(!home.join(".terraform.d").exists());
+            workspace.set_variable("HOME", home.to_str().unwrap());
+            workspace.set_variable("XDG_CONFIG_HOME", config.to_str().unwrap());
+            workspace.run(&["init"]).succeeds();
+        }
+    }
+
+    fn a_mistyped_function_is_named() {
+        let workspace = Workspace::with_provider("tofu", "");
+        let outcome = workspace.write("output \"o\" { value = provider::flux::document(\"\") }").plan();
+        outcome.fails(&["Function not found", "provider::flux::document"]).never_says(&["Unsupported plugin method"]);
+    }
 }

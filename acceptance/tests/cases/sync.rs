@@ -172,4 +172,12 @@ case! {
         workspace.bootstrap(&with("us")).apply();
         eventually("the second request is answered", || handled() != first);
     }
+
+    #[needs(releases)]
+    fn a_generic_git_source_is_accepted_by_a_flux_that_has_no_such_field() {
+        let cluster = Cluster::start();
+        let generic = sync(json!({ "url": URL, "provider": "generic" }));
+        Workspace::on(&cluster).release(&format!("version = \"v2.2.3\"\nwait = \"none\"\n{generic}")).apply();
+        assert_eq!(cluster.api.object("GitRepository/flux-system/flux-system")["spec"]["url"], URL);
+    }
 }

@@ -1,0 +1,292 @@
+//! The configuration of a history, as HCL.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{Resource, content::users};
+use crate::{
+    fixtures::{config_map, deployment, kustomization, object, policy},
+    referee::MARKER,
+};
+
+/// Each is off at the start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Setting {
+    /// The newer release drops API versions, so the move to it migrates stored objects.
+    NewerVersion,
+    NoHelm,
+    Notifications,
+    DebugLog,
+    NoNetworkPolicy,
+    /// The controllers get another registry, cluster domain and toleration.
+    Mirror,
+    /// Flux watches only its own namespace.
+    Confined,
+    OtherInterval,
+    OtherNamespace,
+    /// The same repository is reached by another URL.
+    OtherUrl,
+    OtherPath,
+    OtherBranch,
+    /// Every secret value is another.
+    Rotated,
+    UnknownPath,
+
+    NoSync,
+    SyncRenamed,
+    NoPrune,
+    NoWait,
+    Patch,
+    Profile,
+    Secret,
+    /// The sync signs in with the Secret `extra`, which is that of `secrets_wo` or one made by hand.
+    ExistingSecret,
+    NoNamespaceCreation,
+    Adopt,
+    /// `manifests` has a Deployment.
+    Tool,
+    ToolScaled,
+    /// That Deployment has another selector, which cannot be changed in place.
+    ToolReselected,
+    /// `manifests` has a Kustomization.
+    Child,
+    /// `manifests` has a ConfigMap and a ClusterRole.
+    Notes,
+    /// `manifests` has a policy that forbids deleting the controllers.
+    OwnPolicy,
+    UnknownSubstitution,
+    UnknownManifests,
+    KeepCrds,
+    Drain,
+    Forget,
+
+    KeepNamespace,
+    KeepFiles,
+    SecretRenamed,
+    PullSecret,
+}
+
+const ON_DESTROY: [(Setting, &str); 3] =
+    [(Setting::KeepCrds, "keep_crds"), (Setting::Drain, "drain"), (Setting::Forget, "forget")];
+
+impl Setting {
+    /// Gives the settings that a resource has arguments for.
+    pub(super) fn of(resource: Resource) -> Vec<Self> {
+        use Setting::*;
+        let mut all = vec![NewerVersion, NoHelm, Notifications, DebugLog, NoNetworkPolicy, OtherNamespace];
+        all.extend([Mirror, Confined, OtherInterval, OtherUrl, OtherPath, OtherBranch, Rotated, UnknownPath]);
+        if resource == Resource::BootstrapGit {
+            all.extend([KeepNamespace, KeepFiles, SecretRenamed, PullSecret]);
+        } else {
+            all.extend([NoSync, SyncRenamed, NoPrune, NoWait, Patch, Profile, Secret, Adopt]);
+            all.extend([
+                ExistingSecret,
+                NoNamespaceCreation,
+                Tool,
+                ToolScaled,
+                ToolReselected,
+                Child,
+                Notes,
+                OwnPolicy,
+            ]);
+            all.extend([UnknownSubstitution, UnknownManifests, KeepCrds, Drain, Forget]);
+        }
+        all
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Config {
+    pub resource: Resource,
+    pub settings: BTreeSet<Setting>,
+    /// This is part of the resource's name.
+    pub renames: usize,
+    /// A `moved` block leads here from this address.
+    pub moved_from: Option<String>,
+    /// The kubeconfig leads to the second cluster.
+    pub is_on_second_cluster: bool,
+    pub releases: String,
+    pub git_url: String,
+}
+
+impl Config {
+    pub(super) fn toggle(&mut self, setting: Setting) {
+        if self.settings.remove(&setting) {
+            return;
+        }
+        let is_mode = |it: &Setting| ON_DESTROY.iter().any(|(mode, _)| mode == it);
+        self.settings.retain(|other| !(is_mode(&setting) && is_mode(other)));
+        self.settings.insert(setting);
+    }
+
+    pub(super) fn address(&self) -> String {
+        format!("{}.r{}", self.type_name(), self.renames)
+    }
+
+    pub(super) fn namespace(&self) -> &'static str {
+        self.choose(Setting::OtherNamespace, "gitops", "flux-system")
+    }
+
+    /// This is the value of the ephemeral variable `secret`.
+    pub(super) fn secret(&self) -> String {
+        format!("{MARKER}{}", self.choose(Setting::Rotated, "second", "first"))
+    }
+
+    pub(super) fn to_hcl(&self) -> String {
+        let (mut hcl, mut provider) = (String::new(), String::new());
+        let mut arguments = self.shared_arguments();
+        if self.resource == Resource::BootstrapGit {
+            let http = json!({ "username": "team", "password": "${var.secret}", "allow_insecure_http": true });
+            provider = format!("git = {}", json!({ "url": self.url(), "branch": self.branch(), "http": http }));
+            arguments.extend(self.git_arguments());
+        } else {
+            arguments.extend(self.own_arguments());
+        }
+
+        hcl += "variable \"secret\" {\n  ephemeral = true\n}\n";
+        hcl += &format!("provider \"flux\" {{\nkubernetes = {{ config_path = \"kubeconfig\" }}\n{provider}\n}}\n");
+        let arguments: String = arguments.iter().map(|(name, value)| format!("  {name} = {value}\n")).collect();
+        hcl += &format!("resource {:?} \"r{}\" {{\n{arguments}}}\n", self.type_name(), self.renames);
+        if arguments.contains("terraform_data") {
+            // Every edit replaces it, so that what comes from it is unknown in the next plan.
+            let values = json!({ "path": self.path(), "region": "eu", "manifests": self.manifests() });
+            let trigger = format!("{:?}", self.settings);
+            hcl += &format!(
+                "resource \"terraform_data\" \"later\" {{\ninput = {values}\ntriggers_replace = {trigger:?}\n}}\n"
+            );
+        }
+        if let Some(from) = &self.moved_from {
+            hcl += &format!("moved {{\nfrom = {from}\nto = {}\n}}\n", self.address());
+        }
+        hcl
+    }
+
+    fn shared_arguments(&self) -> Vec<(&'static str, Value)> {
+        let mut components = vec!["source-controller", "kustomize-controller"];
+        components.extend(self.choose(Setting::NoHelm, None, Some("helm-controller")));
+        components.extend(self.choose(Setting::Notifications, Some("notification-controller"), None));
+        vec![
+            ("manifests_source", json!(self.releases)),
+            ("version", json!(self.choose(Setting::NewerVersion, "v2.8.8", "v2.7.5"))),
+            ("namespace", json!(self.namespace())),
+            ("components", json!(components)),
+            ("log_level", json!(self.choose(Setting::DebugLog, "debug", "info"))),
+            ("network_policy", json!(!self.has(Setting::NoNetworkPolicy))),
+            ("registry", json!(self.choose(Setting::Mirror, Some("mirror.example/flux"), None))),
+            ("cluster_domain", json!(self.choose(Setting::Mirror, Some("corp.internal"), None))),
+            ("toleration_keys", json!(self.choose(Setting::Mirror, Some(["dedicated"]), None))),
+            ("watch_all_namespaces", json!(!self.has(Setting::Confined))),
+            ("timeouts", json!({ "create": "45s", "update": "45s", "delete": "90s" })),
+        ]
+    }
+
+    fn git_arguments(&self) -> Vec<(&'static str, Value)> {
+        vec![
+            ("path", self.unknown_if(Setting::UnknownPath, "path", self.path().into())),
+            ("interval", json!(self.interval())),
+            ("secret_name", json!(self.choose(Setting::SecretRenamed, Some("extra"), None))),
+            ("image_pull_secret", json!(self.choose(Setting::PullSecret, Some("pull"), None))),
+            // The manual says that state holds this one, so it has no marker.
+            ("registry_credentials", json!(self.choose(Setting::PullSecret, Some("team:stored-in-state"), None))),
+            ("keep_namespace", json!(self.has(Setting::KeepNamespace))),
+            ("delete_git_manifests", json!(!self.has(Setting::KeepFiles))),
+        ]
+    }
+
+    fn own_arguments(&self) -> Vec<(&'static str, Value)> {
+        let login = json!({ "username": "team", "password": "${var.secret}" });
+        let sync = json!({
+            "url": self.url(),
+            "branch": self.branch(),
+            "path": self.unknown_if(Setting::UnknownPath, "path", self.path().into()),
+            "name": self.choose(Setting::SyncRenamed, Some("fleet"), None),
+            "prune": !self.has(Setting::NoPrune),
+            "interval": self.interval(),
+            "credentials_wo": self.choose(Setting::ExistingSecret, None, Some(&login)),
+            "existing_secret": self.choose(Setting::ExistingSecret, Some("extra"), None),
+            "substitutions": { "region": self.unknown_if(Setting::UnknownSubstitution, "region", "eu".into()) },
+        });
+        let patch = "[{op: add, path: /spec/template/spec/containers/0/args/-, value: --concurrent=3}]";
+        let patches = json!([{ "target": { "kind": "Deployment", "name": "kustomize-controller" }, "patch": patch }]);
+        let secrets = json!({ "extra": { "data": login } });
+        let on_destroy = ON_DESTROY.iter().find(|(mode, _)| self.has(*mode)).map(|(_, name)| name);
+        vec![
+            ("sync", self.choose(Setting::NoSync, Value::Null, sync)),
+            ("manifests", self.unknown_if(Setting::UnknownManifests, "manifests", self.manifests().into())),
+            ("patches", self.choose(Setting::Patch, patches, Value::Null)),
+            ("profile", self.choose(Setting::Profile, json!({ "size": "small" }), Value::Null)),
+            ("secrets_wo", self.choose(Setting::Secret, secrets, Value::Null)),
+            ("wait", json!(self.choose(Setting::NoWait, Some("none"), None))),
+            ("create_namespace", json!(!self.has(Setting::NoNamespaceCreation))),
+            ("adopt", json!(self.has(Setting::Adopt))),
+            ("on_destroy", json!(on_destroy)),
+        ]
+    }
+
+    /// What runs or deploys is labelled as the user's, since a plan must warn before it goes.
+    fn manifests(&self) -> Vec<String> {
+        let mut objects = Vec::new();
+        if self.has(Setting::Tool) {
+            let mut tool = users(deployment("default", "tool"));
+            tool["spec"]["replicas"] = self.choose(Setting::ToolScaled, 2, 1).into();
+            let labels = json!({ "app": self.choose(Setting::ToolReselected, "other-tool", "tool") });
+            tool["spec"]["selector"]["matchLabels"] = labels.clone();
+            tool["spec"]["template"]["metadata"]["labels"] = labels;
+            objects.push(tool);
+        }
+        if self.has(Setting::Child) {
+            let name = self.choose(Setting::SyncRenamed, "fleet", self.namespace());
+            let source = json!({ "kind": "GitRepository", "namespace": self.namespace(), "name": name });
+            objects.push(users(kustomization("default", "child", json!({ "sourceRef": source }))));
+        }
+        if self.has(Setting::Notes) {
+            objects.push(config_map(self.namespace(), "notes"));
+            objects.push(object("ClusterRole/notes", json!({ "apiVersion": "rbac.authorization.k8s.io/v1" })));
+        }
+        if self.has(Setting::OwnPolicy) {
+            let is_source = "oldObject.metadata.name == 'source-controller'";
+            objects.extend(policy("own", "DELETE", "deployments", is_source, "'Flux stays'"));
+        }
+        objects.iter().map(Value::to_string).collect()
+    }
+
+    fn unknown_if(&self, setting: Setting, name: &str, known: Value) -> Value {
+        self.choose(setting, format!("${{terraform_data.later.output.{name}}}").into(), known)
+    }
+
+    fn type_name(&self) -> &'static str {
+        match self.resource {
+            Resource::Bootstrap => "flux_bootstrap",
+            Resource::BootstrapGit => "flux_bootstrap_git",
+        }
+    }
+
+    fn url(&self) -> String {
+        format!("{}{}", self.git_url, self.choose(Setting::OtherUrl, "/alias.git", ""))
+    }
+
+    fn interval(&self) -> &'static str {
+        self.choose(Setting::OtherInterval, "20m", "10m")
+    }
+
+    fn path(&self) -> &'static str {
+        // The manual says that two clusters must not manage themselves from the same files.
+        if self.is_on_second_cluster && self.resource == Resource::BootstrapGit {
+            return "second";
+        }
+        self.choose(Setting::OtherPath, "us", "eu")
+    }
+
+    fn branch(&self) -> &'static str {
+        self.choose(Setting::OtherBranch, "next", "main")
+    }
+
+    fn has(&self, setting: Setting) -> bool {
+        self.settings.contains(&setting)
+    }
+
+    fn choose<T>(&self, setting: Setting, if_on: T, if_off: T) -> T {
+        if self.has(setting) { if_on } else { if_off }
+    }
+}

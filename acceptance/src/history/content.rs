@@ -1,0 +1,92 @@
+//! What the user keeps in Git. A root syncs `eu` or `us`, on the branch `main` or `next`, and each of those places
+//! lacks something that `eu` on `main` has.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{
+    fixtures::{config_map, deployment, helm_release, kustomization, namespace, protected},
+    git_host::Repository,
+    key_of,
+    referee::USERS,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    /// This is a workload in the Namespace `shop`.
+    Web,
+    /// This is a Kustomization that deploys a workload and another Kustomization.
+    Team,
+    /// This is a Kustomization that deploys a HelmRelease.
+    Release,
+    /// This is an object in `shop` that is protected from pruning.
+    Protected,
+    /// This is a Kustomization with `prune: false`.
+    Unpruned,
+    /// This is Flux's own Namespace, as an old `gotk-components.yaml` has it.
+    FluxsNamespace,
+    /// These are the files with which another tool has had Flux manage itself. A commit only ever takes them out.
+    OldFlux,
+}
+
+impl Content {
+    pub(super) const AT_FIRST: [Self; 3] = [Self::Web, Self::Team, Self::Release];
+    pub(super) const ALL: [Self; 7] =
+        [Self::Web, Self::Team, Self::Release, Self::Protected, Self::Unpruned, Self::FluxsNamespace, Self::OldFlux];
+}
+
+pub(super) const OLD_FILES: [&str; 2] = ["eu/flux-system/gotk-components.yaml", "eu/flux-system/gotk-sync.yaml"];
+
+pub(super) fn users(mut object: Value) -> Value {
+    object["metadata"]["labels"][USERS] = "true".into();
+    object
+}
+
+/// Commits the content to both branches, and gives the keys of what the roots then have.
+pub(super) fn commit(repository: &Repository, content: &BTreeSet<Content>) -> BTreeSet<String> {
+    let only = |wanted: &[Content]| root(&content.iter().copied().filter(|it| wanted.contains(it)).collect());
+    let (whole, lesser) = (root(content), only(&[Content::Team, Content::Unpruned]));
+    let mut files = vec![
+        ("us/all.yaml", lesser.clone()),
+        ("second/all.yaml", lesser.clone()),
+        ("team/all.yaml", vec![config_map("default", "of-team"), kustomization("default", "leaf", json!({}))]),
+        ("leaf/all.yaml", vec![config_map("default", "of-leaf")]),
+        ("releases/all.yaml", vec![helm_release("default", "cache")]),
+        ("cache-chart/all.yaml", vec![config_map("default", "of-cache")]),
+        ("unpruned/all.yaml", vec![config_map("default", "of-unpruned")]),
+        ("child/all.yaml", vec![config_map("default", "of-child")]),
+        ("by-hand/all.yaml", vec![config_map("default", "of-by-hand")]),
+    ];
+    for (_, objects) in &mut files {
+        *objects = objects.drain(..).map(users).collect();
+    }
+    repository.commit("main", &[files.clone(), vec![("eu/all.yaml", whole.clone())]].concat());
+    repository.commit("next", &[files, vec![("eu/all.yaml", lesser)]].concat());
+    whole.iter().map(key_of).collect()
+}
+
+fn root(content: &BTreeSet<Content>) -> Vec<Value> {
+    let mut objects = vec![config_map("default", "of-root")];
+    if content.contains(&Content::Web) || content.contains(&Content::Protected) {
+        objects.push(namespace("shop"));
+    }
+    for item in content {
+        objects.push(match item {
+            Content::Web => paused(deployment("shop", "web")),
+            Content::Team => kustomization("default", "team", json!({})),
+            Content::Release => kustomization("default", "releases", json!({})),
+            Content::Protected => protected(config_map("shop", "data")),
+            Content::Unpruned => kustomization("default", "unpruned", json!({ "prune": false })),
+            Content::FluxsNamespace => namespace("flux-system"),
+            Content::OldFlux => continue,
+        });
+    }
+    objects.into_iter().map(users).collect()
+}
+
+/// It gets no pods, which would only cost time.
+fn paused(mut deployment: Value) -> Value {
+    deployment["spec"]["paused"] = true.into();
+    deployment
+}

@@ -1,0 +1,46 @@
+//! Short histories that once broke a promise.
+
+use acceptance::history::{
+    Hand, History, How, Other,
+    Resource::{self, Bootstrap, BootstrapGit},
+    Setting::*,
+    Step::{self, *},
+    Stop,
+};
+
+use crate::{Generated, needs};
+
+pub fn cases() -> Vec<Generated> {
+    vec![
+        case(
+            "a_saved_plan_applies_after_its_secret_has_gone",
+            Bootstrap,
+            &[Apply, Edit(DebugLog), SavePlan, ByHand(Hand::DeleteLogin), ApplySaved, ExpectSuccess],
+        ),
+        case(
+            "a_drain_takes_its_marks_off_what_a_second_flux_keeps",
+            Bootstrap,
+            &[Edit(Drain), Apply, LetIn(Other::SecondFlux), Destroy, ExpectSuccess],
+        ),
+        case(
+            "a_field_that_leaves_our_files_is_no_drift",
+            BootstrapGit,
+            &[LetIn(Other::FluxBootstrap), Import, Edit(NewerVersion), Apply, ExpectSuccess],
+        ),
+        case(
+            "an_apply_waits_for_the_namespace_that_a_killed_destroy_deleted",
+            BootstrapGit,
+            &[Prepare, StopNext(Stop::at("delete namespaces #1", How::Kill)), Destroy, Apply, ExpectSuccess],
+        ),
+        case(
+            "a_move_to_another_cluster_leaves_the_first_its_files",
+            BootstrapGit,
+            &[Prepare, SwitchCluster, Apply, ExpectSuccess],
+        ),
+    ]
+}
+
+fn case(name: &str, resource: Resource, steps: &[Step]) -> Generated {
+    let history = History::new(resource, steps);
+    Generated::new(format!("promises::found::{name}"), &[needs::releases], move || history.assert_kept())
+}
