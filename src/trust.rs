@@ -21,9 +21,11 @@ pub fn client(
     let crypto = Arc::new(aws_lc_rs::default_provider());
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(trusted.iter().cloned());
-    let verifier = Verifier { roots, trusted, is_insecure, algorithms: crypto.signature_verification_algorithms };
+    let algorithms = crypto.signature_verification_algorithms;
+    let verifier: Arc<dyn ServerCertVerifier> =
+        if is_insecure { Arc::new(Insecure { algorithms }) } else { Arc::new(Verifier { roots, trusted, algorithms }) };
     let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
-    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)))
+    Ok(builder.dangerous().with_custom_certificate_verifier(verifier))
 }
 
 pub fn system_roots() -> Vec<CertificateDer<'static>> {
@@ -36,7 +38,6 @@ pub fn system_roots() -> Vec<CertificateDer<'static>> {
 struct Verifier {
     roots: RootCertStore,
     trusted: Vec<CertificateDer<'static>>,
-    is_insecure: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -49,9 +50,6 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.is_insecure {
-            return Ok(ServerCertVerified::assertion());
-        }
         let parsed = ParsedCertificate::try_from(leaf)?;
         match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, self.algorithms.all) {
             // Go trusts a certificate that is itself among the roots, whoever signed it and even if it is a CA.
@@ -65,6 +63,48 @@ impl ServerCertVerifier for Verifier {
     }
 
     crate::signatures::signature_checks!();
+}
+
+/// It does not even check that the server holds its certificate's key. That would prove nothing where any certificate
+/// will do, and it would mean parsing the certificate, which fails for X.509 version 1.
+#[derive(Debug)]
+struct Insecure {
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Insecure {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
 }
 
 fn is_about_issuer(fault: &CertificateError) -> bool {
@@ -90,7 +130,7 @@ mod tests {
         let mut roots = RootCertStore::empty();
         roots.add(trusted.clone()).unwrap();
         let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
-        let verifier = Verifier { roots, trusted: vec![trusted.clone()], is_insecure: false, algorithms };
+        let verifier = Verifier { roots, trusted: vec![trusted.clone()], algorithms };
         verifier.verify_server_cert(shown, &[], &name.try_into().unwrap(), &[], UnixTime::now()).is_ok()
     }
 

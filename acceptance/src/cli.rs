@@ -73,6 +73,10 @@ impl Workspace {
         self.variables.borrow_mut().push((name.to_owned(), value.to_owned()));
     }
 
+    pub fn set_only_variables(&self, variables: &[(String, String)]) {
+        self.variables.replace(variables.to_vec());
+    }
+
     pub fn write(&self, hcl: &str) -> &Self {
         self.folder.write("main.tf", hcl);
         self

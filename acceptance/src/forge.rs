@@ -16,9 +16,9 @@ pub const USER: &str = "team";
 pub const PASSWORD: &str = "forge-password-1";
 
 static PREFIX: LazyLock<PathBuf> =
-    LazyLock::new(|| tools::conda_environment(&["gitea=1.25.5", "openssh=10", "gnupg=2.5"]));
+    LazyLock::new(|| tools::conda_environment(&["gitea=1.25.5", "openssh=10", "gnupg=2.5", "curl=8"]));
 
-/// OpenSSH's programs, `git` or `gpg`.
+/// OpenSSH's programs, `git`, `gpg`, `curl` or `openssl`.
 pub fn forge_tool(name: &str) -> PathBuf {
     PREFIX.join("bin").join(name)
 }

@@ -13,7 +13,9 @@ pub mod process;
 pub mod proxy;
 pub mod referee;
 pub mod stand_in;
+pub mod tls_server;
 pub mod tools;
+pub mod tunnel;
 
 use std::{
     thread,

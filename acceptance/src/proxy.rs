@@ -52,6 +52,8 @@ pub enum Answer {
     /// A refusal with this body.
     Json(u16, serde_json::Value),
     Redirect(String),
+    /// A 401 with this `WWW-Authenticate` header.
+    Challenge(String),
     Body(Vec<u8>),
     /// The connection is closed, and the request is not passed on.
     Reset,
@@ -186,6 +188,11 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
             let mut redirect = reply(301, Vec::new());
             redirect.headers_mut().insert("location", url.parse().unwrap());
             return Ok(redirect);
+        }
+        (Answer::Challenge(challenge), _) => {
+            let mut refusal = reply(401, Vec::new());
+            refusal.headers_mut().insert("www-authenticate", challenge.parse().unwrap());
+            return Ok(refusal);
         }
         (Answer::Body(bytes), _) => return Ok(reply(200, bytes.clone())),
         (Answer::Stall, _) | (Answer::Hang, None) => return std::future::pending().await,

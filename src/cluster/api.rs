@@ -42,7 +42,9 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 pub struct Cluster {
     pub(super) connection: Connection,
     pub(super) discovered: Mutex<HashMap<String, Arc<[Resource]>>>,
-    identity: OnceCell<Result<String, Error>>,
+    identity: OnceCell<String>,
+    /// This is how the first contact has failed. It is kept, so that many resources do not each wait for the same end.
+    first_failure: Mutex<Option<Error>>,
 }
 
 /// Which objects to list. By default: all namespaces, and metadata only.
@@ -84,25 +86,49 @@ impl Query {
 impl Cluster {
     /// Reads the files that the settings name, but makes no request and runs no plugin.
     pub fn new(settings: &Settings) -> Result<Self, Error> {
-        Ok(Self { connection: Connection::new(settings)?, discovered: Mutex::default(), identity: OnceCell::new() })
+        Ok(Self {
+            connection: Connection::new(settings)?,
+            discovered: Mutex::default(),
+            identity: OnceCell::new(),
+            first_failure: Mutex::default(),
+        })
     }
 
     /// The UID of `kube-system`, which lasts as long as the cluster. Ask for this before anything else.
     pub async fn identity(&self) -> Result<&str, Error> {
         let ask = || async {
-            let request = request(Method::GET, "get", &resource::NAMESPACES.named("", "kube-system"), "");
-            let namespace = Object(self.connection.send(request.accepting(METADATA).within(FIRST_CONTACT)).await?);
-            match namespace.meta("uid") {
-                "" => Err(Error::Garbled { action: "identify the cluster".into() }),
-                uid => Ok(uid.to_owned()),
+            let mut failure = self.first_failure.lock().await;
+            if let Some(error) = &*failure {
+                return Err(error.clone());
             }
+            self.uid_of_namespace("kube-system").await.inspect_err(|error| *failure = Some(error.clone()))
         };
-        self.identity.get_or_init(ask).await.as_deref().map_err(Clone::clone)
+        Ok(self.identity.get_or_try_init(ask).await?)
+    }
+
+    /// Has the next call for the cluster's identity ask the cluster again.
+    pub async fn forget_first_failure(&self) {
+        *self.first_failure.lock().await = None;
     }
 
     /// Whether the very first request found no cluster. One that has answered once is not gone, whatever fails later.
     pub fn seems_gone(&self) -> bool {
-        self.identity.get().is_some_and(|identity| identity.as_ref().is_err_and(Error::is_unreachable))
+        // The lock is held only while someone asks again, and then nothing is known yet.
+        self.first_failure.try_lock().is_ok_and(|failure| failure.as_ref().is_some_and(Error::is_unreachable))
+    }
+
+    pub async fn uid_of_namespace(&self, name: &str) -> Result<String, Error> {
+        let request = request(Method::GET, "get", &resource::NAMESPACES.named("", name), "");
+        let namespace = Object(self.connection.send(request.accepting(METADATA).within(FIRST_CONTACT)).await?);
+        match namespace.meta("uid") {
+            "" => Err(Error::Garbled { action: "identify the cluster".into() }),
+            uid => Ok(uid.to_owned()),
+        }
+    }
+
+    /// Gives the warnings that have come since the last call, each of which is given only once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.connection.take_warnings()
     }
 
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, Error> {
@@ -133,7 +159,7 @@ impl Cluster {
 
     /// In one request, however many there are.
     pub async fn count(&self, resource: &Resource, query: Query) -> Result<u64, Error> {
-        let list = self.connection.send(query.request("list", resource, "limit=1")).await?;
+        let list = self.send_list(resource, &query, "limit=1").await?;
         Ok(array(&list["items"]).len() as u64 + list["metadata"]["remainingItemCount"].as_u64().unwrap_or(0))
     }
 
@@ -149,15 +175,24 @@ impl Cluster {
         query: &Query,
         token: &str,
     ) -> Result<(Vec<Object>, Value), Error> {
-        let request = query.request("list", resource, &format!("limit={PAGE}&continue={}", escape(token)));
-        let garbled = Error::Garbled { action: request.action.clone() };
-        let mut list = Object(self.connection.send(request).await?);
+        let mut list = self.send_list(resource, query, &format!("limit={PAGE}&continue={}", escape(token))).await?;
         let items = match list.remove(&[], "items") {
             Some(Value::Array(items)) => items,
             Some(Value::Null) => Vec::new(),
-            _ => return Err(garbled),
+            _ => return Err(Error::Garbled { action: format!("list {resource}") }),
         };
         Ok((items.into_iter().map(|item| typed(resource, item)).collect(), list["metadata"].take()))
+    }
+
+    /// A gateway that filters lists, as Teleport does, may refuse one of metadata alone.
+    async fn send_list(&self, resource: &Resource, query: &Query, parameters: &str) -> Result<Object, Error> {
+        let list = match self.connection.send(query.request("list", resource, parameters)).await {
+            Err(error) if !query.whole && matches!(error.code(), Some(400 | 406 | 415)) => {
+                self.connection.send(query.clone().whole_objects().request("list", resource, parameters)).await
+            }
+            list => list,
+        };
+        list.map(Object)
     }
 
     /// The object, if it and its kind still exist. One that names no namespace is looked for in `namespace`.

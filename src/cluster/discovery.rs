@@ -80,6 +80,15 @@ impl Cluster {
         Ok(catalog)
     }
 
+    pub async fn kubernetes_minor(&self) -> Result<Option<u64>, Error> {
+        let version = match self.describe("/version".to_owned(), "the version of Kubernetes").await {
+            Err(error) if error.is_forbidden() => return Ok(None),
+            result => result?,
+        };
+        // The field `minor` is no number on some clouds.
+        Ok(text(&version["gitVersion"]).strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse().ok()))
+    }
+
     /// For after CRDs have changed.
     pub async fn forget_discovery(&self) {
         self.discovered.lock().await.clear();

@@ -14,6 +14,6 @@ mod version;
 pub use controller::{controller_of, is_support};
 pub use options::Options;
 pub use pod::{flag, image, images, restart_with_accounts};
-pub use profile::{Profile, Size};
+pub use profile::{Profile, Size, unpatched_shards};
 pub use render::{Bundle, Error, render};
 pub use version::{Feature, Version};

@@ -6,8 +6,9 @@ use super::{
     names::{self, HELM, KUSTOMIZE, NOTIFICATION, SOURCE, SOURCE_WATCHER},
     pod,
 };
-use crate::manifest::{Document, Object, kinds};
+use crate::manifest::{Document, Id, Object, kinds};
 
+const SHARD_ROLE: &str = "sharding.fluxcd.io/role";
 const SHARD_KEY: &str = "sharding.fluxcd.io/key";
 
 #[derive(Default)]
@@ -111,7 +112,7 @@ fn shard(original: &Document, component: &str, shard: &str) -> Document {
     let (mut document, name) = (original.clone(), format!("{component}-{shard}"));
     let object = &mut document.object;
     object.put(&["metadata", "name"], name.as_str());
-    object.annotate("sharding.fluxcd.io/role", "shard");
+    object.annotate(SHARD_ROLE, "shard");
     if !object.is(kinds::DEPLOYMENT) {
         object.put(&["spec", "selector", "app"], name);
         return document;
@@ -123,4 +124,16 @@ fn shard(original: &Document, component: &str, shard: &str) -> Document {
     }
     pod::set_flag(object, "watch-label-selector", &format!("{SHARD_KEY}={shard}"));
     document
+}
+
+/// Gives each shard that is not among `patched` though its controller is, with that controller's name.
+pub fn unpatched_shards(documents: &[Document], patched: &[Id]) -> Vec<(&'static str, Id)> {
+    let mut missed = Vec::new();
+    for shard in documents.iter().map(|it| &it.object).filter(|it| it.annotation(SHARD_ROLE) == Some("shard")) {
+        let Some(controller) = super::controller_of(shard) else { continue };
+        if patched.contains(&Id { name: controller.into(), ..shard.id() }) && !patched.contains(&shard.id()) {
+            missed.push((controller, shard.id()));
+        }
+    }
+    missed
 }

@@ -16,6 +16,25 @@ impl Version {
         self.0.minor
     }
 
+    pub fn is_prerelease(&self) -> bool {
+        !self.0.pre.is_empty()
+    }
+
+    /// The oldest minor release of Kubernetes 1 that this release supports. One that is newer than this table needs
+    /// at least what the last one does.
+    pub fn oldest_kubernetes_minor(&self) -> u64 {
+        match self.minor() {
+            0 => 24,
+            1 => 25,
+            2 => 26,
+            3 | 4 => 28,
+            5 => 30,
+            6 => 31,
+            7 => 32,
+            8.. => 33,
+        }
+    }
+
     /// The minor release of Flux that a source-controller image belongs to: v1.N ships in Flux 2.N.
     pub fn minor_of_source_controller(image: &str) -> Option<u64> {
         image.rsplit_once(":v1.")?.1.split('.').next()?.parse().ok()

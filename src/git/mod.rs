@@ -62,6 +62,10 @@ impl Snapshot {
         self.store.read(path)
     }
 
+    pub fn read_unless_folder(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        if self.store.is_folder(path)? { Ok(None) } else { self.read(path) }
+    }
+
     pub fn has_branch(&self) -> bool {
         self.tip.is_some()
     }

@@ -31,6 +31,12 @@ impl Store {
         Ok(blob.map(|blob| repository.find_blob(blob).map(|blob| blob.content().to_vec())).transpose()?)
     }
 
+    pub(super) fn is_folder(&self, path: &str) -> Result<bool, Error> {
+        let repository = Repository::open_bare(&self.folder)?;
+        let entry = self.tree(&repository)?.get_path(Path::new(path));
+        Ok(path.is_empty() || entry.is_ok_and(|entry| entry.kind() == Some(ObjectType::Tree)))
+    }
+
     /// The new commit's ID, and a pack of all that the server lacks.
     pub(super) fn commit(&self, branch: &Branch, message: &str, edits: &Edits) -> Result<(String, Vec<u8>), Error> {
         let repository = Repository::open_bare(&self.folder)?;

@@ -26,6 +26,8 @@ pub(super) struct Observed {
     /// Flux also runs in these namespaces. Each has the whole Deployments of its controllers.
     pub neighbours: BTreeMap<String, Vec<Object>>,
     pub operator: Operator,
+    /// This is the minor release of Kubernetes 1, which is asked only for an install, and which a gateway may not tell.
+    pub kubernetes_minor: Option<u64>,
     /// This is where each object that is asked for goes. One whose kind is unknown is missing.
     pub addresses: BTreeMap<Id, Address>,
     /// This is what the dry runs of changes have met, where that bears on a recreation.

@@ -5,7 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Copies, Object, limits, yaml};
+use super::{
+    Copies, Object, limits,
+    yaml::{self, Dialect},
+};
 
 /// Kubernetes allows 253 characters for a group, and 63 each for a version and a kind.
 const LONGEST_TYPE: usize = 400;
@@ -53,7 +56,7 @@ pub fn read_file(source: &str, bytes: &[u8], role: Role) -> Result<Vec<Document>
 
 /// Lists are unpacked and empty documents skipped. Namespaces are still among the result.
 pub fn read_documents(source: &str, text: &str, role: Role) -> Result<Vec<Document>, Error> {
-    read_documents_within(source, text, role, &mut Copies::default())
+    read_documents_within(source, text, role, Dialect::default(), &mut Copies::default())
 }
 
 /// For one of several texts that are kept together, and so share the limit on what their aliases copy.
@@ -61,10 +64,11 @@ pub fn read_documents_within(
     source: &str,
     text: &str,
     role: Role,
+    dialect: Dialect,
     copies: &mut Copies,
 ) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    for parsed in yaml::parse_within(text, copies).map_err(|error| Error::in_text(source, error))? {
+    for parsed in yaml::parse_within(text, dialect, copies).map_err(|error| Error::in_text(source, error))? {
         let origin = Origin { source: source.to_owned(), place: Some((parsed.number, parsed.line)), is_patched: false };
         let mut objects = Vec::new();
         collect(Object(parsed.value), &mut objects)

@@ -5,7 +5,7 @@ mod documents;
 mod field_path;
 pub mod health;
 pub mod kinds;
-mod kustomization;
+pub mod kustomization;
 mod limits;
 mod object;
 pub mod owned;
@@ -16,7 +16,6 @@ pub mod yaml;
 
 pub use documents::{Document, Error, Origin, Role, read_documents, read_documents_within, read_file};
 pub use field_path::FieldPath;
-pub use kustomization::Kustomization;
 pub use limits::Copies;
 pub use object::{Id, Object, Reference, array, digest, text};
 pub use set::ObjectSet;

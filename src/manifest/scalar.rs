@@ -16,6 +16,17 @@ pub(super) fn resolve(plain: &str) -> Result<Value, &'static str> {
     })
 }
 
+/// Go's reader of YAML 1.2 keeps the older forms of numbers, and writes a date out as its first moment.
+pub(super) fn resolve_1_2(plain: &str) -> Result<Value, &'static str> {
+    Ok(match resolve(plain)? {
+        Value::Bool(value) if !plain.eq_ignore_ascii_case(&value.to_string()) => plain.into(),
+        _ if plain.len() == "2030-01-31".len() && plain.parse::<jiff::civil::Date>().is_ok() => {
+            format!("{plain}T00:00:00Z").into()
+        }
+        value => value,
+    })
+}
+
 fn number(plain: &str) -> Option<Value> {
     match plain.chars().next()? {
         '.' => float(plain),

@@ -30,6 +30,15 @@ pub struct Parsed {
     pub value: Value,
 }
 
+/// Where a tool reads an unquoted scalar otherwise than kubectl does. The default is kubectl's way.
+#[derive(Clone, Copy, Default)]
+pub struct Dialect {
+    /// kustomize reads objects as YAML 1.2, to which `yes` is text and `2030-01-31` is a time.
+    pub is_yaml_1_2: bool,
+    /// In these maps of `metadata`, a number or a boolean is the text that spells it.
+    pub text_maps: &'static [&'static str],
+}
+
 /// Files are UTF-8 or, as PowerShell saves them, UTF-16 with a byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, Error> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
@@ -46,18 +55,22 @@ pub fn decode(bytes: &[u8]) -> Result<String, Error> {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Parsed>, Error> {
-    parse_within(text, &mut Copies::default())
+    parse_within(text, Dialect::default(), &mut Copies::default())
 }
 
 /// For one of several texts that are kept together, and so share the limit on what their aliases copy.
-pub fn parse_within(text: &str, copies: &mut Copies) -> Result<Vec<Parsed>, Error> {
+pub fn parse_within(text: &str, dialect: Dialect, copies: &mut Copies) -> Result<Vec<Parsed>, Error> {
     // Files joined into one keep their marks, each at the start of a line.
     let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
-    if let Some(documents) = json::parse(&text) {
-        return documents;
+    if let Some(documents) = json::parse(&text).transpose()?
+        && !documents.iter().any(|document| dialect.needs_spelling(&document.value))
+    {
+        return Ok(documents);
     }
     let mut reader = Reader {
         events: events::read(&text),
+        dialect,
+        keys: Vec::new(),
         anchors: HashMap::new(),
         copies,
         nodes: Nodes::default(),
@@ -93,8 +106,27 @@ fn needs_escape(character: char) -> bool {
     matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
+impl Dialect {
+    /// Only the YAML reader still knows how a number was spelt.
+    fn needs_spelling(self, document: &Value) -> bool {
+        let maps = self.text_maps.iter().filter_map(|map| document["metadata"][map].as_object());
+        maps.flat_map(Map::values).any(|value| value.is_number() || value.is_boolean())
+    }
+
+    /// `keys` lead from the top of the document to the scalar.
+    fn resolve(self, plain: &str, keys: &[String]) -> Result<Value, &'static str> {
+        let is_in_text_map =
+            matches!(keys, [top, map, _] if top == "metadata" && self.text_maps.contains(&map.as_str()));
+        let value = if self.is_yaml_1_2 { scalar::resolve_1_2(plain) } else { scalar::resolve(plain) };
+        if is_in_text_map && value != Ok(Value::Null) { Ok(plain.into()) } else { value }
+    }
+}
+
 struct Reader<'a> {
     events: events::Events<'a>,
+    dialect: Dialect,
+    /// These lead to the value that is being read.
+    keys: Vec<String>,
     anchors: HashMap<usize, Value>,
     copies: &'a mut Copies,
     nodes: Nodes,
@@ -130,7 +162,7 @@ impl<'a> Reader<'a> {
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, String> {
         self.nodes.add(depth)?;
         let (value, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => (read_scalar(&text, style, tag.as_deref())?, anchor),
+            Event::Scalar(text, style, anchor, tag) => (self.scalar(&text, style, tag.as_deref())?, anchor),
             Event::SequenceStart(anchor, _) => (self.sequence(depth)?, anchor),
             Event::MappingStart(anchor, _) => (self.mapping(depth)?, anchor),
             Event::Alias(anchor) => {
@@ -170,23 +202,27 @@ impl<'a> Reader<'a> {
                 _ => return Err("a key must be a string; put it in quotes, and fill in any template".into()),
             };
             let event = self.next()?;
-            match self.node(event, depth + 1)? {
-                merged if is_merge => merge(&mut entries, merged)?,
-                value => drop(entries.insert(key, value)),
+            self.keys.push(key);
+            let value = self.node(event, depth + 1)?;
+            let key = self.keys.pop().expect("it was pushed above");
+            if is_merge {
+                merge(&mut entries, value)?;
+            } else {
+                entries.insert(key, value);
             }
         }
     }
-}
 
-fn read_scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
-    match tag.map(|tag| if tag.is_yaml_core_schema() { tag.suffix.as_str() } else { "str" }) {
-        Some("binary") => {
-            let bytes = STANDARD.decode(text.split_whitespace().collect::<String>());
-            Ok(String::from_utf8_lossy(&bytes.map_err(|_| "a !!binary value must be base64")?).into())
+    fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+        match tag.map(|tag| if tag.is_yaml_core_schema() { tag.suffix.as_str() } else { "str" }) {
+            Some("binary") => {
+                let bytes = STANDARD.decode(text.split_whitespace().collect::<String>());
+                Ok(String::from_utf8_lossy(&bytes.map_err(|_| "a !!binary value must be base64")?).into())
+            }
+            Some("int" | "float" | "bool" | "null") => Ok(scalar::resolve(text)?),
+            None if style == ScalarStyle::Plain => Ok(self.dialect.resolve(text, &self.keys)?),
+            _ => Ok(text.into()),
         }
-        Some("int" | "float" | "bool" | "null") => Ok(scalar::resolve(text)?),
-        None if style == ScalarStyle::Plain => Ok(scalar::resolve(text)?),
-        _ => Ok(text.into()),
     }
 }
 

@@ -33,6 +33,10 @@ impl Limit {
         Self { timeout, started: Instant::now(), stop }
     }
 
+    pub(super) fn duration(&self) -> Duration {
+        self.timeout.limit
+    }
+
     pub async fn bound<T>(&self, work: impl Future<Output = T>) -> Result<T, Cutoff> {
         let timed = tokio::time::timeout_at(self.started + self.timeout.limit, work);
         self.unless_stopped(timed).await.ok_or(Cutoff::Interrupted)?.map_err(|_| Cutoff::TimedOut)

@@ -1,5 +1,6 @@
 //! One bounded, interruptible piece of work on a cluster, which can always say what it was waiting for.
 
+mod contact;
 mod explain;
 mod limit;
 mod namespace;
@@ -18,7 +19,7 @@ pub use ready::deletion_blockers;
 use crate::{
     cluster::{self, Address, Cluster},
     manifest::Id,
-    words::bullets,
+    words::{all_bullets, bullets},
 };
 
 pub struct Operation {
@@ -26,6 +27,10 @@ pub struct Operation {
     pub limit: Limit,
     on_warning: Box<dyn Fn(Notice) + Send + Sync>,
     progress: Mutex<Progress>,
+    /// For this long, a cluster that does not answer or does not accept us is asked again.
+    time_to_start: Duration,
+    /// This identifies the cluster to one who may not read `kube-system`.
+    own_namespace: Option<String>,
 }
 
 /// Something to tell the user: a short summary, then the facts and the remedy.
@@ -65,7 +70,14 @@ impl Error {
 impl Operation {
     pub fn new(cluster: Arc<Cluster>, limit: Limit, on_warning: impl Fn(Notice) + Send + Sync + 'static) -> Self {
         let progress = Mutex::new(Progress { activity: "connecting to the cluster".into(), ..Progress::default() });
-        Self { cluster, limit, on_warning: Box::new(on_warning), progress }
+        Self {
+            cluster,
+            limit,
+            on_warning: Box::new(on_warning),
+            progress,
+            time_to_start: Duration::ZERO,
+            own_namespace: None,
+        }
     }
 
     /// Drops `work` where it stands on a stop or a timeout, so every step of it must be safe to repeat.
@@ -76,11 +88,16 @@ impl Operation {
 
     async fn run_boxed<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let connected = async {
-            self.cluster.identity().await?;
+            self.connect().await?;
             self.begin("reading the cluster");
             work.await
         };
-        let cutoff = match self.limit.bound(connected).await {
+        let outcome = self.limit.bound(connected).await;
+        let warnings = self.cluster.take_warnings();
+        if !warnings.is_empty() {
+            self.warn("Warnings from the cluster", all_bullets(warnings));
+        }
+        let cutoff = match outcome {
             Ok(result) => return result,
             Err(cutoff) => cutoff,
         };
@@ -92,18 +109,6 @@ impl Operation {
         let causes = format!("{faults}\n{pending}");
         let activity = self.progress().activity.clone();
         Err(Error::Stopped(self.limit.describe(cutoff, &activity, causes.trim_matches('\n'))))
-    }
-
-    /// Whether this is the cluster with that identity. It warns if not.
-    pub async fn is_on(&self, cluster: &str) -> Result<bool, Error> {
-        let is_same = self.cluster.identity().await? == cluster;
-        if !is_same {
-            let detail = "The provider's settings no longer lead to the cluster on which this resource was made. An \
-                          apply makes it anew here, and removes nothing from either cluster; until then, state still \
-                          names the other cluster. If the settings are wrong, correct them before you apply.";
-            self.warn("This is another cluster", detail);
-        }
-        Ok(is_same)
     }
 
     /// `activity` completes the sentence "Timed out while …".

@@ -27,6 +27,9 @@ attributes! {
     }
 }
 
+/// Only `flux_bootstrap_git` takes this for a version, because the official provider does.
+pub(super) const LATEST: &str = "latest";
+
 pub(super) struct FluxObjects {
     pub options: Options,
     pub documents: Vec<Document>,
@@ -40,7 +43,7 @@ pub(super) fn source(args: &InstallArgs) -> &str {
 }
 
 pub(super) async fn load(args: &InstallArgs, installed: Option<&str>) -> Result<FluxObjects, Unbuilt> {
-    let version = version(args, installed);
+    let version = if args.version.text() == Some(LATEST) { latest(args).await? } else { version(args, installed) };
     let release = release::load(source(args), &version.to_string()).await.map_err(|error| unavailable(args, &error))?;
     Ok(from_release(args, version, release)?)
 }
@@ -77,6 +80,15 @@ pub(super) fn unknown<T>(field: &Field<T>, decides: Part) -> Option<Unknown> {
 fn version(args: &InstallArgs, installed: Option<&str>) -> Version {
     let candidates = [args.version.text(), release::version_in_path(source(args)), installed];
     candidates.into_iter().flatten().find_map(|text| text.parse().ok()).unwrap_or(Version::DEFAULT)
+}
+
+async fn latest(args: &InstallArgs) -> Result<Version, Unbuilt> {
+    let names = release::latest_candidates(source(args)).await.map_err(|error| unavailable(args, &error))?;
+    let releases = names.iter().filter_map(|name| name.parse::<Version>().ok()).filter(|it| !it.is_prerelease());
+    let none = || {
+        args.version.error("No such version of Flux", "the source names no latest release of Flux 2. Name a version.")
+    };
+    releases.max().ok_or_else(|| Unbuilt::Missing(none()))
 }
 
 fn unavailable(args: &InstallArgs, error: &release::Error) -> Unbuilt {

@@ -27,7 +27,11 @@ pub(super) fn operation(call: &Call<Flux>, resource: &Value, action: Action) -> 
     let report = call.report.clone();
     let warn = move |Notice { summary, detail }| report.add(Diagnostic::warning(summary, detail));
     let cluster = call.provider.cluster(&Common::read(resource).cluster)?;
-    Ok(cluster.map(|cluster| Operation::new(cluster, limit(call, resource, action), warn)))
+    let op = cluster.map(|cluster| Operation::new(cluster, limit(call, resource, action), warn));
+    Ok(match action {
+        Action::Create | Action::Update => op.map(Operation::allowing_time_to_start),
+        Action::Read | Action::Delete => op,
+    })
 }
 
 pub(super) fn limit(call: &Call<Flux>, resource: &Value, action: Action) -> Limit {

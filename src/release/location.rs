@@ -103,15 +103,29 @@ impl Location {
         Ok(bytes)
     }
 
+    pub(super) async fn latest_candidates(&self) -> Result<Vec<String>, Error> {
+        match self {
+            Self::Disk(folder) => {
+                let names = fs::read_dir(folder.join("download"))
+                    .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect());
+                names.map_err(|error| self.unavailable(&error))
+            }
+            Self::Web(_) => {
+                // The page redirects to that of the latest release, whose address ends in its tag.
+                let address = self.join(&["latest"]).to_string();
+                let attempt = || async { client()?.get(&address).send().await?.error_for_status() };
+                let response = retry::read(&address, RETRY_STEP, attempt, transient_fault).await;
+                let page = response.map_err(|error| self.unavailable(&error.without_url()))?;
+                Ok(page.url().path().rsplit('/').take(1).map(String::from).collect())
+            }
+        }
+    }
+
     async fn download(&self, url: &Url) -> Result<Vec<u8>, Error> {
         log::info!("downloading {self}");
         let attempt = || async { get(url).await.map_err(reqwest::Error::without_url) };
         let source = self.to_string();
-        let outcome = retry::read(&source, RETRY_STEP, attempt, |outcome| match outcome {
-            Err(error) if retry::is_transient_error(error) => Some(error.to_string()),
-            _ => None,
-        });
-        match outcome.await {
+        match retry::read(&source, RETRY_STEP, attempt, transient_fault).await {
             Ok(bytes) => Ok(bytes),
             Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Err(Error::NotFound(source)),
             Err(error) => Err(self.unavailable(&error)),
@@ -130,10 +144,17 @@ fn read_file(path: PathBuf) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+fn transient_fault<T>(outcome: &reqwest::Result<T>) -> Option<String> {
+    outcome.as_ref().err().filter(|error| retry::is_transient_error(error)).map(ToString::to_string)
+}
+
+fn client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().connect_timeout(Duration::from_secs(8)).timeout(Duration::from_secs(60)).build()
+}
+
 /// Stops reading just past the limit.
 async fn get(url: &Url) -> reqwest::Result<Vec<u8>> {
-    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(8)).timeout(Duration::from_secs(60));
-    let mut response = client.build()?.get(url.clone()).send().await?.error_for_status()?;
+    let mut response = client()?.get(url.clone()).send().await?.error_for_status()?;
     let mut bytes = Vec::new();
     while bytes.len() as u64 <= LARGEST_DOWNLOAD
         && let Some(chunk) = response.chunk().await?

@@ -4,6 +4,7 @@ mod archive;
 mod cache;
 mod embedded;
 mod location;
+mod login;
 mod oci;
 
 use std::collections::BTreeMap;
@@ -69,6 +70,16 @@ pub async fn load(source: &str, version: &str) -> Result<Release, Error> {
         return unpacked(&bytes, &location.to_string());
     }
     Ok(Release { sha256: sha256(&bytes), manifests: Manifests::Rendered(bytes) })
+}
+
+/// Gives the names of the releases among which the newest is: a release page's latest, or all of those in a folder.
+pub async fn latest_candidates(source: &str) -> Result<Vec<String>, Error> {
+    match Location::parse(source) {
+        Ok(location) if location.is_release_page() => location.latest_candidates().await,
+        _ => Err(Error::Source(
+            "only a release page, or a folder laid out like one, has a latest release. Name a version.".into(),
+        )),
+    }
 }
 
 fn unpacked(bytes: &[u8], location: &str) -> Result<Release, Error> {

@@ -1,20 +1,20 @@
 //! Manifests as an OCI artifact, such as `oci://ghcr.io/fluxcd/flux-manifests`.
 
-use std::{env, fs, path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use docker_credential::DockerCredential;
 use futures::TryStreamExt;
 use oci_client::{
     Client, Reference,
     client::{ClientConfig, ClientProtocol},
     errors::OciDistributionError,
-    secrets::RegistryAuth,
 };
 use tower::BoxError;
 
 use super::{
     Error, cache,
     location::{LARGEST_DOWNLOAD, RETRY_STEP},
+    login,
 };
 use crate::{retry, words::causes};
 
@@ -36,9 +36,14 @@ pub(super) async fn pull(reference: &Reference) -> Result<Vec<u8>, Error> {
     if let Some(bytes) = entry.as_ref().and_then(cache::Entry::read) {
         return Ok(bytes);
     }
-    let attempts = retry::read(&location, RETRY_STEP, || layer(reference), transient_fault);
+    let login = login::stored(reference).await;
+    let credential = login.as_ref().ok().and_then(Option::as_ref);
+    let attempts = retry::read(&location, RETRY_STEP, || layer(reference, credential), transient_fault);
     let layer = tokio::time::timeout(LONGEST_PULL, attempts).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    let bytes = layer.map_err(|error| Error::Unavailable { location: location.clone(), cause: causes(&*error) })?;
+    let bytes = layer.map_err(|error| {
+        let without_login = login.as_ref().err().map(|why| format!("; it was asked anonymously, since {why}"));
+        Error::Unavailable { location: location.clone(), cause: causes(&*error) + &without_login.unwrap_or_default() }
+    })?;
     if bytes.len() as u64 > LARGEST_DOWNLOAD {
         return Err(Error::TooLarge { location, limit_mib: LARGEST_DOWNLOAD >> 20 });
     }
@@ -53,21 +58,23 @@ fn transient_fault(outcome: &Result<Vec<u8>, BoxError>) -> Option<String> {
         Some(OciDistributionError::RequestError(error)) => retry::is_transient_error(error),
         Some(_) => false,
         // The layer's stream gives this when it is cut short.
-        None => error.is::<std::io::Error>(),
+        None => error.is::<std::io::Error>() || error.downcast_ref().is_some_and(retry::is_transient_error),
     };
     is_transient.then(|| error.to_string())
 }
 
-async fn layer(reference: &Reference) -> Result<Vec<u8>, BoxError> {
+async fn layer(reference: &Reference, credential: Option<&DockerCredential>) -> Result<Vec<u8>, BoxError> {
     // As container tools do, plain HTTP only on loopback.
     let is_loopback = matches!(reference.registry().split(':').next(), Some("localhost" | "127.0.0.1"));
-    let protocol = if is_loopback { ClientProtocol::Http } else { ClientProtocol::Https };
+    let (protocol, scheme) =
+        if is_loopback { (ClientProtocol::Http, "http") } else { (ClientProtocol::Https, "https") };
     let client = Client::try_from(ClientConfig {
         protocol,
         connect_timeout: Some(Duration::from_secs(8)),
         ..Default::default()
     })?;
-    let auth = docker_login(reference).unwrap_or(RegistryAuth::Anonymous);
+    let auth = login::auth(credential, &format!("{scheme}://{}", reference.resolve_registry()), reference.repository())
+        .await?;
     let (manifest, _) = client.pull_image_manifest(reference, &auth).await?;
     let mut chunks =
         client.pull_blob_stream(reference, manifest.layers.first().ok_or("the artifact has no layer")?).await?;
@@ -78,15 +85,4 @@ async fn layer(reference: &Reference) -> Result<Vec<u8>, BoxError> {
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
-}
-
-/// What `docker login` wrote to its file. Credential helpers are not run.
-fn docker_login(reference: &Reference) -> Option<RegistryAuth> {
-    let folder = env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".docker")))?;
-    let config: serde_json::Value = serde_json::from_slice(&fs::read(folder.join("config.json")).ok()?).ok()?;
-    let key = if reference.registry() == "docker.io" { "https://index.docker.io/v1/" } else { reference.registry() };
-    let pair = String::from_utf8(STANDARD.decode(config["auths"][key]["auth"].as_str()?).ok()?).ok()?;
-    let (user, password) = pair.split_once(':')?;
-    crate::mask::remember(password);
-    Some(RegistryAuth::Basic(user.into(), password.into()))
 }

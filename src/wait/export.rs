@@ -90,7 +90,7 @@ impl Export<'_> {
     async fn take_turn(&self, op: &Operation) -> Result<OwnedMutexGuard<()>, Error> {
         type Target = (String, Id);
         static TURNS: LazyLock<Mutex<HashMap<Target, Arc<Mutex<()>>>>> = LazyLock::new(Mutex::default);
-        let target = (op.cluster.identity().await?.to_owned(), self.address.id());
+        let target = (op.identity().await?, self.address.id());
         let turn = TURNS.lock().await.entry(target).or_default().clone();
         Ok(turn.lock_owned().await)
     }

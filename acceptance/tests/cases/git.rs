@@ -3,11 +3,13 @@
 use std::{os::unix::fs::symlink, process::Command, thread};
 
 use acceptance::{
-    Cluster, Workspace,
+    Cluster, Workspace, eventually,
+    fixtures::object,
     forge::{Forge, PASSWORD, USER, forge_tool},
+    git_host::GitHost,
     git_server::{GitServer, make_key},
     process::output,
-    proxy::Proxy,
+    proxy::{Answer, Proxy},
     tools::{self, command},
 };
 use serde_json::{Value, json};
@@ -61,7 +63,7 @@ case! {
         flux.env("KUBECONFIG", &cluster.kubeconfig).env("SSH_KNOWN_HOSTS", server.folder.write("known", &server.known_hosts));
         flux.args(["bootstrap", "git", "--silent", "--path=eu", "--url", &server.url, "--private-key-file"]).arg(server.folder.join("user"));
         let mut running = acceptance::process::Process::start(&mut flux, &server.folder.join("flux.log"));
-        acceptance::eventually("the CLI has pushed", || {
+        eventually("the CLI has pushed", || {
             assert!(running.status().is_none(), "{}", server.folder.read("flux.log"));
             server.git(&["ls-tree", "-r", "main"]).contains("kustomization.yaml")
         });
@@ -135,9 +137,9 @@ case! {
         workspace.write(&resource("path = \"../out\"")).plan().fails(&["leads out of the repository"]);
         workspace.write(&resource("path = \"link\"")).try_apply().fails(&["link is a link"]);
         kustomization["resources"][2] = "../base".into();
-        workspace.write(&with(&kustomization)).plan().fails(&["kustomization_override", "../base"]);
+        workspace.write(&with(&kustomization)).try_apply().fails(&["kustomization_override", "../base", "The plan goes on"]);
         kustomization["namePrefix"] = "x".into();
-        workspace.write(&with(&kustomization)).plan().fails(&["cannot build `namePrefix`"]);
+        workspace.write(&with(&kustomization)).plan().fails(&["`namePrefix` and `nameSuffix` would rename"]);
         assert_eq!(server.commits(), 3);
     }
 
@@ -165,7 +167,8 @@ case! {
         let mut settings = server.settings();
         settings["ssh"]["known_hosts"] = server.known_hosts.replace(&server.folder.read("host.pub"), &server.folder.read("user.pub")).into();
         let workspace = workspace(&cluster, &settings);
-        workspace.write(&resource(IN_EU)).plan().fails(&["is not one of known_hosts"]);
+        workspace.write(&resource(IN_EU)).try_apply().fails(&["is not one of known_hosts"]);
+        assert!(!cluster.api.has("Namespace/flux-system"));
 
         settings = server.settings();
         settings["ssh_signing_key"] = make_key(&server.folder, "signer", "ed25519").into();
@@ -220,7 +223,8 @@ case! {
         let mut settings = json!({ "url": forge.make_repository(), "http": { "username": USER, "password": "not-the-password", "certificate_authority": cluster.ca } });
         let workspace = workspace(&cluster, &settings);
         let body = format!("{IN_EU}image_pull_secret = \"pull\"\nregistry_credentials = \"u:registry-password\"\nkeep_namespace = true\n");
-        workspace.write(&resource(&body)).plan().fails(&["401"]).never_says(&["not-the-password"]);
+        workspace.write(&resource(&body)).try_apply().fails(&["401", "The plan goes on"]).never_says(&["not-the-password"]);
+        assert!(!cluster.api.has("Namespace/flux-system") && workspace.instances().is_empty());
         settings["http"]["password"] = PASSWORD.into();
         workspace.set_provider(&provider(&cluster, &settings));
         workspace.apply().never_says(&["registry-password"]);
@@ -238,5 +242,60 @@ case! {
         drop(forge);
         workspace.destroy();
         assert!(cluster.api.has("Namespace/flux-system"));
+    }
+
+    #[needs(releases)]
+    fn latest_is_the_newest_release_of_a_folder_or_of_a_release_page() {
+        let (host, page) = (GitHost::start(), Proxy::alone());
+        page.answer(|seen| match seen.path.as_str() {
+            "/latest" => Answer::Redirect("/tag/v2.7.5".into()),
+            "/tag/v2.7.5" => Answer::Body(Vec::new()),
+            path => Answer::Body(std::fs::read(format!("{}{path}", tools::releases())).unwrap()),
+        });
+        let workspace = Workspace::with_provider("tofu", &format!("git = {}", crate::overrides::settings(&host)));
+        let latest = resource("version = \"latest\"");
+        workspace.write(&latest).plan().succeeds().says(&["source-controller:v1.9."]);
+        workspace.write(&latest.replace(tools::releases(), &page.url)).plan().succeeds().says(&["source-controller:v1.7."]);
+        workspace.write(&latest.replace(tools::releases(), &tools::EXPORT)).plan().fails(&["has a latest release. Name a version"]);
+    }
+
+    #[needs(releases)]
+    fn a_flux_too_old_to_serve_v1_is_upgraded_and_a_destroy_asks_for_git_first() {
+        let (cluster, host) = (Cluster::start(), GitHost::start());
+        let first = Workspace::on(&cluster);
+        first.release("version = \"v2.2.3\"\nwait = \"none\"").apply();
+        // Taking v1 out of this release's CRDs stands in for Flux 0.41, which no `manifests_source` can install.
+        for name in ["gitrepositories.source", "kustomizations.kustomize"] {
+            let key = format!("CustomResourceDefinition/{name}.toolkit.fluxcd.io");
+            let mut crd = cluster.api.object(&key);
+            cluster.api.delete(&key);
+            eventually("the CRD is gone", || !cluster.api.has(&key));
+            let versions = crd["spec"]["versions"].as_array_mut().unwrap();
+            versions.retain(|version| version["name"] != "v1");
+            versions.iter_mut().for_each(|version| version["storage"] = (version["name"] == "v1beta2").into());
+            let metadata = json!({ "name": crd["metadata"]["name"], "labels": crd["metadata"]["labels"] });
+            cluster.api.apply(&json!({ "apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": metadata, "spec": crd["spec"] }));
+        }
+        let sync = [
+            ("source", "GitRepository", json!({ "url": host.repository.url, "ref": { "branch": "main" }, "interval": "1m" })),
+            ("kustomize", "Kustomization", json!({ "path": "./eu", "prune": true, "interval": "10m", "sourceRef": { "kind": "GitRepository", "name": "flux-system" } })),
+        ];
+        for (group, kind, spec) in sync {
+            let old = object(&format!("{kind}/flux-system/flux-system"), json!({ "apiVersion": format!("{group}.toolkit.fluxcd.io/v1beta2"), "spec": spec }));
+            cluster.run("kubectl", &["wait", "--for=condition=Established", "crd", "--all"]);
+            cluster.run("kubectl", &["create", "-f", &first.folder.write("old.json", old.to_string())]);
+        }
+
+        let workspace = workspace(&cluster, &crate::overrides::settings(&host));
+        workspace.write(&resource(&format!("{IN_EU}version = \"v2.2.3\"\nlog_level = \"debug\"\ntimeouts = {{ update = \"40s\" }}")));
+        workspace.run(&["import", "flux_bootstrap_git.this", "flux-system"]).succeeds();
+        workspace.apply();
+        assert!(cluster.api.object(crate::sync::ROOT)["spec"]["suspend"].is_null());
+        assert_eq!(cluster.api.object(crate::sync::ROOT)["apiVersion"], "kustomize.toolkit.fluxcd.io/v1");
+
+        let pods = cluster.controller_pods();
+        workspace.set_provider(&format!("kubernetes = {{ config_path = {:?} }}", cluster.kubeconfig));
+        workspace.try_destroy().fails(&["No repository is set", "Nothing was deleted"]);
+        assert_eq!(cluster.controller_pods(), pods);
     }
 }

@@ -19,7 +19,8 @@ fn fetches(git: &Value) {
         .write(&resource(""))
         .plan()
         .succeeds()
-        .says(&["1 to add"]);
+        .says(&["1 to add"])
+        .never_says(&["Warning"]);
 }
 
 /// It stands in for a host that has one commit, and that answers by `rule` where that gives an answer.

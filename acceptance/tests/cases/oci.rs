@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::PermissionsExt,
     sync::atomic::{AtomicBool, Ordering::SeqCst},
 };
 
@@ -12,6 +13,7 @@ use acceptance::{
     proxy::{Answer, Proxy},
     text, tools,
 };
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 case! {
@@ -49,5 +51,38 @@ case! {
         });
         let source = format!("{}/flux", registry.url.replace("http://", "oci://"));
         Workspace::with_provider("tofu", "").bootstrap_from(&source, "").plan().fails(&["the second answer"]);
+    }
+
+    fn dockers_logins_and_credential_helpers_are_used() {
+        // As Azure's registry does, it takes an identity token only as an OAuth refresh token.
+        let registry = Proxy::alone();
+        let challenge = format!("Bearer realm=\"{}/oauth2/token\",service=\"registry\"", registry.url);
+        registry.answer(move |seen| {
+            let has_login = seen.authorization == format!("Basic {}", STANDARD.encode("user:helper-password"))
+                || seen.body.contains("grant_type=refresh_token&refresh_token=identity-token");
+            if seen.path.starts_with("/oauth2/token") && has_login {
+                Answer::Json(200, json!({ "access_token": "access" }))
+            } else if seen.authorization == "Bearer access" {
+                Answer::Json(404, json!({ "errors": [{ "code": "MANIFEST_UNKNOWN", "message": "signed in" }] }))
+            } else {
+                Answer::Challenge(challenge.clone())
+            }
+        });
+        let (workspace, host) = (Workspace::with_provider("tofu", ""), registry.url.replace("http://", ""));
+        workspace.bootstrap_from(&format!("oci://{host}/flux"), "");
+        workspace.set_variable("PATH", &format!("{}:/usr/bin:/bin", workspace.folder.display()));
+        let with_helper = |script: &str| {
+            let path = workspace.folder.write("docker-credential-test", format!("#!/bin/sh\ncat >/dev/null\n{script}"));
+            fs::set_permissions(path, PermissionsExt::from_mode(0o700)).unwrap();
+        };
+        let plan = |config: Value| {
+            workspace.folder.write(".docker/config.json", config.to_string());
+            workspace.plan().never_says(&["identity-token", "helper-password"])
+        };
+        plan(json!({ "auths": { &host: { "auth": STANDARD.encode("0000:"), "identitytoken": "identity-token" } } })).fails(&["signed in"]);
+        with_helper(r#"echo '{"Username": "user", "Secret": "helper-password"}'"#);
+        plan(json!({ "credHelpers": { &host: "test" } })).fails(&["signed in"]);
+        with_helper("echo helper-password; exit 1");
+        plan(json!({ "credsStore": "test" })).fails(&["asked anonymously, since docker-credential-test gave no login"]);
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::git::{self, resource};
 
-fn settings(host: &GitHost) -> Value {
+pub fn settings(host: &GitHost) -> Value {
     json!({ "url": host.repository.url, "http": { "allow_insecure_http": true } })
 }
 

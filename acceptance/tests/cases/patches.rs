@@ -52,6 +52,8 @@ case! {
                 - {op: add, path: /spec/template/spec/containers/-1/args/-1, value: --concurrent=2}\n\
                 - {op: move, from: /spec/template/spec/containers/0/args/0, path: /spec/template/spec/containers/0/args/-2}" },
             { "patch": account("one") },
+            { "target": { "kind": "Service" }, "patch": "{kind: Any, metadata: {name: any, labels: {tier: 1.10, use: true}, annotations: {count: 010}}}" },
+            { "target": { "kind": "ClusterRole" }, "patch": r#"{"kind": "Any", "metadata": {"name": "any", "labels": {"tier": 1}}}"# },
             { "target": { "annotationSelector": "cloud.example/role" }, "patch": "{kind: Any, metadata: {name: any, labels: {cloud: 'true'}}}" },
             { "patch": "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: allow-webhooks, namespace: flux-system}, $patch: delete}" },
             { "target": { "kind": "ResourceQuota", "namespace": "flux-.*" }, "patch": "{kind: ResourceQuota, metadata: {name: any}, $patch: delete}" },
@@ -116,5 +118,17 @@ case! {
         workspace.bootstrap("").apply();
         assert!(!cluster.flux_keys().iter().any(|key| key.ends_with("-eu")));
         assert_eq!(cluster.flux_keys().iter().filter(|key| key.starts_with("Deployment")).count(), 7);
+    }
+
+    fn a_patch_that_reaches_a_controller_and_not_its_shards_draws_a_warning() {
+        let workspace = Workspace::with_provider("tofu", "");
+        let plan = |target: Value| {
+            let patches = json!([{ "target": target, "patch": "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --no-remote-bases=true}" }]);
+            workspace.bootstrap(&format!("profile = {{ shards = [\"eu\"] }}\n{}", hcl(&patches))).plan().succeeds()
+        };
+        plan(json!({ "kind": "Deployment", "name": "kustomize-controller" }))
+            .says(&["A patch misses shards", "- Deployment/flux-system/kustomize-controller-eu", "name = \"(kustomize-controller)(-.*)?\""]);
+        plan(json!({ "kind": "Deployment", "name": "(kustomize-controller)(-.*)?" })).never_says(&["Warning"]);
+        plan(json!({ "kind": "Deployment", "name": "kustomize-controller", "annotationSelector": "!sharding.fluxcd.io/role" })).never_says(&["Warning"]);
     }
 }

@@ -90,7 +90,7 @@ case! {
         let entries = clusters.iter().enumerate().map(|(number, it)| format!("c{number} = {{ config_path = {:?} }}\n", it.kubeconfig));
         let entries = format!("{}broken = {{ host = {:?} }}\nunused = {{ host = {:?} }}", entries.collect::<String>(), broken.url, unused.url);
         let workspace = Workspace::with_provider("terraform", &format!("clusters = {{\n{entries}\n}}"));
-        let on = |names: &str| workspace.bootstrap(&format!("for_each = toset(split(\",\", {names:?}))\ncluster = each.key"));
+        let on = |names: &str| workspace.bootstrap(&format!("for_each = toset(split(\",\", {names:?}))\ncluster = each.key\ntimeouts = {{ create = each.key == \"broken\" ? \"4s\" : null }}"));
         on("c0,c1,c2,broken").try_apply().fails(&["Cannot sign in"]);
         assert!(clusters.iter().all(|cluster| cluster.controller_pods().len() == 7) && workspace.instances().len() == 3);
         on("c0,c1,c2,typo").plan().fails(&["cluster: the provider's clusters has no \"typo\""]);

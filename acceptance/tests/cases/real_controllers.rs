@@ -103,4 +103,22 @@ case! {
         workspace.destroy();
         assert_eq!(cluster.api.meta(WORKLOAD, "uid"), uid);
     }
+
+    #[needs(controllers, releases)]
+    fn an_override_with_a_shard_and_a_lockdown_comes_and_goes_with_no_drift() {
+        let (cluster, forge, workspace, url) = start();
+        let git = json!({ "url": url, "http": { "username": USER, "password": PASSWORD, "certificate_authority": cluster.ca } });
+        workspace.set_provider(&crate::git::provider(&cluster, &git));
+        forge.commit("eu/flux-system/shard/kustomization.yaml", &crate::guides::shard_folder());
+        let with_override = format!("path = \"eu\"\nkustomization_override = {:?}", crate::guides::sharding_and_tenancy().to_string());
+        workspace.write(&crate::git::resource(&with_override)).apply();
+        assert_eq!(cluster.api.object("Deployment/flux-system/helm-controller-one")["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"], "flux-system");
+        workspace.assert_settled();
+        workspace.write(&crate::git::resource("path = \"eu\"")).apply();
+        assert!(cluster.api.object(crate::sync::ROOT)["spec"]["serviceAccountName"].is_null());
+        assert!(!cluster.api.has("Deployment/flux-system/helm-controller-one"));
+        workspace.assert_settled();
+        workspace.destroy();
+        cluster.assert_no_flux();
+    }
 }

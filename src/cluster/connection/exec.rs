@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Output, Stdio},
     time::Duration,
 };
@@ -61,7 +61,7 @@ impl Plugin {
         log::info!("running the credential plugin {program}");
         self.remember_secrets();
         let variables = self.config.env.iter().flatten();
-        let mut command = Command::new(home::expand(program));
+        let mut command = Command::new(executable(program));
         command
             .args(self.config.args.iter().flatten())
             .envs(variables.filter_map(|it| Some((it.get("name")?, it.get("value").map_or("", String::as_str)))))
@@ -124,6 +124,12 @@ impl Plugin {
             |value: &str| Path::new(value).is_absolute() && Path::new(value).parent().is_some_and(Path::is_dir);
         given.iter().filter(|value| !is_path(value)).for_each(mask::remember);
     }
+}
+
+/// On Windows, Rust tries only `.exe`, while kubectl tries each ending in `PATHEXT` and so finds `az.cmd`.
+fn executable(program: &str) -> PathBuf {
+    let path = home::expand(program);
+    if cfg!(windows) { which::which(&path).unwrap_or(path) } else { path }
 }
 
 /// It does not wait for the end of standard error, which a daemon that the plugin started may hold open.

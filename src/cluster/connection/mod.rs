@@ -4,12 +4,14 @@ mod credentials;
 mod dial;
 mod exec;
 mod kubeconfig;
+mod oidc;
 mod proxy;
 mod retry;
 mod settings;
 mod sign_in;
 mod tls;
 mod transport;
+mod warnings;
 
 use std::{sync::Arc, time::Duration};
 
@@ -90,7 +92,7 @@ impl Request {
 
 impl Connection {
     pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
-        let transport = Arc::new(Transport::new(settings.resolve()?)?);
+        let transport = Arc::new(Transport::new(settings)?);
         let inner = transport.clone();
         let attempt = move |request: Request| {
             let transport = inner.clone();
@@ -108,6 +110,10 @@ impl Connection {
 
     pub(super) fn faults_since(&self, since: Instant) -> Vec<Error> {
         self.faults.since(since)
+    }
+
+    pub(super) fn take_warnings(&self) -> Vec<String> {
+        self.transport.warnings.take()
     }
 
     pub(super) async fn send(&self, mut request: Request) -> Result<Value, Error> {

@@ -1,26 +1,23 @@
 //! Where our credentials come from, and when to get them anew.
 
-use std::fs;
+use std::{fs, sync::Arc};
 
-use futures::future::BoxFuture;
-use http::{HeaderValue, header::AUTHORIZATION};
+use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
-use kube::{
-    client::{ConfigExt, middleware::AuthLayer},
-    config::AuthInfo,
-};
+use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
-use tower::{Layer, ServiceExt};
 
 use super::{
-    Error,
+    Error, Settings,
     credentials::{Certificate, Credentials, basic, bearer},
     exec,
+    oidc::Oidc,
     settings::{Endpoint, data_or_file},
+    warnings::Warnings,
 };
-use crate::{home, mask, words::causes};
+use crate::home;
 
-/// How long a token from a file or from OIDC is used before its source is asked again.
+/// How long a token from a file is used before the file is read again.
 const RECHECK: SignedDuration = SignedDuration::from_secs(5);
 
 pub(super) struct Source {
@@ -30,13 +27,17 @@ pub(super) struct Source {
 
 enum Method {
     Fixed(Option<HeaderValue>),
-    TokenFile(String),
+    /// As in kubectl, a token that is given beside the file serves while the file cannot be read.
+    TokenFile {
+        path: String,
+        fallback: Option<HeaderValue>,
+    },
     Plugin(Box<exec::Plugin>),
-    Oidc(AuthLayer),
+    Oidc(Box<Oidc>),
 }
 
 impl Source {
-    pub(super) fn new(endpoint: &Endpoint) -> Result<Self, Error> {
+    pub(super) fn new(settings: &Settings, endpoint: &Endpoint, warnings: &Arc<Warnings>) -> Result<Self, Error> {
         let user = &endpoint.user;
         let chain = data_or_file(
             user.client_certificate_data.as_deref(),
@@ -50,13 +51,24 @@ impl Source {
             _ => return Err(Error::Settings("client_certificate and client_key go together. Set both.".into())),
         };
         let method = match user {
-            AuthInfo { token_file: Some(path), .. } => Method::TokenFile(path.clone()),
+            AuthInfo { token_file: Some(path), token, .. } => Method::TokenFile {
+                path: path.clone(),
+                fallback: token.as_ref().map(|it| bearer(it.expose_secret())).transpose()?,
+            },
             AuthInfo { token: Some(token), .. } => Method::Fixed(Some(bearer(token.expose_secret())?)),
             AuthInfo { username: Some(name), password, .. } => {
                 Method::Fixed(Some(basic(name, password.as_ref().map_or("", ExposeSecret::expose_secret))?))
             }
             AuthInfo { exec: Some(config), .. } => Method::Plugin(exec::Plugin::new(config, endpoint).into()),
-            AuthInfo { auth_provider: Some(provider), .. } => oidc(endpoint, provider)?,
+            AuthInfo { auth_provider: Some(provider), .. } if provider.name == "oidc" => {
+                Method::Oidc(Oidc::new(settings, warnings.clone()).into())
+            }
+            AuthInfo { auth_provider: Some(provider), .. } => {
+                return Err(Error::Settings(format!(
+                    "The kubeconfig's auth-provider {:?} was removed from Kubernetes in 1.26. Use the cloud's exec plugin.",
+                    provider.name
+                )));
+            }
             _ => Method::Fixed(None),
         };
         Ok(Self { method, certificate })
@@ -67,52 +79,26 @@ impl Source {
     }
 
     pub(super) async fn credentials(&self) -> Result<Credentials, Error> {
-        let soon = Some(Timestamp::now() + RECHECK);
-        let (authorization, expires) = match &self.method {
-            Method::Fixed(header) => (header.clone(), None),
-            Method::TokenFile(path) => {
-                let unreadable = |error| {
-                    Error::SignIn(format!("Cannot read the token file {}: {error}.", home::shown_if_it_exists(path)))
+        let issued = match &self.method {
+            Method::Fixed(header) => Credentials { authorization: header.clone(), ..Credentials::default() },
+            Method::TokenFile { path, fallback } => {
+                let header = match (fs::read_to_string(path), fallback) {
+                    (Ok(token), _) => bearer(&token)?,
+                    (Err(_), Some(fallback)) => fallback.clone(),
+                    (Err(error), None) => {
+                        let path = home::shown_if_it_exists(path);
+                        return Err(Error::SignIn(format!("Cannot read the token file {path}: {error}.")));
+                    }
                 };
-                (Some(bearer(&fs::read_to_string(path).map_err(unreadable)?)?), soon)
+                Credentials {
+                    authorization: Some(header),
+                    certificate: None,
+                    expires: Some(Timestamp::now() + RECHECK),
+                }
             }
-            Method::Oidc(layer) => {
-                let header = header_from(layer).await.map_err(|error| oidc_failed(&*error))?.into_body();
-                let token = header.as_ref().and_then(|header| header.as_bytes().strip_prefix(b"Bearer "));
-                token.into_iter().for_each(mask::remember);
-                (header, soon)
-            }
-            Method::Plugin(plugin) => {
-                let issued = plugin.run().await?;
-                return Ok(Credentials { certificate: issued.certificate.or(self.certificate.clone()), ..issued });
-            }
+            Method::Oidc(oidc) => oidc.credentials().await?,
+            Method::Plugin(plugin) => plugin.run().await?,
         };
-        Ok(Credentials { authorization, expires, certificate: self.certificate.clone() })
+        Ok(Credentials { certificate: issued.certificate.or(self.certificate.clone()), ..issued })
     }
-}
-
-fn oidc(endpoint: &Endpoint, provider: &kube::config::AuthProviderConfig) -> Result<Method, Error> {
-    if provider.name != "oidc" {
-        return Err(Error::Settings(format!(
-            "The kubeconfig's auth-provider {:?} was removed from Kubernetes in 1.26. Use the cloud's exec plugin.",
-            provider.name
-        )));
-    }
-    let secrets = provider.config.iter().filter(|(name, _)| mask::names_a_secret(name));
-    secrets.for_each(|(_, value)| mask::remember(value));
-    let mut config = kube::Config::new(endpoint.uri.clone());
-    config.auth_info.auth_provider = Some(provider.clone());
-    Ok(config.auth_layer().map_err(|error| oidc_failed(&error))?.map_or(Method::Fixed(None), Method::Oidc))
-}
-
-/// kube offers OIDC only as a layer, so an empty request is passed through it to collect the header.
-fn header_from(layer: &AuthLayer) -> BoxFuture<'static, Result<http::Response<Option<HeaderValue>>, tower::BoxError>> {
-    let collect = tower::service_fn(|request: http::Request<String>| async move {
-        Ok::<_, tower::BoxError>(http::Response::new(request.headers().get(AUTHORIZATION).cloned()))
-    });
-    Box::pin(layer.layer(collect).oneshot(http::Request::new(String::new())))
-}
-
-fn oidc_failed(error: &dyn std::error::Error) -> Error {
-    Error::SignIn(format!("OIDC sign-in failed: {}. Sign in again, so that the kubeconfig is renewed.", causes(error)))
 }

@@ -3,13 +3,20 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, header};
+use http::{HeaderMap, Method, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::{Error, Request, credentials::Credentials, dial, settings::Endpoint, sign_in::Source};
+use super::{
+    Error, Request, Settings,
+    credentials::Credentials,
+    dial,
+    settings::Endpoint,
+    sign_in::Source,
+    warnings::{self, Warnings},
+};
 use crate::{cluster::error::Reason, mask::masked_quotation, words::causes};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
@@ -24,6 +31,7 @@ pub(super) struct Transport {
     source: Source,
     impersonation: HeaderMap,
     session: Mutex<Option<Result<Arc<Session>, Error>>>,
+    pub warnings: Arc<Warnings>,
 }
 
 struct Session {
@@ -32,9 +40,11 @@ struct Session {
 }
 
 impl Transport {
-    pub(super) fn new(endpoint: Endpoint) -> Result<Self, Error> {
-        let (source, impersonation) = (Source::new(&endpoint)?, super::credentials::impersonation(&endpoint.user)?);
-        Ok(Self { endpoint, source, impersonation, session: Mutex::default() })
+    pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
+        let (endpoint, warnings) = (settings.resolve()?, Arc::default());
+        let source = Source::new(settings, &endpoint, &warnings)?;
+        let impersonation = super::credentials::impersonation(&endpoint.user)?;
+        Ok(Self { endpoint, source, impersonation, session: Mutex::default(), warnings })
     }
 
     pub(super) async fn sign_in(&self) -> Result<(), Error> {
@@ -91,6 +101,13 @@ impl Transport {
             .map_err(|error| Error::Settings(format!("Cannot {}: {error}.", request.action)))?;
         let (head, body) = session.client.request(message).await.map_err(|error| self.broken(&error))?.into_parts();
         log::debug!("{}: {}", request.action, head.status);
+        for warning in warnings::in_headers(&head.headers) {
+            log::warn!("{}: {warning}", request.action);
+            // The user cannot act on a warning about a kind that we only look through, and a write follows its dry run.
+            if request.method != Method::GET && !request.is_probe {
+                self.warnings.add(&request.action, &warning);
+            }
+        }
         if head.status.is_success() && request.is_watch {
             return Ok(Reply::Streaming(body));
         }

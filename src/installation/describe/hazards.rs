@@ -115,6 +115,14 @@ impl From<Hazard> for Notice {
                  which removes the files, would then have its Flux prune itself and its workloads. Give this cluster a \
                  path of its own, which leaves the old files in Git, or first uninstall Flux there.",
             ),
+            Hazard::KubernetesTooOld { flux, kubernetes_minor } => Self::new(
+                "This Kubernetes is older than Flux supports",
+                format!(
+                    "Flux {flux} needs Kubernetes 1.{} or later, and the cluster has 1.{kubernetes_minor}. Its \
+                     controllers may not work. Upgrade the cluster, or set version to an older release.",
+                    flux.oldest_kubernetes_minor()
+                ),
+            ),
 
             Hazard::Uninstalls { namespace, with_crds, own, workloads } => Self::new(
                 format!("This uninstalls Flux from {namespace}"),

@@ -26,7 +26,10 @@ impl Executor<'_> {
     pub(super) async fn hold<'a>(self, root: Write<'a>, spec: &Spec, record: &Record) -> Result<Write<'a>, Error> {
         let mut held = root.document.object.clone();
         held.put(&["spec", "suspend"], true);
-        let live = self.write(&root, &held, spec, record).await?;
+        // The CRDs have not been upgraded yet, and may serve the root only in an older version.
+        let address = root.seen.as_ref().map_or(root.address.clone(), Live::address);
+        held.put(&["apiVersion"], &*address.resource.api_version);
+        let live = self.write(&Write { address, seen: root.seen.clone(), ..root }, &held, spec, record).await?;
         Ok(Write { seen: Some(live), method: Method::Apply, ..root })
     }
 

@@ -61,9 +61,12 @@ pub(super) async fn for_install(cluster: &Cluster, spec: &Spec, record: &Record)
     wanted.extend(spec.objects.objects().map(Object::reference));
     wanted.extend(spec.objects.namespaces().into_iter().map(|name| NAMESPACES.named("", name).reference()));
     wanted.extend(spec.needed_secrets.iter().map(|it| SECRETS.named(&spec.namespace, &it.name).reference()));
-    let (mut observed, addresses) =
-        try_join!(Box::pin(installation(cluster, &spec.namespace, wanted)), changes::addresses(cluster, spec))?;
-    observed.addresses = addresses;
+    let (mut observed, addresses, kubernetes_minor) = try_join!(
+        Box::pin(installation(cluster, &spec.namespace, wanted)),
+        changes::addresses(cluster, spec),
+        cluster.kubernetes_minor()
+    )?;
+    (observed.addresses, observed.kubernetes_minor) = (addresses, kubernetes_minor);
     add_unrecorded(cluster, record, &mut observed).await?;
     let parents = observed.objects.values().filter_map(|live| names::kustomization_of(live)).collect();
     add_missing(cluster, parents, &mut observed).await?;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cluster::Live,
-    flux::names,
+    flux::{Version, names},
     installation::{
         inventory::Inventory,
         observed::{DryRun, Observed},
@@ -57,6 +57,11 @@ pub enum Hazard {
     UndeclaredControllers(Vec<Id>),
     /// The resource moves to another cluster, and the Flux that it leaves goes on managing itself from Git.
     OtherClusterSyncsFiles,
+    /// The cluster has this minor release of Kubernetes, which is older than this release of Flux supports.
+    KubernetesTooOld {
+        flux: Version,
+        kubernetes_minor: u64,
+    },
 
     Uninstalls {
         namespace: String,
@@ -130,6 +135,13 @@ pub struct Count {
 pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
     let Situation { spec, observed, .. } = *situation;
     let (mut hazards, mut unknowns) = (of_takeover(situation), BTreeSet::new());
+
+    let flux = spec.version.as_ref().and_then(|version| version.parse::<Version>().ok());
+    if let Some((flux, kubernetes_minor)) = flux.zip(observed.kubernetes_minor)
+        && kubernetes_minor < flux.oldest_kubernetes_minor()
+    {
+        hazards.push(Hazard::KubernetesTooOld { flux, kubernetes_minor });
+    }
 
     for document in spec.objects.documents().filter(|it| it.object.is(names::KUSTOMIZATION)) {
         let is_known = document.role != Role::Sync || spec.unknowns_about(&document.object.id(), Role::Sync).is_empty();

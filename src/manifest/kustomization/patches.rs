@@ -4,12 +4,20 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ReadFile, given};
-use crate::manifest::{
-    Copies, Document, Object,
-    patch::{Patch, Selectors, Target},
-    yaml,
+use super::{
+    Error,
+    folders::{Builder, OBJECTS, decoded},
+    given, labels,
+    resource::{Name, Resource, check_unique},
 };
+use crate::manifest::{
+    Copies, Object, documents,
+    patch::{self, Edit, Rules, Selectors, Target},
+    yaml::Dialect,
+};
+
+/// kustomize copies a merge patch for each object that it selects, which leaves the values of these maps as text.
+const COPIED_MAPS: &[&str] = &["labels", "annotations"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Field {
@@ -49,17 +57,16 @@ struct Options {
 pub(super) fn apply(
     field: Field,
     entries: &[Entry],
-    documents: &mut Vec<Document>,
-    read: ReadFile,
-    copies: &mut Copies,
-) -> Result<(), String> {
+    resources: &mut Vec<Resource>,
+    builder: &mut Builder,
+) -> Result<(), Error> {
     let name = match field {
         Field::StrategicMerge => "patchesStrategicMerge",
         Field::Patches => "patches",
         Field::Json6902 => "patchesJson6902",
     };
     for (index, entry) in entries.iter().enumerate() {
-        entry.apply(field, documents, read, copies).map_err(|problem| format!("{name}[{index}]: {problem}"))?;
+        entry.apply(field, resources, builder).map_err(|error| error.within(&format!("{name}[{index}]")))?;
     }
     Ok(())
 }
@@ -74,90 +81,185 @@ impl Entry {
         }
     }
 
-    fn apply(
-        &self,
-        field: Field,
-        documents: &mut Vec<Document>,
-        read: ReadFile,
-        copies: &mut Copies,
-    ) -> Result<(), String> {
-        let source = match (given(&self.patch), given(&self.path)) {
-            (Some(_), Some(_)) => return Err("it has both `patch` and `path`; remove one".into()),
-            (None, Some(path)) => read(path)?,
-            (inline, None) => inline.unwrap_or_default().to_owned(),
-        };
-        // kustomize looks at the first character alone, and trims only what is inline in `patches`.
-        let start = if field == Field::Patches && given(&self.patch).is_some() { source.trim_start() } else { &source };
-        if start.starts_with('[') && serde_json::from_str::<Value>(start).is_err() {
-            return Err(
-                "to kustomize, a patch that begins with [ is strict JSON; quote its keys and strings, or begin \
-                 each operation with a dash"
-                    .into(),
-            );
-        }
+    fn apply(&self, field: Field, resources: &mut Vec<Resource>, builder: &mut Builder) -> Result<(), Error> {
+        let source = self.source(field, builder)?;
         let target = self.target.as_ref().map(Selector::compile).transpose()?;
-        let mut patch = Patch::parse(&source, target.clone())?;
-        let parts = yaml::parse(&source).map_err(|error| error.to_string())?;
+        let is_copied = target.is_some() || field == Field::StrategicMerge;
+        let dialect = Dialect { text_maps: if is_copied { COPIED_MAPS } else { &[] }, ..OBJECTS };
+        let parts = patch::documents(&source, dialect)?;
         if target.is_some() && parts.len() > 1 {
             return Err("with a target it must be one document; give each an entry of its own".into());
         }
-        let merges: Vec<_> = parts.into_iter().map(|part| Object(part.value)).filter(|it| it.is_object()).collect();
-        if field == Field::Json6902 {
-            if !merges.is_empty() || self.target.as_ref().is_none_or(|target| given(&target.name).is_none()) {
-                return Err("it needs a list of operations and a target with a name; otherwise use `patches`".into());
+        let has_named_target = self.target.as_ref().is_some_and(|target| given(&target.name).is_some());
+        if field == Field::Json6902 && !(parts[0].is_array() && has_named_target) {
+            return Err("it needs a list of operations and a target with a name; otherwise use `patches`".into());
+        }
+        for mut part in parts {
+            if part.is_array() {
+                let target = target.as_ref().ok_or(patch::NEEDS_TARGET)?;
+                apply_operations(&source, target, field, resources, &mut builder.copies)?;
+            } else {
+                if is_copied {
+                    copy_as_kustomize_does(&mut part)?;
+                }
+                self.merge(part, target.as_ref(), resources, &mut builder.copies)?;
             }
-            patch = patch.without_implied_annotations();
         }
-        for merge in &merges {
-            match &target {
-                Some(target) => self.check_with_target(merge, target, documents)?,
-                None => check_without_target(merge, documents)?,
+        Ok(check_unique(resources)?)
+    }
+
+    fn source(&self, field: Field, builder: &mut Builder) -> Result<String, Error> {
+        let source = match (given(&self.patch), given(&self.path)) {
+            (Some(_), Some(_)) => return Err("it has both `patch` and `path`; remove one".into()),
+            (None, Some(path)) => decoded(&builder.file(path)?)?,
+            // kustomize trims only what is inline in `patches`.
+            (Some(inline), None) if field == Field::Patches => inline.trim().to_owned(),
+            (inline, None) => inline.unwrap_or_default().to_owned(),
+        };
+        if source.starts_with('[') && serde_json::from_str::<Value>(&source).is_err() {
+            return Err(
+                "to kustomize, a patch that begins with [ is strict JSON; quote its keys and strings, or begin \
+                        each operation with a dash"
+                    .into(),
+            );
+        }
+        Ok(source)
+    }
+
+    /// To kustomize, a target that selects nothing is no error.
+    fn merge(
+        &self,
+        patch: Object,
+        target: Option<&Target>,
+        resources: &mut Vec<Resource>,
+        copies: &mut Copies,
+    ) -> Result<(), String> {
+        if patch.kind().is_empty() || patch.name().is_empty() {
+            return Err("kustomize needs a kind and a metadata.name in it, even with a target; add any".into());
+        }
+        if patch["$patch"] == "replace" {
+            return Err("kustomize would ignore a patch that replaces a whole object; replace its fields".into());
+        }
+        let selected = match target {
+            Some(target) => (0..resources.len()).filter(|index| selects(target, &resources[*index])).collect(),
+            None => vec![named_by(&patch, resources)?],
+        };
+        let edit = Edit::new(patch.clone())?;
+        for index in selected {
+            let resource = &mut resources[index];
+            self.follow_options(&patch, resource)?;
+            if resource.has_notes() && discards_annotations(&patch) {
+                return Err(format!(
+                    "it would discard the annotations of {}, among which kustomize keeps notes of its own; use a JSON \
+                     6902 patch",
+                    resource.object().id()
+                ));
             }
+            edit.apply(&mut resource.document, Rules::Kustomize, false, copies)?;
+            check_patched(resource)?;
         }
-        // To kustomize, a target that selects nothing is no error.
-        if !patch.apply_where_it_matches(documents, copies)? && target.is_none() {
-            return Err("it names no object that is there; correct it".into());
-        }
+        resources.retain(|resource| !resource.object().is_null());
         Ok(())
     }
 
-    fn check_with_target(&self, merge: &Object, target: &Target, documents: &[Document]) -> Result<(), String> {
-        if merge.kind().is_empty() || merge.name().is_empty() {
-            return Err("kustomize needs a kind and a metadata.name in it, even with a target; add any".into());
-        }
+    fn follow_options(&self, patch: &Object, resource: &mut Resource) -> Result<(), String> {
         let Some(options) = &self.options else { return Ok(()) };
-        // kustomize would go on to rewrite each reference to the object.
-        for Document { object, .. } in documents.iter().filter(|it| target.selects(&it.object)) {
-            if options.allow_name_change == Some(true) && merge.name() != object.name() {
-                return Err(format!("this provider cannot rename {} by `allowNameChange`; remove that", object.id()));
-            }
-            if options.allow_kind_change == Some(true) && merge.kind() != object.kind() {
-                return Err(format!("this provider cannot change {} by `allowKindChange`; remove that", object.id()));
-            }
+        let (may_rename, may_change_kind) =
+            (options.allow_name_change == Some(true), options.allow_kind_change == Some(true));
+        let object = resource.object();
+        if may_rename && patch.name() != object.name() {
+            return Err(format!(
+                "this provider cannot rename {} by `allowNameChange`; use a JSON 6902 patch",
+                object.id()
+            ));
+        }
+        if may_change_kind && patch.kind() != object.kind() {
+            return Err(format!("this provider cannot change {} by `allowKindChange`; remove that", object.id()));
+        }
+        if may_rename || may_change_kind {
+            resource.remember_name();
         }
         Ok(())
     }
 }
 
-/// kustomize finds the object only by its exact apiVersion and namespace.
-fn check_without_target(merge: &Object, documents: &[Document]) -> Result<(), String> {
-    let target = Target::naming(merge)?;
-    let is_exact = |object: &Object| {
-        object.api_version() == merge.api_version() && namespace_or_default(object) == namespace_or_default(merge)
+fn apply_operations(
+    source: &str,
+    target: &Target,
+    field: Field,
+    resources: &mut [Resource],
+    copies: &mut Copies,
+) -> Result<(), String> {
+    // kustomize reads operations, unlike objects, as kubectl does.
+    let operations = patch::documents(source, Dialect::default())?.remove(0);
+    if field == Field::Json6902 && operations.as_array().is_some_and(Vec::is_empty) {
+        return Err("it is empty; give a patch or remove it".into());
+    }
+    let edit = Edit::new(operations)?;
+    for resource in resources.iter_mut().filter(|resource| selects(target, resource)) {
+        if field == Field::Patches {
+            resource.remember_name();
+        }
+        let implies_annotations = resource.has_notes();
+        edit.apply(&mut resource.document, Rules::Kustomize, implies_annotations, copies)?;
+        check_patched(resource)?;
+    }
+    Ok(())
+}
+
+/// A later step would hide some faults that kustomize reports, or repair them otherwise than it does.
+fn check_patched(resource: &Resource) -> Result<(), String> {
+    let object = resource.object();
+    if object.is_null() {
+        return Ok(());
+    }
+    let checked = documents::check(object).and_then(|()| labels::check_no_null(object, "annotations"));
+    checked.map_err(|problem| format!("after it, in {}, {problem}", object.id()))
+}
+
+fn copy_as_kustomize_does(patch: &mut Object) -> Result<(), String> {
+    for map in COPIED_MAPS {
+        labels::check_no_null(patch, map)?;
+        if patch["metadata"][map].is_null() {
+            patch.remove(&["metadata"], map);
+        }
+    }
+    Ok(())
+}
+
+fn discards_annotations(patch: &Object) -> bool {
+    let annotations = patch["metadata"].get("annotations");
+    let is_discarded = |map: &Value| map.is_null() || map["$patch"] == "replace" || map["$patch"] == "delete";
+    is_discarded(&patch["metadata"]) || annotations.is_some_and(is_discarded)
+}
+
+/// A target finds an object by the name and namespace that it has now, or by those that it began with.
+fn selects(target: &Target, resource: &Resource) -> bool {
+    let (first, now) = (resource.first_name(), resource.name());
+    target.selects_known_as(resource.object(), &[&first.name, &now.name], &[&first.namespace, &now.namespace])
+}
+
+/// Without a target, kustomize finds the object only by its exact apiVersion and namespace.
+fn named_by(patch: &Object, resources: &[Resource]) -> Result<usize, String> {
+    let name = Name::of(patch);
+    let is_named = |resource: &Resource| {
+        let object = resource.object();
+        object.api_version() == patch.api_version() && object.kind() == patch.kind() && resource.was_ever_named(&name)
     };
-    match documents.iter().map(|it| &it.object).find(|object| target.selects(object) && !is_exact(object)) {
-        Some(object) => Err(format!(
+    let found: Vec<_> = (0..resources.len()).filter(|index| is_named(&resources[*index])).collect();
+    let namesake =
+        resources.iter().map(Resource::object).find(|it| it.kind() == patch.kind() && it.name() == patch.name());
+    match (found.as_slice(), namesake) {
+        ([only], _) => Ok(*only),
+        ([], Some(object)) => Err(format!(
             "it has no target, so it must name {} in full; give it that object's namespace and the apiVersion {}, or \
              add a target",
             object.id(),
             object.api_version()
         )),
-        None => Ok(()),
+        ([], None) => Err("it names no object that is there; correct it".into()),
+        _ => Err(format!("several objects are or were named {}; add a target", patch.id())),
     }
-}
-
-fn namespace_or_default(object: &Object) -> &str {
-    if object.namespace().is_empty() { "default" } else { object.namespace() }
 }
 
 impl Selector {

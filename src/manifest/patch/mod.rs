@@ -1,5 +1,6 @@
-//! Patches as kustomize applies them: strategic merge or JSON 6902, on the objects that a target selects.
+//! Strategic merge and JSON 6902 patches, on the objects that a target selects.
 
+mod merge_keys;
 mod operations;
 mod strategic;
 mod target;
@@ -9,18 +10,30 @@ use std::sync::Arc;
 use json_patch::PatchOperation;
 use serde_json::Value;
 
-use super::{Copies, Document, Object, kinds, limits, yaml};
+use super::{
+    Copies, Document, Id, Object, limits,
+    yaml::{self, Dialect},
+};
+pub(super) use target::compile_pattern;
 pub use target::{Selectors, Target};
 
+/// An item of `flux_bootstrap`'s `patches`.
 pub struct Patch {
     edits: Vec<(Arc<Target>, Edit)>,
-    /// kustomize annotates an object before it applies an item of `patches`, so an operation finds that map there.
-    implies_annotations: bool,
 }
 
-enum Edit {
+/// One document of a patch, without the fields that only say which object is meant.
+pub(super) enum Edit {
     Operations(Vec<PatchOperation>),
     Merge(Value),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rules {
+    /// Only this provider applies the patch, so it takes whatever has a clear meaning.
+    Own,
+    /// Flux applies the same patch from Git, so it is refused wherever kustomize would give another result.
+    Kustomize,
 }
 
 impl Patch {
@@ -28,72 +41,83 @@ impl Patch {
     pub fn parse(text: &str, target: Option<Target>) -> Result<Self, String> {
         // The documents share their target, since each copy of a regular expression would fill a cache of its own.
         let (mut edits, target) = (Vec::new(), target.map(Arc::new));
-        for parsed in yaml::parse(text).map_err(|error| error.to_string())? {
-            edits.push(match (parsed.value, target.clone()) {
-                (Value::Array(operations), Some(target)) => (target, Edit::Operations(operations::read(operations)?)),
-                (Value::Array(_), None) => return Err("a JSON 6902 patch needs a target; add one".into()),
-                (body @ Value::Object(_), target) => {
-                    let mut body = Object(body);
-                    let target = target.map_or_else(|| Target::naming(&body).map(Arc::new), Ok)?;
-                    // These only say which object is meant.
-                    for (parent, key) in
-                        [(&[][..], "apiVersion"), (&[], "kind"), (&["metadata"], "name"), (&["metadata"], "namespace")]
-                    {
-                        body.remove(parent, key);
-                    }
-                    (target, Edit::Merge(body.0))
-                }
-                _ => {
-                    return Err("this is neither a partial object nor a list of operations; give one of the two".into());
-                }
-            });
+        let dialect = Dialect { is_yaml_1_2: false, text_maps: &["labels", "annotations"] };
+        for document in documents(text, dialect)? {
+            let target = match &target {
+                Some(target) => target.clone(),
+                None if document.is_array() => return Err(NEEDS_TARGET.into()),
+                None => Arc::new(Target::naming(&document)?),
+            };
+            edits.push((target, Edit::new(document)?));
         }
-        if edits.is_empty() {
-            return Err("it is empty; give a patch or remove it".into());
-        }
-        Ok(Self { edits, implies_annotations: true })
+        Ok(Self { edits })
     }
 
-    pub(super) fn without_implied_annotations(self) -> Self {
-        Self { implies_annotations: false, ..self }
-    }
-
-    /// All the patches of one set of documents share `copies`.
-    pub fn apply(&self, documents: &mut Vec<Document>, copies: &mut Copies) -> Result<(), String> {
-        self.apply_where_it_matches(documents, copies)?.then_some(()).ok_or_else(|| {
-            "it matches no object. Patches reach Flux's own objects and the sync's, but no Namespace and nothing in \
-             `manifests`. Correct its target, or remove it"
-                .into()
-        })
-    }
-
-    /// False if any part of it matched nothing.
-    pub(super) fn apply_where_it_matches(
-        &self,
-        documents: &mut Vec<Document>,
-        copies: &mut Copies,
-    ) -> Result<bool, String> {
-        let mut all_matched = true;
+    /// Gives the objects that it has patched. All the patches of one set of documents share `copies`.
+    pub fn apply(&self, documents: &mut Vec<Document>, copies: &mut Copies) -> Result<Vec<Id>, String> {
+        let mut patched = Vec::new();
         for (target, edit) in &self.edits {
-            let mut has_matched = false;
-            for Document { object, origin, .. } in documents.iter_mut().filter(|it| target.selects(&it.object)) {
-                (has_matched, origin.is_patched) = (true, true);
-                let id = object.id();
-                match edit {
-                    Edit::Operations(operations) => {
-                        operations::apply(object, operations, self.implies_annotations, copies)
-                    }
-                    Edit::Merge(body) => copies
-                        .add(body)
-                        .map_err(too_much)
-                        .and_then(|()| strategic::merge(object, body, kinds::is_built_in(&id))),
-                }
-                .map_err(|problem| format!("it does not apply to {id}: {problem}"))?;
+            let before = patched.len();
+            for document in documents.iter_mut().filter(|it| target.selects(&it.object)) {
+                patched.push(document.object.id());
+                edit.apply(document, Rules::Own, true, copies)?;
             }
-            all_matched &= has_matched;
+            if patched.len() == before {
+                return Err("it matches no object. Patches reach Flux's own objects and the sync's, but no Namespace \
+                            and nothing in `manifests`. Correct its target, or remove it"
+                    .into());
+            }
             documents.retain(|document| !document.object.is_null());
         }
-        Ok(all_matched)
+        Ok(patched)
+    }
+}
+
+pub(super) const NEEDS_TARGET: &str = "a JSON 6902 patch needs a target; add one";
+
+/// Gives the documents of a patch's text, each a partial object or a list of operations.
+pub(super) fn documents(text: &str, dialect: Dialect) -> Result<Vec<Object>, String> {
+    let parsed = yaml::parse_within(text, dialect, &mut Copies::default()).map_err(|error| error.to_string())?;
+    if parsed.is_empty() {
+        return Err("it is empty; give a patch or remove it".into());
+    }
+    if parsed.iter().any(|it| !it.value.is_array() && !it.value.is_object()) {
+        return Err("this is neither a partial object nor a list of operations; give one of the two".into());
+    }
+    Ok(parsed.into_iter().map(|it| Object(it.value)).collect())
+}
+
+impl Edit {
+    pub(super) fn new(mut document: Object) -> Result<Self, String> {
+        if let Value::Array(operations) = document.0 {
+            return Ok(Self::Operations(operations::read(operations)?));
+        }
+        for (parent, key) in
+            [(&[][..], "apiVersion"), (&[], "kind"), (&["metadata"], "name"), (&["metadata"], "namespace")]
+        {
+            document.remove(parent, key);
+        }
+        Ok(Self::Merge(document.0))
+    }
+
+    /// A deleted object is left as null. kustomize keeps notes of its own in an object's annotations, and with
+    /// `implies_annotations` an operation finds that map even if the object has none.
+    pub(super) fn apply(
+        &self,
+        document: &mut Document,
+        rules: Rules,
+        implies_annotations: bool,
+        copies: &mut Copies,
+    ) -> Result<(), String> {
+        document.origin.is_patched = true;
+        let (id, object) = (document.object.id(), &mut document.object);
+        let outcome = match self {
+            Self::Operations(operations) => operations::apply(object, operations, rules, implies_annotations, copies),
+            Self::Merge(body) => {
+                copies.add(body).map_err(too_much).and_then(|()| strategic::merge(object, body, rules))
+            }
+        };
+        outcome.map_err(|problem| format!("it does not apply to {id}: {problem}"))
     }
 }
 

@@ -6,8 +6,8 @@ use json_patch::{
 };
 use serde_json::{Value, json};
 
-use super::too_much;
-use crate::manifest::{Copies, limits};
+use super::{Rules, too_much};
+use crate::manifest::{Copies, Object, limits};
 
 pub(super) fn read(operations: Vec<Value>) -> Result<Vec<PatchOperation>, String> {
     let read = |(index, operation)| {
@@ -19,16 +19,22 @@ pub(super) fn read(operations: Vec<Value>) -> Result<Vec<PatchOperation>, String
 }
 
 pub(super) fn apply(
-    object: &mut Value,
+    object: &mut Object,
     operations: &[PatchOperation],
+    rules: Rules,
     implies_annotations: bool,
     copies: &mut Copies,
 ) -> Result<(), String> {
+    let lends_annotations =
+        implies_annotations && object["metadata"].is_object() && object["metadata"]["annotations"].is_null();
+    if lends_annotations {
+        object.put(&["metadata", "annotations"], json!({}));
+    }
     for (index, operation) in operations.iter().enumerate() {
         let mut operation = operation.clone();
         resolve_negative_indexes(&mut operation, object);
-        if implies_annotations {
-            add_missing_annotations(object, &operation);
+        if rules == Rules::Kustomize {
+            check_for_kustomize(&operation).map_err(|problem| format!("operation {} {problem}", index + 1))?;
         }
         if let Some(inserted) = inserted_by(&operation, object) {
             limits::check_nesting(inserted, operation.path().count())?;
@@ -51,7 +57,26 @@ pub(super) fn apply(
             kind => format!("operation {} fails at {}: {kind}", index + 1, error.path),
         })?;
     }
+    if lends_annotations && object["metadata"]["annotations"] == json!({}) {
+        object.remove(&["metadata"], "annotations");
+    }
     Ok(())
+}
+
+fn check_for_kustomize(operation: &PatchOperation) -> Result<(), &'static str> {
+    let source = match operation {
+        PatchOperation::Copy(copy) => Some(&*copy.from),
+        PatchOperation::Move(moved) => Some(&*moved.from),
+        PatchOperation::Test(test) => Some(&*test.path),
+        PatchOperation::Add(_) | PatchOperation::Replace(_) | PatchOperation::Remove(_) => None,
+    };
+    if operation.path().is_root() {
+        Err("has an empty path, which kustomize does not take; name a field")
+    } else if source.is_some_and(|source| ["", "/metadata", "/metadata/annotations"].contains(&source.as_str())) {
+        Err("reads all the annotations, among which kustomize keeps notes of its own; name one of them")
+    } else {
+        Ok(())
+    }
 }
 
 fn inserted_by<'a>(operation: &'a PatchOperation, object: &'a Value) -> Option<&'a Value> {
@@ -102,14 +127,4 @@ fn resolved(path: &Pointer, object: &Value, growth: usize) -> PointerBuf {
         result.push_back(key);
     }
     result
-}
-
-fn add_missing_annotations(object: &mut Value, operation: &PatchOperation) {
-    let sets_annotation = operation.path().parent().is_some_and(|parent| parent == "/metadata/annotations");
-    if sets_annotation
-        && let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
-        && metadata.get("annotations").is_none_or(Value::is_null)
-    {
-        metadata.insert("annotations".into(), json!({}));
-    }
 }

@@ -82,7 +82,7 @@ fn assert_applied_within_limits(bytes: &[u8], has_target: bool) {
     let budget = FIXED_BYTES + BYTES_PER_BYTE * text.len();
     // What aliases copy has a limit, and properties, of its own.
     let mut aliased = Copies::default();
-    let is_yaml = yaml::parse_within(&text, &mut aliased).is_ok();
+    let is_yaml = yaml::parse_within(&text, Dialect::default(), &mut aliased).is_ok();
     let Ok(patch) = within(budget + 4 * aliased.bytes(), || Patch::parse(&text, target)) else { return };
     assert!(is_yaml);
 
@@ -118,7 +118,7 @@ fn merges_stay_within_limits() {
 fn damaged_patches_stay_within_limits() {
     for sample in SAMPLES {
         let patch = Patch::parse(sample, everything()).unwrap();
-        assert_eq!(patch.apply(&mut documents(deployment()), &mut Copies::default()), Ok(()));
+        assert_eq!(patch.apply(&mut documents(deployment()), &mut Copies::default()).map(drop), Ok(()));
     }
     check(400, (PATCH.mutated(select(SAMPLES)), any::<bool>()), |(bytes, has_target)| {
         assert_applied_within_limits(&bytes, has_target)

@@ -46,14 +46,17 @@ impl Target {
     pub fn new(selectors: &Selectors) -> Result<Self, String> {
         let patterns = [selectors.group, selectors.version, selectors.kind, selectors.name, selectors.namespace];
         Ok(Self {
-            patterns: patterns.into_iter().map(|pattern| pattern.map(compile).transpose()).collect::<Result<_, _>>()?,
+            patterns: patterns
+                .into_iter()
+                .map(|pattern| pattern.map(compile_pattern).transpose())
+                .collect::<Result<_, _>>()?,
             labels: requirements(selectors.labels.unwrap_or_default())?,
             annotations: requirements(selectors.annotations.unwrap_or_default())?,
         })
     }
 
     /// The object that a patch with no target names. Its version is not compared, so that it outlives an upgrade.
-    pub(in crate::manifest) fn naming(patch: &Object) -> Result<Self, String> {
+    pub(super) fn naming(patch: &Object) -> Result<Self, String> {
         let id = patch.id();
         if id.kind.is_empty() || id.name.is_empty() {
             return Err("it has no target, and no kind and metadata.name of its own; add either".into());
@@ -64,14 +67,18 @@ impl Target {
         Self::new(&Selectors { group, kind, name, namespace, ..Selectors::default() })
     }
 
-    pub(in crate::manifest) fn selects(&self, object: &Object) -> bool {
+    pub(super) fn selects(&self, object: &Object) -> bool {
+        self.selects_known_as(object, &[object.name()], &[object.namespace()])
+    }
+
+    /// Any one of the names will do, and any one of the namespaces.
+    pub(in crate::manifest) fn selects_known_as(&self, object: &Object, names: &[&str], namespaces: &[&str]) -> bool {
         let (reference, metadata) = (object.reference(), &object["metadata"]);
-        let values =
-            [&reference.id.group, &reference.version, &reference.id.kind, &reference.id.name, &reference.id.namespace];
-        self.patterns
-            .iter()
-            .zip(values)
-            .all(|(pattern, value)| pattern.as_ref().is_none_or(|it| it.is_match(value.as_bytes())))
+        let fields: [&[&str]; 5] = [&[&reference.id.group], &[&reference.version], &[object.kind()], names, namespaces];
+        let matches = |(pattern, values): (&Option<bytes::Regex>, &[&str])| {
+            pattern.as_ref().is_none_or(|pattern| values.iter().any(|value| pattern.is_match(value.as_bytes())))
+        };
+        self.patterns.iter().zip(fields).all(matches)
             && self.labels.iter().all(|requirement| requirement.holds(&metadata["labels"]))
             && self.annotations.iter().all(|requirement| requirement.holds(&metadata["annotations"]))
     }
@@ -84,8 +91,8 @@ impl Requirement {
     }
 }
 
-fn compile(pattern: &str) -> Result<bytes::Regex, String> {
-    let too_large = || "a regular expression in its target is too large; repeat less, or use a label selector".into();
+pub(in crate::manifest) fn compile_pattern(pattern: &str) -> Result<bytes::Regex, String> {
+    let too_large = || "a regular expression in it is too large; repeat less, or use a label selector".into();
     if pattern.len() > LONGEST_PATTERN {
         return Err(too_large());
     }
@@ -96,7 +103,7 @@ fn compile(pattern: &str) -> Result<bytes::Regex, String> {
     builder.build().map_err(|error| match error {
         regex::Error::CompiledTooBig(_) => too_large(),
         _ => {
-            format!("{pattern:?} in its target is not a regular expression, or nests too deep; for any text, write .*")
+            format!("{pattern:?} is not a regular expression, or nests too deep; for any text, write .*")
         }
     })
 }
@@ -136,9 +143,9 @@ mod tests {
 
     #[test]
     fn a_deep_pattern_is_refused_before_the_stack_runs_out() {
-        let nested = |depth| compile(&format!("{}a{}", "(".repeat(depth), "){1,2}".repeat(depth)));
+        let nested = |depth| compile_pattern(&format!("{}a{}", "(".repeat(depth), "){1,2}".repeat(depth)));
         assert!(nested(5).is_ok());
         assert!(nested(120).unwrap_err().contains("nests too deep"));
-        assert!(compile(&format!("a{}", "{1,2}".repeat(240))).unwrap_err().contains("nests too deep"));
+        assert!(compile_pattern(&format!("a{}", "{1,2}".repeat(240))).unwrap_err().contains("nests too deep"));
     }
 }

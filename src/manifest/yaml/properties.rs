@@ -79,7 +79,7 @@ fn assert_read_within_limits(bytes: &[u8]) {
         return assert!(str::from_utf8(bytes).is_err());
     };
     let mut copies = Copies::default();
-    let (parsed, allocated) = allocated_by(|| parse_within(&text, &mut copies));
+    let (parsed, allocated) = allocated_by(|| parse_within(&text, Dialect::default(), &mut copies));
     let separators = text.matches(|it: char| !it.is_alphanumeric()).count();
     // Only what was counted against the limit may be out of proportion to the text.
     let budget = FIXED_BYTES + BYTES_PER_BYTE * text.len() + BYTES_PER_SEPARATOR * separators + 2 * copies.bytes();
@@ -95,7 +95,9 @@ fn assert_read_within_limits(bytes: &[u8]) {
             return assert!(error.problem.len() < 300, "{error}");
         }
     }
-    let read = within(2 * budget, || read_documents_within("a", &text, Role::Extra, &mut Copies::default()));
+    let read = within(2 * budget, || {
+        read_documents_within("a", &text, Role::Extra, Dialect::default(), &mut Copies::default())
+    });
     assert!(read.unwrap_or_default().iter().all(|it| documents::check(&it.object).is_ok()));
 }
 

@@ -62,14 +62,21 @@ impl Front for Bootstrap {
     async fn build(call: &Call<Flux>, config: &Value, _: &Value, installed: Option<&str>) -> Result<Built, Unbuilt> {
         let (args, flux) = (Args::read(config), flux_objects::load(&InstallArgs::read(config), installed).await?);
         spec::check_sync(&args, flux.version.as_ref(), &call.report);
-        let spec = spec::build(&args, Some(&flux), Knowledge::Whole)?;
-        Ok(Built { spec, version: flux.version, source_sha256: Some(flux.sha256), commit: None })
+        let spec = spec::build(&args, Some(&flux), Knowledge::Whole, &call.report)?;
+        Ok(Built {
+            spec,
+            version: flux.version,
+            source_sha256: Some(flux.sha256),
+            commit: None,
+            fetch_error: None,
+            reads_repository: false,
+        })
     }
 
-    async fn outline(_: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
+    async fn outline(call: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
         let (args, install) = (Args::read(config), InstallArgs::read(config));
         let flux = flux_objects::load_if_known(&install, installed).await?;
-        spec::build(&args, flux.as_ref(), Knowledge::Partial(unknowns::of(&args, &install)))
+        spec::build(&args, flux.as_ref(), Knowledge::Partial(unknowns::of(&args, &install)), &call.report)
     }
 
     fn write_only_secrets(config: &Value) -> Result<Option<Vec<Object>>, Diagnostic> {

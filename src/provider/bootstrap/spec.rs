@@ -1,5 +1,7 @@
 //! From the arguments to the whole installation as it should be.
 
+use std::collections::BTreeSet;
+
 use super::{
     args::{Args, PatchArgs, ProfileArgs, SecretArgs},
     sync,
@@ -11,12 +13,14 @@ use crate::{
     },
     installation::{Knowledge, NeededSecret, Spec, Wait},
     manifest::{
-        Copies, Document, ObjectSet, Role, kinds,
+        Copies, Document, Id, ObjectSet, Role, kinds,
         patch::{Patch, Selectors, Target},
         read_documents_within,
+        yaml::Dialect,
     },
     provider::{checks, flux_objects::FluxObjects},
     terraform::{Diagnostic, Field, Report},
+    words::bullets,
 };
 
 /// Gives the user's own documents, as far as they are known.
@@ -27,6 +31,7 @@ pub(super) fn extras(args: &Args) -> Result<Vec<Document>, Diagnostic> {
             &field.path().to_string(),
             field.text().unwrap_or_default(),
             Role::Extra,
+            Dialect::default(),
             &mut copies,
         );
         documents.extend(read.map_err(|error| invalid(args, &error))?);
@@ -70,6 +75,28 @@ fn invalid_patch(field: &Field<PatchArgs>, problem: &str) -> Diagnostic {
     field.error("Invalid patch", format!("{problem}."))
 }
 
+/// In kustomize a shard keeps its controller's name for targets, so users expect a patch to reach both.
+fn warn_of_missed_shards(field: &Field<PatchArgs>, patched: &[Id], documents: &[Document], report: &Report) {
+    let target = field.get().and_then(|patch| patch.target.get());
+    // Whoever selects by a label or an annotation has chosen between controllers and shards.
+    if target.is_some_and(|target| target.label_selector.is_set() || target.annotation_selector.is_set()) {
+        return;
+    }
+    let missed = flux::unpatched_shards(documents, patched);
+    if missed.is_empty() {
+        return;
+    }
+    let controllers: BTreeSet<_> = missed.iter().map(|(controller, _)| *controller).collect();
+    let detail = format!(
+        "it reaches a controller but not its shards:\n{}\n\nTo reach both, give it target = {{ kind = \"Deployment\", \
+         name = \"({})(-.*)?\" }}. To leave the shards out on purpose, add annotation_selector = \
+         \"!sharding.fluxcd.io/role\" to its target.",
+        bullets(missed.iter().map(|(_, shard)| shard)),
+        Vec::from_iter(controllers).join("|"),
+    );
+    report.add(field.error("A patch misses shards", detail).into_warning());
+}
+
 fn profile(args: &ProfileArgs) -> Profile {
     let sizes = [("small", Size::Small), ("medium", Size::Medium), ("large", Size::Large)];
     Profile {
@@ -81,7 +108,12 @@ fn profile(args: &ProfileArgs) -> Profile {
 }
 
 /// With partial knowledge it builds what it can. `flux` is then missing if an unknown decides Flux's own objects.
-pub(super) fn build(args: &Args, flux: Option<&FluxObjects>, knowledge: Knowledge) -> Result<Spec, Diagnostic> {
+pub(super) fn build(
+    args: &Args,
+    flux: Option<&FluxObjects>,
+    knowledge: Knowledge,
+    report: &Report,
+) -> Result<Spec, Diagnostic> {
     let mut documents = flux.map(|flux| flux.documents.clone()).unwrap_or_default();
     documents.retain(|document| !document.object.is(kinds::NAMESPACE));
     let sync = sync(args)?;
@@ -99,10 +131,11 @@ pub(super) fn build(args: &Args, flux: Option<&FluxObjects>, knowledge: Knowledg
     args.profile.get().map(profile).unwrap_or_default().apply(&mut documents);
     let mut copies = Copies::default();
     for field in args.patches.items() {
-        match patch(field)?.map_or(Ok(()), |patch| patch.apply(&mut documents, &mut copies)) {
+        match patch(field)?.map_or(Ok(Vec::new()), |patch| patch.apply(&mut documents, &mut copies)) {
+            Ok(patched) => warn_of_missed_shards(field, &patched, &documents, report),
             Err(problem) if matches!(knowledge, Knowledge::Whole) => return Err(invalid_patch(field, &problem)),
             // Its target, or the field that it edits, may be among what is not known yet.
-            Ok(()) | Err(_) => {}
+            Err(_) => {}
         }
     }
     flux::restart_with_accounts(&mut documents);

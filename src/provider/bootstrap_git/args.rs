@@ -3,7 +3,7 @@
 use crate::{
     flux::{Options, names},
     git,
-    provider::{checks, timeouts::Timeouts},
+    provider::{checks, flux_objects::LATEST, timeouts::Timeouts},
     release,
     terraform::{Map, Set, Value, attributes, computed, optional},
 };
@@ -16,13 +16,15 @@ attributes! {
         namespace: String = optional().default_to(names::DEFAULT_NAMESPACE).replaces().check(checks::dns_label),
         /// The folder of the repository that Flux syncs. Its files go in `<path>/<namespace>/`.
         path: String = optional().check(git::check_path),
-        /// The release of Flux. Default: the provider's own at creation, which a newer provider never moves.
-        version: String = optional().or_computed().check(checks::version),
+        /// The release of Flux. Default: the provider's own at creation, which a newer provider never moves. With
+        /// `latest`, each plan asks the source for its newest release.
+        version: String = optional().or_computed().check(version_or_latest),
         /// As in `flux_bootstrap`.
         manifests_source: String = optional().check(release::check_source),
         /// An older name of `manifests_source`.
         manifests_path: String = optional().check(release::check_source),
-        /// Has no effect: a release that is embedded in the provider is used whenever it is the one asked for.
+        /// With `version = "latest"` and no source, take the provider's own release. It has no other effect, since a
+        /// release that is embedded in the provider is used whenever it is the one asked for.
         embedded_manifests: bool = optional().default_to(false),
         /// The controllers to install.
         components: Set<String> = optional().default_to(Value::list(&Options::default().components)).one_of(&names::COMPONENTS),
@@ -73,4 +75,8 @@ attributes! {
         /// what a destroy that did not finish has suspended. It is null when there is nothing.
         repairs: Map<String> = computed(),
     }
+}
+
+fn version_or_latest(text: &str) -> Result<(), String> {
+    if text == LATEST { Ok(()) } else { checks::version(text) }
 }

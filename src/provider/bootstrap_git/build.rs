@@ -1,14 +1,17 @@
-//! From the arguments to the three files, and from those to the objects that Flux would build of them.
+//! From the arguments to the three files, and from those to the installation.
 
-use super::{args::Args, overwrite};
+use super::{
+    args::Args,
+    overlay::{self, Overlay, unbuildable},
+    overwrite,
+};
 use crate::{
     flux::{
-        files,
+        Version, files,
         sync::{self, Access, Location, SignIn, SourceKind, Sync},
     },
-    git::{self, Snapshot},
     installation::{Knowledge, NeededSecret, Spec, Wait},
-    manifest::{Document, Kustomization, Object, ObjectSet, Role, read_documents, text, yaml},
+    manifest::{Document, Object, ObjectSet, Role, text},
     operation,
     provider::{
         checks, flux_objects,
@@ -24,39 +27,47 @@ pub(super) async fn build(
     installed: Option<&str>,
     repository: Repository,
     report: &Report,
-) -> Result<Built, Diagnostic> {
-    let flux = flux_objects::load(&install_args(config), installed).await.map_err(Unbuilt::into_diagnostic)?;
-    let snapshot = repository.branch.fetch().await.map_err(operation::Error::from)?;
+) -> Result<Built, Unbuilt> {
+    let flux = flux_objects::load(&install_args(config), installed).await;
+    let flux = flux.map_err(|unbuilt| Unbuilt::Missing(unbuilt.into_diagnostic()))?;
     let args = Args::read(config);
+    let (snapshot, fetch_error) = match repository.branch.fetch().await {
+        Ok(snapshot) => (Some(snapshot), None),
+        // The apply that creates this resource may first make the repository, or the key that opens it.
+        Err(error) if before.is_null() => (None, Some(Diagnostic::from(operation::Error::from(error)))),
+        Err(error) => return Err(Unbuilt::Missing(operation::Error::from(error).into())),
+    };
 
     let sync = sync(&args, &repository);
     let objects = || flux.documents.iter().map(|document| &document.object);
     let sync_objects = sync.objects(objects()).map_err(|kind| {
         args.components.error("A component is missing", format!("the installation has no {kind}. Add its controller."))
     })?;
-    let (components_file, sync_file) = (files::components(objects(), &flux.options), files::sync(&sync_objects));
-    let (kustomization_file, kustomization) = kustomization(&args)?;
-    let [.., kustomization_path] = paths(&args);
-    if let Some(in_git) = snapshot.read(&kustomization_path).map_err(operation::Error::from)? {
+    let kustomization = overlay::text(&args)?;
+    if let Some(snapshot) = &snapshot {
+        let [.., path] = paths(&args);
+        let in_git = snapshot.read(&path).map_err(|error| Unbuilt::Missing(operation::Error::from(error).into()))?;
         let last_override = Args::read(before).kustomization_override.value();
-        overwrite::warn_of_losses(&in_git, &last_override, &kustomization_file, report);
+        overwrite::warn_of_losses(&in_git.unwrap_or_default(), &last_override, &kustomization, report);
     }
+    let texts = [files::components(objects(), &flux.options), files::sync(&sync_objects), kustomization];
+    let files = paths(&args).into_iter().zip(texts).collect();
 
-    let mut documents = as_flux_builds(&args, &kustomization, &components_file, sync_objects, &snapshot)?;
+    let Overlay { mut documents, reads_repository } =
+        match (overlay::build(&args, &files, snapshot.as_ref()), &fetch_error) {
+            (Err(Unbuilt::NotYet(_)), Some(cause)) => return Err(Unbuilt::NotYet(cause.clone())),
+            (built, _) => built?,
+        };
     let as_document = |secret| Document::made_by("secret_name or image_pull_secret", Role::Credential, secret);
     documents.extend(secrets(&args, &repository).into_iter().map(as_document));
     let version = flux.version.as_ref().map(ToString::to_string);
     let subject =
         format!("Set Flux in {} to {}", args.namespace.value(), version.as_deref().unwrap_or("the given manifests"));
-    let commit = Commit {
-        repository,
-        subject,
-        files: paths(&args).into_iter().zip([components_file, sync_file, kustomization_file]).collect(),
-        old_paths: if before.is_null() { Vec::new() } else { paths(&Args::read(before)).into() },
-    };
+    let old_paths = if before.is_null() { Vec::new() } else { paths(&Args::read(before)).into() };
+    let commit = Commit { repository, subject, files, old_paths };
     let keys = patched(sync, &documents).usable_keys();
-    let spec = Spec { version, ..spec(&args, documents, keys)? };
-    Ok(Built { spec, version: flux.version, source_sha256: None, commit: Some(commit) })
+    let spec = Spec { version, ..spec(&args, documents, keys).map_err(Unbuilt::Missing)? };
+    Ok(Built { spec, version: flux.version, source_sha256: None, commit: Some(commit), fetch_error, reads_repository })
 }
 
 /// An override may change how the source signs in, and so which keys its Secret needs.
@@ -99,55 +110,19 @@ pub(super) fn install_args(config: &Value) -> flux_objects::InstallArgs {
     if config.get("manifests_source").is_null() {
         config.set("manifests_source", config.get("manifests_path").clone());
     }
+    let args = Args::read(&config);
+    if args.version.text() == Some(flux_objects::LATEST)
+        && args.embedded_manifests.is_true()
+        && args.manifests_source.is_unset()
+    {
+        config.set("version", Version::DEFAULT.to_string());
+    }
     Block::read(&config)
 }
 
 pub(super) fn paths(args: &Args) -> [String; 3] {
     [files::COMPONENTS, files::SYNC, files::KUSTOMIZATION]
         .map(|name| files::path(&args.path.value(), &args.namespace.value(), name))
-}
-
-pub(super) fn kustomization(args: &Args) -> Result<(String, Kustomization), Diagnostic> {
-    let text = args
-        .kustomization_override
-        .owned()
-        .unwrap_or_else(|| files::kustomization([files::COMPONENTS, files::SYNC], &[]));
-    let parsed = Kustomization::parse(&text).map_err(|problem| unbuildable(args, &problem))?;
-    if let Some(name) =
-        [files::COMPONENTS, files::SYNC].into_iter().find(|name| !parsed.resources().any(|it| it == *name))
-    {
-        return Err(unbuildable(args, &format!("its resources lack {name}; add it")));
-    }
-    Ok((text, parsed))
-}
-
-fn as_flux_builds(
-    args: &Args,
-    kustomization: &Kustomization,
-    components: &str,
-    sync_objects: [Object; 2],
-    snapshot: &Snapshot,
-) -> Result<Vec<Document>, Diagnostic> {
-    let read = |name: &str| {
-        git::check_path(name)?;
-        let path = files::path(&args.path.value(), &args.namespace.value(), name);
-        let bytes = snapshot.read(&path).ok().flatten().ok_or(format!(
-            "{name} is not a file of the repository at {path}; this provider builds no folders and no URLs"
-        ))?;
-        yaml::decode(&bytes).map_err(|error| format!("{path}, {error}"))
-    };
-    let mut documents = read_documents(files::COMPONENTS, components, Role::Flux)
-        .map_err(|error| unbuildable(args, &error.to_string()))?;
-    documents.extend(sync_objects.map(|object| Document::made_by(files::SYNC, Role::Sync, object)));
-    for name in kustomization.resources().filter(|name| ![files::COMPONENTS, files::SYNC].contains(name)) {
-        let more =
-            read(name).and_then(|text| read_documents(name, &text, Role::Extra).map_err(|error| error.to_string()));
-        documents.extend(more.map_err(|problem| unbuildable(args, &problem))?);
-    }
-    kustomization.transform(&mut documents, &read).map_err(|problem| unbuildable(args, &problem))?;
-    // Only Flux has the key to what SOPS has encrypted.
-    documents.retain(|document| document.role != Role::Extra || document.object["sops"]["mac"].is_null());
-    Ok(documents)
 }
 
 fn sync(args: &Args, repository: &Repository) -> Sync {
@@ -180,8 +155,4 @@ pub(super) fn pull_secret(args: &Args) -> Option<Object> {
     let registry = args.registry.value();
     let host = registry.split('/').next().unwrap_or_default();
     Some(sync::registry_secret(&args.namespace.value(), args.image_pull_secret.text()?, host, user, password))
-}
-
-fn unbuildable(args: &Args, problem: &str) -> Diagnostic {
-    args.kustomization_override.error("Cannot build the kustomization", format!("{}.", problem.trim_end_matches('.')))
 }

@@ -3,6 +3,7 @@
 mod args;
 mod build;
 mod outline;
+mod overlay;
 mod overwrite;
 
 use async_trait::async_trait;
@@ -38,22 +39,21 @@ impl Front for BootstrapGit {
         let args = Args::read(config);
         checks::conflict(&args.manifests_path, &args.manifests_source, report);
         checks::needs(&args.registry_credentials, &args.image_pull_secret, report);
-        report.check(build::kustomization(&args));
+        report.check(overlay::text(&args));
     }
 
     fn removal(state: &Value) -> Removal {
         Removal { mode: OnDestroy::Uninstall, deletes_namespace: !Args::read(state).keep_namespace.is_true() }
     }
 
-    /// Whatever fails here may be the fault of what Git holds now, and not of the arguments.
     async fn build(
         call: &Call<Flux>,
         config: &Value,
         before: &Value,
         installed: Option<&str>,
     ) -> Result<Built, Unbuilt> {
-        let build = async { build::build(config, before, installed, repository(call).await?, &call.report).await };
-        build.await.map_err(Unbuilt::Missing)
+        let repository = repository(call).await.map_err(Unbuilt::Missing)?;
+        build::build(config, before, installed, repository, &call.report).await
     }
 
     async fn outline(call: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
@@ -86,6 +86,15 @@ impl Front for BootstrapGit {
             Ok(files) => state.set("repository_files", files),
             Err(error) => op.warn("Cannot compare the files in Git", error.to_string()),
         }
+    }
+
+    fn check_file_settings(call: &Call<Flux>, state: &Value) -> Result<(), Diagnostic> {
+        if Args::read(state).delete_git_manifests.is_true() && call.provider.git.is_unset() {
+            let detail = "The destroy is to remove Flux's files from Git, so it needs the provider's git = { url = … }. \
+                          Nothing was deleted. Set it, or first apply delete_git_manifests = false.";
+            return Err(Diagnostic::error("No repository is set", detail));
+        }
+        Ok(())
     }
 
     async fn remove_files(call: &Call<Flux>, op: &Operation, state: &Value) -> Result<(), operation::Error> {

@@ -1,10 +1,10 @@
 //! As much of the installation as is known while some argument, or some setting of `git`, is not.
 
-use super::{args::Args, build};
+use super::{args::Args, build, overlay};
 use crate::{
     flux::sync::{self, Sync},
     installation::{Knowledge, Part, Spec, Unknown},
-    manifest::{Document, Role},
+    manifest::{Document, Role, yaml},
     provider::{
         flux_objects::{self, unknown},
         git::GitArgs,
@@ -12,7 +12,7 @@ use crate::{
     terraform::{Block, Diagnostic, Field, Value},
 };
 
-/// It does not reach Git. The override's other resources are left out, since only Flux deletes those.
+/// It does not reach Git, so it builds only an override that needs no other file.
 pub(super) async fn outline(config: &Value, installed: Option<&str>, git: &Field<GitArgs>) -> Result<Spec, Diagnostic> {
     let (args, install) = (Args::read(config), build::install_args(config));
     let mut unknowns = flux_objects::unknowns(&install);
@@ -37,9 +37,18 @@ pub(super) async fn outline(config: &Value, installed: Option<&str>, git: &Field
         }
         None => unknowns.push(Unknown { attribute: "git".into(), decides: Part::Role(Role::Sync) }),
     }
-    let (_, kustomization) = build::kustomization(&args)?;
-    if kustomization.transform(&mut documents, &|name| Err(format!("{name} is in Git"))).is_err() {
-        unknowns.push(Unknown { attribute: "kustomization_override".into(), decides: Part::Role(Role::Sync) });
+    let file_of = |role| {
+        let objects = documents.iter().filter(|document| document.role == role);
+        objects.map(|document| format!("---\n{}", yaml::to_string(&document.object))).collect::<String>()
+    };
+    let texts = [file_of(Role::Flux), file_of(Role::Sync), overlay::text(&args)?];
+    match overlay::build(&args, &build::paths(&args).into_iter().zip(texts).collect(), None) {
+        Ok(overlay) => documents = overlay.documents,
+        // A folder may add controllers, as one for a shard does.
+        Err(_) => unknowns.extend(
+            [Role::Flux, Role::Sync]
+                .map(|role| Unknown { attribute: "kustomization_override".into(), decides: Part::Role(role) }),
+        ),
     }
 
     // Only their names matter here.

@@ -40,6 +40,9 @@ async fn install<F: Front>(
     let op = run::required_operation(call, planned, timeout)?;
     let built = op.limit.bound(F::build(call, config, before, installed_version(before, record))).await;
     let built = built.map_err(|cutoff| op.limit.describe(cutoff, BUILDING, ""))?.map_err(Unbuilt::into_diagnostic)?;
+    if let Some(error) = built.fetch_error {
+        return Err(error);
+    }
     if planned.get("source_sha256").as_str().is_some_and(|planned| Some(planned) != built.source_sha256.as_deref()) {
         return Err(Diagnostic::error("The source has changed since the plan", "manifests_source: plan again."));
     }

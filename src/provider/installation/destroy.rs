@@ -67,6 +67,9 @@ async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Re
         recognise::<F>(&op, &stored.state, record).await?;
         // What a failed create leaves is replaced by the next apply, which needs the same files.
         let keeps_files = record.may_be_failed_create();
+        if !keeps_files {
+            F::check_file_settings(call, &stored.state)?;
+        }
         let remove_files = async { if keeps_files { Ok(()) } else { F::remove_files(call, &op, &stored.state).await } };
         installation::destroy(&op, record, removal, remove_files).await
     };

@@ -78,6 +78,11 @@ pub(super) trait Front: Send + Sync + 'static {
     /// Refreshes the attributes that do not come from the cluster.
     async fn refresh_files(_call: &Call<Flux>, _op: &Operation, _state: &mut Value) {}
 
+    /// Refuses a destroy that could uninstall Flux but then lacks the settings to remove its files.
+    fn check_file_settings(_call: &Call<Flux>, _state: &Value) -> Result<(), Diagnostic> {
+        Ok(())
+    }
+
     async fn remove_files(_call: &Call<Flux>, _op: &Operation, _state: &Value) -> Result<(), operation::Error> {
         Ok(())
     }
@@ -96,6 +101,10 @@ pub(super) struct Built {
     /// Only a resource with the attribute `source_sha256` has this.
     pub source_sha256: Option<String>,
     pub commit: Option<Commit>,
+    /// This is why the repository could not be fetched for a create. A plan goes on without it, and an apply does not.
+    pub fetch_error: Option<Diagnostic>,
+    /// Whether the objects depend on files that others commit.
+    pub reads_repository: bool,
 }
 
 /// Why there is no installation to plan with. A destroy begins with an ordinary plan and must need neither the release
@@ -107,6 +116,8 @@ pub(super) enum Unbuilt {
     Missing(Diagnostic),
     /// A server is down, which says nothing about the arguments.
     Outage(Diagnostic),
+    /// Git lacks a file, which another resource may commit earlier in the same apply.
+    NotYet(Diagnostic),
 }
 
 impl From<Diagnostic> for Unbuilt {
@@ -117,7 +128,10 @@ impl From<Diagnostic> for Unbuilt {
 
 impl Unbuilt {
     pub(super) fn into_diagnostic(self) -> Diagnostic {
-        let (Self::Invalid(diagnostic) | Self::Missing(diagnostic) | Self::Outage(diagnostic)) = self;
+        let (Self::Invalid(diagnostic)
+        | Self::Missing(diagnostic)
+        | Self::Outage(diagnostic)
+        | Self::NotYet(diagnostic)) = self;
         diagnostic
     }
 }

@@ -70,6 +70,14 @@ impl<F: Front> Planner<'_, F> {
             self.call.report.add(Diagnostic::warning("The source has changed", detail));
         }
         self.describe(&built);
+        if let Some(error) = &built.fetch_error {
+            self.call.report.add(left_for_apply(error.clone()));
+        }
+        // Another resource may change those files before the create, and the CLI holds us to what we plan.
+        if built.reads_repository && self.record.is_none() {
+            ["objects", "images"].into_iter().for_each(|name| self.planned.set(name, Value::Unknown));
+            return Ok(());
+        }
         self.mark_rewritten_secrets(&built.spec, stale).await?;
         self.warn_of_hazards(&built.spec).await
     }
@@ -96,13 +104,16 @@ impl<F: Front> Planner<'_, F> {
         let is_failed_create = self.record.is_none() && notes::is_failed_create(self.call, &self.planned);
         let is_same = |name: &&str| self.before.get(name) == self.planned.get(name);
         let has_worked = F::SOURCE_ARGUMENTS.map_or(self.has_same_arguments(), |names| names.iter().all(is_same));
-        let mut problem = match unbuilt {
-            Unbuilt::Outage(problem) if self.record.is_some() || is_failed_create => problem,
-            Unbuilt::Missing(problem) if (self.record.is_some() && has_worked) || is_failed_create => problem,
+        let warning = match unbuilt {
+            Unbuilt::Outage(problem) if self.record.is_some() || is_failed_create => not_needed_to_destroy(problem),
+            Unbuilt::Missing(problem) if (self.record.is_some() && has_worked) || is_failed_create => {
+                not_needed_to_destroy(problem)
+            }
+            Unbuilt::NotYet(problem) if self.record.is_some() && has_worked => not_needed_to_destroy(problem),
+            Unbuilt::NotYet(problem) => left_for_apply(problem),
             fatal => return Err(fatal.into_diagnostic()),
         };
-        problem.detail += "\n\nA refresh and a destroy work without it; an apply that changes objects does not.";
-        self.call.report.add(problem.into_warning());
+        self.call.report.add(warning);
         match self.record.as_ref().filter(|_| is_unchanged) {
             Some(record) => self.planned.set("objects", Value::map(record.applied_digests())),
             None => self.leave_for_apply(),
@@ -217,6 +228,17 @@ impl<F: Front> Planner<'_, F> {
     fn operation(&self) -> Result<Option<Operation>, Diagnostic> {
         if self.record.is_some() { run::operation(self.call, &self.planned, Action::Read) } else { Ok(None) }
     }
+}
+
+fn not_needed_to_destroy(mut problem: Diagnostic) -> Diagnostic {
+    problem.detail += "\n\nA refresh and a destroy work without it; an apply that changes objects does not.";
+    problem.into_warning()
+}
+
+fn left_for_apply(mut problem: Diagnostic) -> Diagnostic {
+    problem.detail += "\n\nThe plan goes on, since a resource that this one depends on may put that right. If none \
+                       does, the apply fails before it changes anything.";
+    problem.into_warning()
 }
 
 /// Gives the arguments that decide which objects there are.

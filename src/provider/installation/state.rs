@@ -5,6 +5,7 @@ use crate::{
     flux::names::DEFAULT_NAMESPACE,
     installation::{self, Foresight, Proof, Record},
     operation::{Error, Operation},
+    provider::flux_objects::LATEST,
     terraform::{Diagnostic, Stored, Value},
 };
 
@@ -50,7 +51,7 @@ pub(super) async fn recognise<F: Front>(op: &Operation, state: &Value, record: &
     Ok(())
 }
 
-/// With `version = ""`, state cannot say which version that came to mean.
+/// With `version = ""` or `"latest"`, state cannot say which version that came to mean.
 pub(super) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Option<&'a str> {
-    state.get("version").as_str().filter(|text| !text.is_empty()).or(record.version.as_deref())
+    state.get("version").as_str().filter(|text| !["", LATEST].contains(text)).or(record.version.as_deref())
 }

@@ -55,6 +55,7 @@ impl Resource<Flux> for Wait {
         let Some(op) = run::operation(call, &stored.state, Action::Read)? else { return Ok(Some(stored)) };
         let (args, private): (_, Private) = (Args::read(&stored.state), run::private(&stored)?);
         let awaited = args.awaited()?;
+        let op = op.confined_to(&awaited.object.id.namespace);
         let refresh = async {
             if !op.is_on(&private.cluster).await? {
                 return Ok(None);
@@ -113,16 +114,16 @@ impl Resource<Flux> for Wait {
         let (args, before) =
             (Args::read(&config), Args::read(prior.as_ref().map_or(&Value::Null, |prior| &prior.state)));
         let (awaited, must_wait) = (args.awaited()?, *planned.get("values") == Value::Unknown);
+        let op = op.confined_to(&awaited.object.id.namespace);
         let work = async {
-            let cluster = op.cluster.identity().await?.to_owned();
-            if !must_wait && cluster != private.cluster {
+            let is_same_cluster = op.has_identity(&private.cluster).await?;
+            if !must_wait && !is_same_cluster {
                 let detail = "The plan has the values of another cluster than the settings now lead to. Nothing was \
                               written. Correct the settings, or plan again.";
                 return Err(Error::refusal("This is another cluster", detail));
             }
             let reading = if must_wait { awaited.wait(&op).await? } else { private.last_reading(&before) };
-            let (new, old) =
-                (args.export(&private.owner), before.export(&private.owner).filter(|_| cluster == private.cluster));
+            let (new, old) = (args.export(&private.owner), before.export(&private.owner).filter(|_| is_same_cluster));
             let is_same_target = new.as_ref().map(|it| &it.address) == old.as_ref().map(|it| &it.address);
             if let Some(new) = new {
                 let exported: Vec<_> = before.stored_values().into_keys().filter(|_| is_same_target).collect();
@@ -131,7 +132,7 @@ impl Resource<Flux> for Wait {
             if let Some(old) = old.filter(|_| !is_same_target) {
                 old.remove(&op).await?;
             }
-            Ok((reading, cluster))
+            Ok((reading, if is_same_cluster { private.cluster.clone() } else { op.identity().await? }))
         };
         let (Reading { values, binary }, cluster) = op.run(work).await.map_err(Diagnostic::from)?;
         describe(&args, &values, &values, &mut planned);
@@ -140,10 +141,12 @@ impl Resource<Flux> for Wait {
 
     async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let private: Private = run::private(stored)?;
-        let Some(export) = Args::read(&stored.state).export(&private.owner) else { return Ok(()) };
+        let args = Args::read(&stored.state);
+        let Some(export) = args.export(&private.owner) else { return Ok(()) };
         let op = run::required_operation(call, &stored.state, Action::Delete)?;
+        let op = op.confined_to(&args.awaited()?.object.id.namespace);
         let remove = async {
-            if op.cluster.identity().await? == private.cluster {
+            if op.has_identity(&private.cluster).await? {
                 return export.remove(&op).await;
             }
             let detail = "The provider's settings lead to another cluster. The resource is only removed from state.";

@@ -1,0 +1,177 @@
+//! Gathers the objects of a folder and of those that it lists, and takes kustomize's steps on them, in its order.
+
+use super::{
+    Error, File, Kustomization, ReadFile, labels, names,
+    patches::{self, Entry, Field},
+    resource::{Resource, check_unique},
+};
+use crate::manifest::{
+    Copies, limits, read_documents_within,
+    yaml::{self, Dialect},
+};
+
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// A few folders that list one another twice would otherwise make work without end.
+const MOST_READS: usize = 1000;
+const MOST_READ_MIB: usize = 64;
+const DEEPEST_FOLDERS: usize = 20;
+/// kustomize rewrites each object's annotations, which leaves them as text.
+pub(super) const OBJECTS: Dialect = Dialect { is_yaml_1_2: true, text_maps: &["annotations"] };
+
+pub(super) struct Builder<'a> {
+    read: ReadFile<'a>,
+    /// These folders are being built, each for the one before it. Paths are relative to the last.
+    folders: Vec<String>,
+    reads: usize,
+    bytes_read: usize,
+    pub copies: Copies,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Listed {
+    AsResource,
+    AsComponent,
+}
+
+pub(super) fn build(folder: &str, read: ReadFile) -> Result<Vec<Resource>, Error> {
+    let mut builder = Builder { read, folders: Vec::new(), reads: 0, bytes_read: 0, copies: Copies::default() };
+    let mut resources = Vec::new();
+    builder.folder(folder, Listed::AsResource, &mut resources)?;
+    Ok(resources)
+}
+
+impl Builder<'_> {
+    /// A component works on the `resources` that it is given, while any other folder is given none.
+    fn folder(&mut self, path: &str, listed: Listed, resources: &mut Vec<Resource>) -> Result<(), Error> {
+        if self.folders.iter().any(|open| path.is_empty() || format!("{open}/").starts_with(&format!("{path}/"))) {
+            return Err("to kustomize, a folder that holds the one that lists it is a cycle; list its files".into());
+        }
+        if self.folders.len() == DEEPEST_FOLDERS {
+            return Err(format!("folders list one another more than {DEEPEST_FOLDERS} deep; flatten them").into());
+        }
+        let kustomization = self.kustomization(path)?;
+        if kustomization.is_component() != (listed == Listed::AsComponent) {
+            return Err("a Component belongs in `components`, and a Kustomization in `resources`; move it".into());
+        }
+        self.folders.push(path.to_owned());
+        self.gather(&kustomization, resources)?;
+        self.transform(&kustomization, resources)?;
+        self.folders.pop();
+        Ok(())
+    }
+
+    fn kustomization(&mut self, folder: &str) -> Result<Kustomization, Error> {
+        let mut found = Vec::new();
+        for name in FILE_NAMES {
+            found.extend(self.read(&joined(folder, name)?)?);
+        }
+        match found.as_slice() {
+            [] => Err(missing(format!(
+                "{folder} is neither a file of the repository nor a folder with a kustomization.yaml"
+            ))),
+            [file] => Ok(Kustomization::parse(&decoded(file)?)?),
+            _ => Err(format!("{folder} has more than one of {}; keep one", FILE_NAMES.join(", ")).into()),
+        }
+    }
+
+    fn gather(&mut self, kustomization: &Kustomization, resources: &mut Vec<Resource>) -> Result<(), Error> {
+        for name in &kustomization.resources {
+            resources.extend(self.resource(name)?);
+            limits::check_count(resources.len())?;
+        }
+        for (index, generator) in kustomization.config_map_generator.iter().enumerate() {
+            let generated = generator.generate(&kustomization.generator_options, self, resources);
+            resources.push(generated.map_err(|error| error.within(&format!("configMapGenerator[{index}]")))?);
+            limits::check_count(resources.len())?;
+        }
+        check_unique(resources)?;
+        for name in &kustomization.components {
+            self.folder(&self.path_of(name)?, Listed::AsComponent, resources).map_err(|error| error.within(name))?;
+        }
+        Ok(())
+    }
+
+    fn resource(&mut self, name: &str) -> Result<Vec<Resource>, Error> {
+        let path = self.path_of(name)?;
+        let Some(file) = self.read(&path)? else {
+            let mut resources = Vec::new();
+            self.folder(&path, Listed::AsResource, &mut resources).map_err(|error| error.within(name))?;
+            return Ok(resources);
+        };
+        let text = decoded(&file).map_err(|error| error.within(name))?;
+        let documents = read_documents_within(name, &text, file.role, OBJECTS, &mut self.copies);
+        let documents = documents.map_err(|error| error.to_string())?;
+        for document in &documents {
+            labels::check_no_null(&document.object, "annotations").map_err(|it| document.error(it).to_string())?;
+        }
+        Ok(documents.into_iter().map(Resource::new).collect())
+    }
+
+    fn transform(&mut self, kustomization: &Kustomization, resources: &mut Vec<Resource>) -> Result<(), Error> {
+        let merges: Vec<_> = kustomization.patches_strategic_merge.iter().map(|it| Entry::inline_or_path(it)).collect();
+        patches::apply(Field::StrategicMerge, &merges, resources, self)?;
+        patches::apply(Field::Patches, &kustomization.patches, resources, self)?;
+        for resource in resources.iter_mut() {
+            let id = resource.object().id();
+            names::set(resource, kustomization, &mut self.copies)
+                .and_then(|()| labels::set(resource, kustomization, &mut self.copies))
+                .map_err(|problem| format!("in {id}, {problem}"))?;
+        }
+        check_unique(resources)?;
+        patches::apply(Field::Json6902, &kustomization.patches_json6902, resources, self)?;
+        for image in &kustomization.images {
+            image.set_in(resources, &mut self.copies)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a file that the kustomization being built names.
+    pub(super) fn file(&mut self, name: &str) -> Result<File, Error> {
+        let path = self.path_of(name)?;
+        self.read(&path)?.ok_or_else(|| missing(format!("{path} is not a file of the repository")))
+    }
+
+    fn path_of(&self, name: &str) -> Result<String, String> {
+        // The address is not quoted, since it may hold a token.
+        if name.contains("://") || name.starts_with("github.com/") || name.starts_with("git@") {
+            return Err("this provider builds nothing from a URL; commit the files, or let Flux sync them".into());
+        }
+        joined(self.folders.last().expect("a folder is being built"), name)
+    }
+
+    fn read(&mut self, path: &str) -> Result<Option<File>, String> {
+        let Some(file) = (self.read)(path)? else { return Ok(None) };
+        self.reads += 1;
+        self.bytes_read += file.bytes.len();
+        if self.reads > MOST_READS || self.bytes_read > MOST_READ_MIB << 20 {
+            return Err(format!(
+                "the build reads more than {MOST_READS} files or {MOST_READ_MIB} MiB; let Flux sync them instead"
+            ));
+        }
+        Ok(Some(file))
+    }
+}
+
+pub(super) fn decoded(file: &File) -> Result<String, Error> {
+    Ok(yaml::decode(&file.bytes).map_err(|error| error.to_string())?)
+}
+
+fn missing(problem: String) -> Error {
+    Error { problem: format!("{problem}; commit it, or correct the path"), is_missing_file: true }
+}
+
+fn joined(folder: &str, relative: &str) -> Result<String, String> {
+    let outside = || format!("{relative} leads out of the repository; give a relative path within it");
+    if relative.starts_with('/') {
+        return Err(outside());
+    }
+    let mut steps = Vec::new();
+    for step in folder.split('/').chain(relative.split('/')) {
+        match step {
+            "" | "." => {}
+            ".." => drop(steps.pop().ok_or_else(outside)?),
+            step => steps.push(step),
+        }
+    }
+    Ok(steps.join("/"))
+}
