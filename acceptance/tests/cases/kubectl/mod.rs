@@ -19,8 +19,9 @@ use serde_json::json;
 use generate::Case;
 
 /// kubectl refuses these, in these words, and we connect, as configurations that are in use rely on.
-const INTENDED_DIFFERENCES: [(&str, &str); 5] = [
+const INTENDED_DIFFERENCES: [(&str, &str); 6] = [
     ("more than one authentication method", "We take the token, and leave the password."),
+    ("username/password or bearer token may be set", "We take the token's file, and leave the password."),
     ("are both specified", "We take the data, and leave the file."),
     ("with the insecure flag is not allowed", "We go by insecure-skip-tls-verify."),
     ("interactiveMode must be specified", "No plugin is interactive here."),
@@ -92,7 +93,7 @@ fn ask_kubectl(paths: &[String], variables: &[(String, String)], flags: &[String
     String::from_utf8_lossy(&[printed.stdout, printed.stderr].concat()).into()
 }
 
-fn compare(network: &Network, workspace: &Workspace, seed: u64) -> &'static str {
+fn compare(network: &Network, workspace: &Workspace, seed: u64) -> Result<&'static str, String> {
     let Case { paths, variables, context } = generate::case(seed, network, &workspace.folder);
     let printed = ask_kubectl(&paths, &variables, &Vec::from_iter(context.map(|name| format!("--context={name}"))));
     let theirs = network.take();
@@ -100,17 +101,24 @@ fn compare(network: &Network, workspace: &Workspace, seed: u64) -> &'static str 
     workspace.set_only_variables(&variables);
     let outcome = ask_provider(workspace);
     let ours = network.take();
-    match INTENDED_DIFFERENCES.iter().find(|(words, _)| printed.contains(words)) {
-        _ if ours == theirs && ours.is_none() => "both fail",
-        _ if ours == theirs && ours.as_ref().is_some_and(|it| it.proxy_logins != [None, None]) => "both use a proxy",
-        _ if ours == theirs => "both connect directly",
-        Some((words, _)) if theirs.is_none() => words,
-        _ => {
-            let files: Vec<_> = paths.iter().map(|path| std::fs::read_to_string(path).unwrap_or_default()).collect();
-            let case = format!("{}\n{variables:?}, context {context:?}", files.join("\n"));
-            panic!("case {seed}: we reach {ours:?}\nkubectl reaches {theirs:?}\n{case}\n{printed}\n{}", outcome.text)
-        }
+    if ours == theirs {
+        return Ok(match ours {
+            None => "both fail",
+            Some(Reached { proxy_logins: [None, None], .. }) => "both connect directly",
+            Some(_) => "both use a proxy",
+        });
     }
+    let intended = INTENDED_DIFFERENCES.iter().find(|(words, _)| theirs.is_none() && printed.contains(words));
+    intended.map(|(words, _)| *words).ok_or_else(|| {
+        let files: Vec<_> = paths.iter().map(|path| std::fs::read_to_string(path).unwrap_or_default()).collect();
+        format!(
+            "case {seed}: we reach {ours:?}\nkubectl reaches {theirs:?}\n{variables:?}, context {context:?}\n\
+             kubectl says {:?}\nwe say {:?}\n{}",
+            printed.lines().last(),
+            outcome.text,
+            files.join("\n")
+        )
+    })
 }
 
 case! {
@@ -118,11 +126,15 @@ case! {
         let (network, workspace) = (Network::start(), Workspace::with_provider("tofu", ""));
         let first = env::var("FLUX_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap() * 1_000_000);
         let cases = if env::var_os("FLUX_LONG_RUN").is_some() { 1000 } else { 40 };
-        let mut counts = BTreeMap::new();
+        let (mut counts, mut disagreements) = (BTreeMap::new(), Vec::new());
         for seed in first..first + cases {
-            *counts.entry(compare(&network, &workspace, seed)).or_insert(0) += 1;
+            match compare(&network, &workspace, seed) {
+                Ok(verdict) => *counts.entry(verdict).or_insert(0) += 1,
+                Err(report) => disagreements.push(report),
+            }
         }
         println!("{counts:?}");
+        assert!(disagreements.is_empty(), "{}", disagreements.join("\n\n"));
         assert!(["both fail", "both use a proxy", "both connect directly"].iter().all(|it| counts.contains_key(it)), "{counts:?}");
     }
 
