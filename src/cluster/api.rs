@@ -111,7 +111,7 @@ impl Cluster {
         *self.first_failure.lock().await = None;
     }
 
-    /// Whether the very first request found no cluster. One that has answered once is not gone, whatever fails later.
+    /// Whether the first contact found no cluster. One that has told its identity is not gone, whatever fails later.
     pub fn seems_gone(&self) -> bool {
         // The lock is held only while someone asks again, and then nothing is known yet.
         self.first_failure.try_lock().is_ok_and(|failure| failure.as_ref().is_some_and(Error::is_unreachable))

@@ -30,6 +30,8 @@ pub const PART_OF_FLUX: &str = "app.kubernetes.io/part-of=flux";
 /// With these annotations a Kustomization neither deletes nor reverts an object.
 pub const NEVER_PRUNE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
 pub const NEVER_APPLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "Ignore");
+/// With the value `disabled`, Flux neither applies nor prunes the object.
+pub const RECONCILE: &str = "kustomize.toolkit.fluxcd.io/reconcile";
 
 pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
 pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");

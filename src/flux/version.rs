@@ -70,6 +70,8 @@ pub enum Feature {
     GitWithAzure,
     GitHubApp,
     GitClientCertificate,
+    GitHubAppCertificates,
+    BucketCertificatesByAddress,
     GitHubAppOwner,
     GitWithAws,
 }
@@ -80,6 +82,7 @@ impl Feature {
             Self::BucketCertificates | Self::GitWithAzure => 4,
             Self::GitHubApp => 5,
             Self::GitClientCertificate => 6,
+            Self::GitHubAppCertificates | Self::BucketCertificatesByAddress => 7,
             Self::GitHubAppOwner => 8,
             Self::GitWithAws => 9,
         }

@@ -37,6 +37,8 @@ pub struct Dialect {
     pub is_yaml_1_2: bool,
     /// In these maps of `metadata`, a number or a boolean is the text that spells it.
     pub text_maps: &'static [&'static str],
+    /// In those maps a null is its text too.
+    pub has_text_for_null: bool,
 }
 
 /// Files are UTF-8 or, as PowerShell saves them, UTF-16 with a byte-order mark.
@@ -110,7 +112,8 @@ impl Dialect {
     /// Only the YAML reader still knows how a number was spelt.
     fn needs_spelling(self, document: &Value) -> bool {
         let maps = self.text_maps.iter().filter_map(|map| document["metadata"][map].as_object());
-        maps.flat_map(Map::values).any(|value| value.is_number() || value.is_boolean())
+        maps.flat_map(Map::values)
+            .any(|value| value.is_number() || value.is_boolean() || (value.is_null() && self.has_text_for_null))
     }
 
     /// `keys` lead from the top of the document to the scalar.
@@ -118,7 +121,7 @@ impl Dialect {
         let is_in_text_map =
             matches!(keys, [top, map, _] if top == "metadata" && self.text_maps.contains(&map.as_str()));
         let value = if self.is_yaml_1_2 { scalar::resolve_1_2(plain) } else { scalar::resolve(plain) };
-        if is_in_text_map && value != Ok(Value::Null) { Ok(plain.into()) } else { value }
+        if is_in_text_map && (self.has_text_for_null || value != Ok(Value::Null)) { Ok(plain.into()) } else { value }
     }
 }
 

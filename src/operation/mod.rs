@@ -95,7 +95,7 @@ impl Operation {
         let outcome = self.limit.bound(connected).await;
         let warnings = self.cluster.take_warnings();
         if !warnings.is_empty() {
-            self.warn("Warnings from the cluster", all_bullets(warnings));
+            self.warn("Requests to the cluster drew warnings", all_bullets(warnings));
         }
         let cutoff = match outcome {
             Ok(result) => return result,

@@ -81,6 +81,11 @@ impl GitArgs {
         conflict(&self.http, &self.ssh, report);
         conflict(&self.gpg_key_ring, &self.ssh_signing_key, report);
         needs(&self.gpg_key_id, &self.gpg_key_ring, report);
+        if let Some(key) = self.ssh.get().map(|ssh| &ssh.private_key)
+            && let Some(problem) = key.text().and_then(ssh::why_flux_cannot_read)
+        {
+            report.add(key.error("Flux may not be able to sync", problem).into_warning());
+        }
         let Some(location) = self.url.is_set().then(|| report.check(self.location())).flatten() else { return };
         let allows_http = self.http.get().is_some_and(|http| http.allow_insecure_http.is_true());
         let has_no_key = self.ssh.is_unset() || self.ssh.get().is_some_and(|ssh| ssh.private_key.is_unset());
@@ -121,7 +126,8 @@ impl GitArgs {
 
     fn remember_secrets(&self) {
         let mut secrets = vec![&self.gpg_passphrase, &self.ssh_signing_key, &self.ssh_signing_passphrase];
-        secrets.extend(self.http.get().map(|http| &http.password));
+        secrets
+            .extend(self.http.get().map(|http| if http.password.is_set() { &http.password } else { &http.username }));
         secrets.extend(self.ssh.get().into_iter().flat_map(|ssh| [&ssh.password, &ssh.private_key]));
         secrets.into_iter().filter_map(Field::text).for_each(mask::remember);
     }
@@ -137,10 +143,17 @@ impl GitArgs {
 
     fn over_http(&self, location: &Location) -> (Remote, Access) {
         let http = self.http.get();
-        let login = http.and_then(|it| Some((it.username.text().unwrap_or("git").to_owned(), it.password.owned()?)));
+        // Some hosts take a token in the user's place, with no password.
+        let given = http.filter(|it| it.username.is_set() || it.password.is_set());
+        let login = given.map(|it| (it.username.text().unwrap_or("git").to_owned(), it.password.value()));
         let ca_certificate = http.and_then(|it| it.certificate_authority.owned());
         let sign_in = login.clone().map_or(SignIn::None, |(username, password)| SignIn::Basic { username, password });
-        let remote = Remote::Http { url: location.url.clone(), login, certificate_authority: ca_certificate.clone() };
+        // The HTTP client would send a user in the URL as a login of its own, beside ours.
+        let mut url = location.url.clone();
+        if login.is_some() {
+            url.set_username("").expect("a Location has a host");
+        }
+        let remote = Remote::Http { url, login, certificate_authority: ca_certificate.clone() };
         (remote, Access { sign_in, ca_certificate, client_certificate: None })
     }
 
@@ -158,8 +171,7 @@ impl GitArgs {
 }
 
 async fn over_ssh(args: &SshArgs, host: Host, location: &mut Location) -> Result<(Remote, Access), Diagnostic> {
-    let user =
-        args.username.text().or(Some(location.url.username()).filter(|it| !it.is_empty())).unwrap_or("git").to_owned();
+    let user = args.username.owned().or(location.user()).unwrap_or("git".into());
     location
         .url
         .set_username(&user)

@@ -15,6 +15,7 @@ use crate::{
 pub(super) struct Notes {
     planned_creates: HashSet<(&'static str, String)>,
     failed_creates: HashSet<String>,
+    replaceable: HashSet<String>,
 }
 
 fn notes(call: &Call<Flux>) -> MutexGuard<'_, Notes> {
@@ -29,6 +30,16 @@ pub(super) fn note_phase(call: &Call<Flux>, state: &Value, phase: Phase) {
 
 pub(super) fn is_failed_create(call: &Call<Flux>, planned: &Value) -> bool {
     planned.get("id").as_str().is_some_and(|id| notes(call).failed_creates.contains(id))
+}
+
+/// The CLI plans the second half of a replacement as a create, after it has shown us the installation that goes.
+pub(super) fn note_replaceable(call: &Call<Flux>, resource: &Value) {
+    notes(call).replaceable.extend(resource.get("id").as_str().map(String::from));
+}
+
+/// Whether an installation may be destroyed before the planned create begins.
+pub(super) fn may_replace(call: &Call<Flux>, planned: &Value) -> bool {
+    planned.get("id").as_str().is_some_and(|id| notes(call).replaceable.contains(id))
 }
 
 /// A resource that is renamed without `moved` is planned as a destroy and an unrelated create. Uninstalling in

@@ -74,11 +74,7 @@ impl Location {
     pub(super) fn join(&self, parts: &[&str]) -> Self {
         match self {
             Self::Disk(path) => Self::Disk(parts.iter().fold(path.clone(), |path, part| path.join(part))),
-            Self::Web(base) => {
-                let mut url = base.clone();
-                url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), parts.join("/")));
-                Self::Web(url)
-            }
+            Self::Web(base) => Self::Web(below(base, parts)),
         }
     }
 
@@ -110,12 +106,15 @@ impl Location {
                     .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect());
                 names.map_err(|error| self.unavailable(&error))
             }
-            Self::Web(_) => {
+            Self::Web(base) => {
                 // The page redirects to that of the latest release, whose address ends in its tag.
-                let address = self.join(&["latest"]).to_string();
-                let attempt = || async { client()?.get(&address).send().await?.error_for_status() };
+                let (url, address) = (below(base, &["latest"]), self.to_string());
+                let attempt = || async {
+                    let response = async { client()?.get(url.clone()).send().await?.error_for_status() };
+                    response.await.map_err(reqwest::Error::without_url)
+                };
                 let response = retry::read(&address, RETRY_STEP, attempt, transient_fault).await;
-                let page = response.map_err(|error| self.unavailable(&error.without_url()))?;
+                let page = response.map_err(|error| self.unavailable(&error))?;
                 Ok(page.url().path().rsplit('/').take(1).map(String::from).collect())
             }
         }
@@ -142,6 +141,13 @@ fn read_file(path: PathBuf) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(LARGEST_DOWNLOAD + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// The query stays, since it may hold a signature.
+fn below(base: &Url, parts: &[&str]) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), parts.join("/")));
+    url
 }
 
 fn transient_fault<T>(outcome: &reqwest::Result<T>) -> Option<String> {

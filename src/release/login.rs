@@ -1,6 +1,12 @@
 //! Signs in to a registry with what `docker login` has stored, in its file or with a credential helper.
 
-use std::time::Duration;
+use std::{
+    env,
+    fs::File,
+    io::{self, BufReader},
+    path::PathBuf,
+    time::Duration,
+};
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use oci_client::{Reference, secrets::RegistryAuth};
@@ -8,7 +14,7 @@ use reqwest::header::WWW_AUTHENTICATE;
 use serde_json::Value;
 use tower::BoxError;
 
-use crate::mask;
+use crate::{home, mask};
 
 const LONGEST_LOOKUP: Duration = Duration::from_secs(30);
 const LONGEST_REQUEST: Duration = Duration::from_secs(20);
@@ -17,9 +23,15 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(20);
 pub(super) async fn stored(reference: &Reference) -> Result<Option<DockerCredential>, String> {
     let registry = reference.registry();
     let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry }.to_owned();
+    let folder = env::var_os("DOCKER_CONFIG").map_or_else(|| home::expand("~/.docker"), PathBuf::from);
+    let config = match File::open(folder.join("config.json")) {
+        Ok(file) => BufReader::new(file),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(format!("Docker's config.json could not be read ({error})")),
+    };
     // A thread of its own, unlike the runtime's, does not hold up our exit if the helper hangs.
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || sender.send(docker_credential::get_credential(&server)));
+    std::thread::spawn(move || sender.send(docker_credential::get_credential_from_reader(config, &server)));
     let Ok(Ok(found)) = tokio::time::timeout(LONGEST_LOOKUP, receiver).await else {
         return Err(format!("Docker's credential helper did not answer in {LONGEST_LOOKUP:?}"));
     };
@@ -29,7 +41,7 @@ pub(super) async fn stored(reference: &Reference) -> Result<Option<DockerCredent
             mask::remember(secret);
             Ok(Some(credential))
         }
-        Err(CredentialRetrievalError::NoCredentialConfigured | CredentialRetrievalError::ConfigNotFound) => Ok(None),
+        Err(CredentialRetrievalError::NoCredentialConfigured) => Ok(None),
         // What a helper prints may hold the secret.
         Err(CredentialRetrievalError::HelperFailure { helper, .. }) => Err(format!("{helper} gave no login")),
         Err(error) => Err(format!("Docker's login could not be read ({error})")),

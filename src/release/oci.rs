@@ -38,7 +38,15 @@ pub(super) async fn pull(reference: &Reference) -> Result<Vec<u8>, Error> {
     }
     let login = login::stored(reference).await;
     let credential = login.as_ref().ok().and_then(Option::as_ref);
-    let attempts = retry::read(&location, RETRY_STEP, || layer(reference, credential), transient_fault);
+    let attempts = async {
+        let ask =
+            |credential| retry::read(&location, RETRY_STEP, move || layer(reference, credential), transient_fault);
+        match ask(credential).await {
+            // A login that has expired must not keep us from a public artifact.
+            Err(error) if credential.is_some() => ask(None).await.map_err(|_| error),
+            outcome => outcome,
+        }
+    };
     let layer = tokio::time::timeout(LONGEST_PULL, attempts).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
     let bytes = layer.map_err(|error| {
         let without_login = login.as_ref().err().map(|why| format!("; it was asked anonymously, since {why}"));

@@ -8,6 +8,14 @@ pub const ALGORITHMS: [&str; 3] = ["ed25519", "ecdsa", "rsa"];
 
 pub struct Key(pub(super) PrivateKey);
 
+/// We read more forms of a key than Flux does, and Flux is given the text as it came.
+pub fn why_flux_cannot_read(text: &str) -> Option<&'static str> {
+    let signs = [" -----BEGIN", "\t-----BEGIN", "PuTTY-User-Key-File", "BEGIN ENCRYPTED PRIVATE KEY"];
+    signs.iter().any(|sign| text.contains(sign)).then_some(
+        "Flux reads no key that is indented, in PuTTY's form or in encrypted PKCS #8. Give it as `ssh-keygen` writes it.",
+    )
+}
+
 impl Key {
     /// OpenSSH, PKCS#8, or the older PEM forms.
     pub fn parse(text: &str, passphrase: Option<&str>) -> Result<Self, String> {

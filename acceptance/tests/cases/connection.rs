@@ -86,6 +86,11 @@ case! {
         connects(&workspace, json!({ "config_path": path }));
         refused(&workspace, json!({ "config_path": path, "config_context": "unfinished" }), &["\"unfinished\" names no cluster"]);
 
+        kubectl(&["config", "set-context", "--current", "--user=absent"]);
+        kubectl(&["get", "namespace", "default", "--token", &cluster.admin_token]);
+        connects(&workspace, json!({ "config_path": path, "token": cluster.admin_token }));
+        refused(&workspace, json!({ "config_path": path }), &["no user \"absent\""]);
+
         let plain = Proxy::before(&cluster);
         workspace.folder.write("kubeconfig", cluster.api.kubeconfig().replace(&cluster.api.server, &plain.url));
         kubectl(&["get", "namespace", "default"]);

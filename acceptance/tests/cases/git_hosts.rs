@@ -9,6 +9,7 @@ use acceptance::{
     git_server::GitServer,
     proxy::{Answer, Proxy, Seen},
 };
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::git::resource;
@@ -75,5 +76,16 @@ case! {
         let failed = Mutex::new(HashSet::new());
         let server = host(move |seen| failed.lock().unwrap().insert(seen.method.clone()).then_some(Answer::Status(503)));
         fetches(&over_http(&server));
+    }
+
+    #[needs(releases)]
+    fn the_login_wins_over_a_user_in_the_url_and_may_be_a_token_alone() {
+        for (http, login) in [(json!({ "password": "a-password" }), "git:a-password"), (json!({ "username": "a-token" }), "a-token:")] {
+            let expected = format!("Basic {}", STANDARD.encode(login));
+            let server = host(move |seen| (seen.authorization != expected).then_some(Answer::Status(401)));
+            let mut git = json!({ "url": server.url.replace("//", "//org@") + "/fleet", "http": http });
+            git["http"]["allow_insecure_http"] = true.into();
+            fetches(&git);
+        }
     }
 }

@@ -76,7 +76,7 @@ case! {
             object(&format!("Service/shop/{name}"), json!({ "apiVersion": "v1", "spec": spec })).to_string()
         };
         let outcome = Workspace::on(&cluster).bootstrap(&format!("manifests = {}", json!([headless("a"), headless("b")]))).apply();
-        let outcome = outcome.says(&["Warnings from the cluster", "To apply Service/shop/"]).never_says(&["older than Flux supports"]);
+        let outcome = outcome.says(&["drew warnings", "To apply Service/shop/"]).never_says(&["older than Flux supports"]);
         assert_eq!(outcome.text.matches("spec.externalIPs").count(), 1, "{}", outcome.text);
     }
 }

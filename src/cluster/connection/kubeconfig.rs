@@ -29,15 +29,19 @@ pub(super) fn select(settings: &Settings) -> Result<(Cluster, AuthInfo), Error> 
             )));
         }
     };
-    let user = match settings.context_user.clone().or(user) {
-        Some(name) => {
-            find(&config.auth_infos, |it| &it.name, &name, "user", "config_context_auth_info")?.auth_info.clone()
-        }
-        None => None,
-    };
     let cluster = cluster.unwrap_or_default();
     let server = cluster.server.as_deref().unwrap_or_default();
-    if settings.host.is_none() && server.trim().to_lowercase().starts_with("http://") {
+    let is_plain = settings.host.is_none() && server.trim().to_lowercase().starts_with("http://");
+    let user = match settings.context_user.clone().or(user) {
+        Some(name) => match find(&config.auth_infos, |it| &it.name, &name, "user", "config_context_auth_info") {
+            Ok(named) => named.auth_info.clone(),
+            // A user is not missed where its credentials would not be sent.
+            Err(_) if is_plain || settings.has_credentials() => None,
+            Err(error) => return Err(error),
+        },
+        None => None,
+    };
+    if is_plain {
         log::warn!("the kubeconfig's server does not use TLS, so its user's credentials are not sent");
         return Ok((cluster, without_credentials(user.unwrap_or_default())));
     }

@@ -5,6 +5,7 @@ use std::{collections::HashMap, fs, io, path::Path, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jiff::{SignedDuration, Timestamp};
+use regex::{Captures, Regex};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::Deserialize;
 use serde_json::Value;
@@ -82,9 +83,8 @@ impl Oidc {
         let (Some(old_refresh), Some(new_refresh)) = (&old.refresh_token, &new.refresh_token) else { return Ok(()) };
         for path in self.settings.config_paths.iter().filter(|path| path.exists()) {
             let text = fs::read_to_string(path)?;
-            if text.contains(old_refresh) {
-                let text = replace_word(&text, old_refresh, new_refresh);
-                return replace_file(path, &replace_word(&text, &old.id_token, &new.id_token));
+            if let Some(renewed) = replace_token(&text, old_refresh, new_refresh) {
+                return replace_file(path, &replace_token(&renewed, &old.id_token, &new.id_token).unwrap_or(renewed));
             }
         }
         Err(io::Error::other("no file has the old ones on one line"))
@@ -134,15 +134,11 @@ fn client(config: &Config) -> Result<reqwest::Client, BoxError> {
     Ok(reqwest::Client::builder().tls_backend_preconfigured(tls).timeout(LONGEST_REQUEST).build()?)
 }
 
-/// A token is replaced only where it is a whole value. The new one is quoted, so that it stays text whatever it holds.
-fn replace_word(text: &str, old: &str, new: &str) -> String {
-    let pattern = format!(r#"(-token"?:\s+|-token":)["']?{}["']?(\s|,|\}}|$)"#, regex::escape(old));
-    match regex::Regex::new(&pattern) {
-        Ok(value) if !old.is_empty() => value
-            .replace_all(text, |found: &regex::Captures| format!("{}{}{}", &found[1], Value::from(new), &found[2]))
-            .into(),
-        _ => text.to_owned(),
-    }
+/// Gives nothing unless the old token is the value of a field. The new one is quoted, so that it stays text.
+fn replace_token(text: &str, old: &str, new: &str) -> Option<String> {
+    let pattern = format!(r#"(?m)^([^#\n]*?-token"?:\s*)["']?{}["']?([\s,}}]|$)"#, regex::escape(old));
+    let field = Regex::new(&pattern).ok().filter(|field| !old.is_empty() && field.is_match(text))?;
+    Some(field.replace_all(text, |found: &Captures| format!("{}{}{}", &found[1], Value::from(new), &found[2])).into())
 }
 
 /// The file is replaced in one step, so that a run which is killed here loses no credential.
@@ -161,4 +157,22 @@ fn replace_file(path: &Path, text: &str) -> io::Result<()> {
 
 fn failed(error: &dyn std::error::Error) -> Error {
     Error::SignIn(format!("OIDC sign-in failed: {}. Sign in again, so that the kubeconfig is renewed.", causes(error)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_replaced_only_as_a_whole_value() {
+        for (text, expected) in [
+            ("refresh-token: old\r\nname: old\r\n", Some("refresh-token: \"a$1\"\r\nname: old\r\n")),
+            (r#"{"id-token":"x","refresh-token":"old"}"#, Some(r#"{"id-token":"x","refresh-token":"a$1"}"#)),
+            ("refresh-token: older", None),
+            ("# refresh-token: old", None),
+            ("refresh-token: >-\n  old", None),
+        ] {
+            assert_eq!(replace_token(text, "old", "a$1").as_deref(), expected);
+        }
+    }
 }

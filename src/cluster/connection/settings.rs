@@ -96,9 +96,13 @@ impl Settings {
         }
     }
 
+    pub(super) fn has_credentials(&self) -> bool {
+        self.token.is_some() || self.username.is_some() || self.client_certificate.is_some() || self.exec.is_some()
+    }
+
     /// Whole, since the server would prefer a kubeconfig's certificate to the token that was set here.
     fn override_user(&self, user: &mut AuthInfo) {
-        if self.token.is_none() && self.username.is_none() && self.client_certificate.is_none() && self.exec.is_none() {
+        if !self.has_credentials() {
             return;
         }
         *user = AuthInfo {

@@ -97,6 +97,12 @@ impl Location {
         self.url.as_str()
     }
 
+    /// Gives the user in the URL, with its escapes decoded.
+    pub fn user(&self) -> Option<String> {
+        let user = percent_encoding::percent_decode_str(self.url.username()).decode_utf8_lossy();
+        (!user.is_empty()).then(|| user.into())
+    }
+
     /// The host, and the port if there is one.
     pub fn authority(&self) -> &str {
         &self.url[url::Position::BeforeHost..url::Position::AfterPort]

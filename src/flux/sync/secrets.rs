@@ -98,15 +98,25 @@ impl Sync {
         (secret, (has_tls && !is_git).then(|| format!("{}-tls", self.name)))
     }
 
-    /// An existing Secret must have all the keys of one of these sets.
+    /// An existing Secret must have all the keys of one of these sets, if there are any.
     pub fn usable_keys(&self) -> &'static [&'static [&'static str]] {
         match (self.location.kind, self.provider.as_deref()) {
             (SourceKind::Git, _) if self.location.is_ssh() => &[&["identity", "known_hosts"]],
             (SourceKind::Git, Some("github")) => &[&["githubAppID", "githubAppPrivateKey"]],
-            (SourceKind::Git, _) => {
-                &[&["username", "password"], &["bearerToken"], &["tls.crt", "tls.key"], &["ca.crt"], &["caFile"]]
+            (SourceKind::Git, Some("azure" | "aws")) => &[],
+            // A token may stand in the user's place, and the user may be in the URL.
+            (SourceKind::Git, _) if self.location.user().is_some() => {
+                &[&["password"], &["username"], &["tls.crt", "tls.key"], &["ca.crt"], &["caFile"], &["bearerToken"]]
             }
-            (SourceKind::Oci, _) => &[&[".dockerconfigjson"]],
+            (SourceKind::Git, _) => &[
+                &["username", "password"],
+                &["bearerToken"],
+                &["tls.crt", "tls.key"],
+                &["ca.crt"],
+                &["caFile"],
+                &["username"],
+            ],
+            (SourceKind::Oci, _) => &[&[".dockerconfigjson"], &[".dockercfg"]],
             (SourceKind::Bucket, Some("gcp")) => &[&["serviceaccount"]],
             (SourceKind::Bucket, Some("azure")) => &[&["accountKey"], &["sasKey"], &["clientId"]],
             (SourceKind::Bucket, _) => &[&["accesskey", "secretkey"]],

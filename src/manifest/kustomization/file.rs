@@ -31,24 +31,24 @@ const SUPPORTED: [&str; 13] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Kustomization {
+pub(super) struct Kustomization {
     api_version: Option<String>,
     kind: Option<String>,
     #[serde(rename = "metadata")]
     _metadata: Metadata,
     pub resources: Vec<String>,
-    pub(super) components: Vec<String>,
-    pub(super) config_map_generator: Vec<Generator>,
-    pub(super) generator_options: Options,
-    pub(super) patches: Vec<Entry>,
-    pub(super) patches_strategic_merge: Vec<String>,
-    pub(super) patches_json6902: Vec<Entry>,
+    pub components: Vec<String>,
+    pub config_map_generator: Vec<Generator>,
+    pub generator_options: Options,
+    pub patches: Vec<Entry>,
+    pub patches_strategic_merge: Vec<String>,
+    pub patches_json6902: Vec<Entry>,
     pub namespace: String,
     pub name_prefix: String,
     pub name_suffix: String,
-    pub(super) labels: Vec<Labels>,
-    pub(super) common_annotations: Pairs,
-    pub(super) images: Vec<Image>,
+    pub labels: Vec<Labels>,
+    pub common_annotations: Pairs,
+    pub images: Vec<Image>,
 }
 
 /// It has no effect, but kustomize refuses any other field in it.
@@ -62,22 +62,35 @@ struct Metadata {
     annotations: Option<Pairs>,
 }
 
+/// Gives the fields that are set, each of which is one that we build. It does not look into them.
+pub fn top_level(source: &str) -> Result<Value, String> {
+    let documents = yaml::parse(source).map_err(|error| error.to_string())?;
+    let Some(Value::Object(mut fields)) = documents.into_iter().next().map(|it| it.value) else {
+        return Err("it is not a kustomization; give one with `resources`".into());
+    };
+    fields.retain(|_, value| !value.is_null() && value != "");
+    let is_known = |field: &&String| HEADER.contains(&field.as_str()) || SUPPORTED.contains(&field.as_str());
+    if let Some(field) = fields.keys().find(|field| !is_known(field)) {
+        return Err(format!("this provider cannot build `{field}`. It builds {}", SUPPORTED.join(", ")));
+    }
+    if fields.keys().all(|field| field == "apiVersion" || field == "kind") {
+        return Err("it is empty; give it `resources`".into());
+    }
+    Ok(fields.into())
+}
+
+/// serde quotes a value of the wrong type, which may be a secret.
+fn without_value(problem: &str) -> String {
+    match problem.rsplit_once(", expected ") {
+        Some((_, expected)) if problem.starts_with("invalid ") => format!("it should be {expected}"),
+        _ => problem.to_owned(),
+    }
+}
+
 impl Kustomization {
-    pub fn parse(source: &str) -> Result<Self, String> {
-        let documents = yaml::parse(source).map_err(|error| error.to_string())?;
-        let Some(Value::Object(mut fields)) = documents.into_iter().next().map(|it| it.value) else {
-            return Err("it is not a kustomization; give one with `resources`".into());
-        };
-        fields.retain(|_, value| !value.is_null() && value != "");
-        let is_known = |field: &&String| HEADER.contains(&field.as_str()) || SUPPORTED.contains(&field.as_str());
-        if let Some(field) = fields.keys().find(|field| !is_known(field)) {
-            return Err(format!("this provider cannot build `{field}`. It builds {}", SUPPORTED.join(", ")));
-        }
-        if fields.keys().all(|field| field == "apiVersion" || field == "kind") {
-            return Err("it is empty; give it `resources`".into());
-        }
-        let parsed: Self = serde_path_to_error::deserialize(Value::Object(fields))
-            .map_err(|error| format!("correct `{}`: {}", error.path(), error.inner()))?;
+    pub(super) fn parse(source: &str) -> Result<Self, String> {
+        let parsed: Self = serde_path_to_error::deserialize(top_level(source)?)
+            .map_err(|error| format!("correct `{}`: {}", error.path(), without_value(&error.inner().to_string())))?;
         parsed.check_header()?;
         parsed.labels.iter().try_for_each(Labels::check)?;
         parsed.images.iter().try_for_each(Image::check)?;

@@ -16,7 +16,7 @@ const MOST_READS: usize = 1000;
 const MOST_READ_MIB: usize = 64;
 const DEEPEST_FOLDERS: usize = 20;
 /// kustomize rewrites each object's annotations, which leaves them as text.
-pub(super) const OBJECTS: Dialect = Dialect { is_yaml_1_2: true, text_maps: &["annotations"] };
+const OBJECTS: Dialect = Dialect { is_yaml_1_2: true, text_maps: &["annotations"], has_text_for_null: true };
 
 pub(super) struct Builder<'a> {
     read: ReadFile<'a>,
@@ -101,9 +101,6 @@ impl Builder<'_> {
         let text = decoded(&file).map_err(|error| error.within(name))?;
         let documents = read_documents_within(name, &text, file.role, OBJECTS, &mut self.copies);
         let documents = documents.map_err(|error| error.to_string())?;
-        for document in &documents {
-            labels::check_no_null(&document.object, "annotations").map_err(|it| document.error(it).to_string())?;
-        }
         Ok(documents.into_iter().map(Resource::new).collect())
     }
 

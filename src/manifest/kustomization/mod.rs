@@ -14,7 +14,8 @@ mod references;
 mod resource;
 
 use super::{Document, Role};
-pub use file::Kustomization;
+use file::Kustomization;
+pub use file::top_level;
 
 /// Gives the file at a path from the repository's root, or nothing if there is none or it is a folder.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Option<File>, String>;

@@ -7,7 +7,7 @@ use super::{
     fields::{self, IfMissing, set_text},
     resource::{Resource, is_cluster_scoped},
 };
-use crate::manifest::{Copies, Object, kinds};
+use crate::manifest::{Copies, Object, Role, kinds};
 
 /// Kubernetes gives the names of these a meaning, so they get no prefix or suffix.
 const FIXED_NAMES: [&str; 3] = ["APIService", "CustomResourceDefinition", "Namespace"];
@@ -23,6 +23,10 @@ pub(super) fn set(resource: &mut Resource, kustomization: &Kustomization, copies
     }
     if FIXED_NAMES.contains(&resource.object().kind()) {
         return Ok(());
+    }
+    // The old root would prune itself, with all that it has deployed, as soon as it saw the commit.
+    if resource.document.role == Role::Sync && !(prefix.is_empty() && suffix.is_empty()) {
+        return Err("a prefix or a suffix would rename Flux's own sync; use it only in a folder of `resources`".into());
     }
     if !prefix.is_empty() {
         resource.prefixes.push(prefix.clone());

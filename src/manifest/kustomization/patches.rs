@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Error,
-    folders::{Builder, OBJECTS, decoded},
+    folders::{Builder, decoded},
     given, labels,
     resource::{Name, Resource, check_unique},
 };
@@ -85,7 +85,11 @@ impl Entry {
         let source = self.source(field, builder)?;
         let target = self.target.as_ref().map(Selector::compile).transpose()?;
         let is_copied = target.is_some() || field == Field::StrategicMerge;
-        let dialect = Dialect { text_maps: if is_copied { COPIED_MAPS } else { &[] }, ..OBJECTS };
+        let dialect = Dialect {
+            is_yaml_1_2: true,
+            text_maps: if is_copied { COPIED_MAPS } else { &[] },
+            has_text_for_null: false,
+        };
         let parts = patch::documents(&source, dialect)?;
         if target.is_some() && parts.len() > 1 {
             return Err("with a target it must be one document; give each an entry of its own".into());

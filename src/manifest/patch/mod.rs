@@ -41,7 +41,7 @@ impl Patch {
     pub fn parse(text: &str, target: Option<Target>) -> Result<Self, String> {
         // The documents share their target, since each copy of a regular expression would fill a cache of its own.
         let (mut edits, target) = (Vec::new(), target.map(Arc::new));
-        let dialect = Dialect { is_yaml_1_2: false, text_maps: &["labels", "annotations"] };
+        let dialect = Dialect { text_maps: &["labels", "annotations"], ..Dialect::default() };
         for document in documents(text, dialect)? {
             let target = match &target {
                 Some(target) => target.clone(),

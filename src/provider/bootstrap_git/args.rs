@@ -54,8 +54,8 @@ attributes! {
         secret_name: String = optional().default_to(names::DEFAULT_NAMESPACE).check(checks::dns_name),
         /// Leave that Secret to something else.
         disable_secret_creation: bool = optional(),
-        /// The content of `kustomization.yaml`. It may have `resources` (files of the repository), `patches`,
-        /// `patchesStrategicMerge`, `patchesJson6902`, `images`, `labels` and `commonAnnotations`.
+        /// The content of `kustomization.yaml`. It may list files and folders of the repository, and use most of
+        /// kustomize; a feature that the provider lacks is refused by name.
         kustomization_override: String = optional(),
         /// On destroy, remove the three files from Git.
         delete_git_manifests: bool = optional().default_to(true),

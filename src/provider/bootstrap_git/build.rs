@@ -43,7 +43,7 @@ pub(super) async fn build(
     let sync_objects = sync.objects(objects()).map_err(|kind| {
         args.components.error("A component is missing", format!("the installation has no {kind}. Add its controller."))
     })?;
-    let kustomization = overlay::text(&args)?;
+    let kustomization = overlay::source(&args)?;
     if let Some(snapshot) = &snapshot {
         let [.., path] = paths(&args);
         let in_git = snapshot.read(&path).map_err(|error| Unbuilt::Missing(operation::Error::from(error).into()))?;

@@ -39,7 +39,7 @@ impl Front for BootstrapGit {
         let args = Args::read(config);
         checks::conflict(&args.manifests_path, &args.manifests_source, report);
         checks::needs(&args.registry_credentials, &args.image_pull_secret, report);
-        report.check(overlay::text(&args));
+        report.check(overlay::source(&args));
     }
 
     fn removal(state: &Value) -> Removal {

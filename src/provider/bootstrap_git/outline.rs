@@ -41,7 +41,7 @@ pub(super) async fn outline(config: &Value, installed: Option<&str>, git: &Field
         let objects = documents.iter().filter(|document| document.role == role);
         objects.map(|document| format!("---\n{}", yaml::to_string(&document.object))).collect::<String>()
     };
-    let texts = [file_of(Role::Flux), file_of(Role::Sync), overlay::text(&args)?];
+    let texts = [file_of(Role::Flux), file_of(Role::Sync), overlay::source(&args)?];
     match overlay::build(&args, &build::paths(&args).into_iter().zip(texts).collect(), None) {
         Ok(overlay) => documents = overlay.documents,
         // A folder may add controllers, as one for a shard does.

@@ -4,11 +4,12 @@ use std::{cell::Cell, collections::BTreeMap};
 
 use super::args::Args;
 use crate::{
-    flux::files,
+    flux::{files, names},
     git::Snapshot,
     manifest::{
-        Document, Role, kinds,
-        kustomization::{self, File, Kustomization},
+        Document, Object, Role, array, kinds,
+        kustomization::{self, File},
+        text,
     },
     provider::installation::Unbuilt,
     terraform::Diagnostic,
@@ -20,24 +21,25 @@ pub(super) struct Overlay {
     pub reads_repository: bool,
 }
 
-/// Gives the text of the file, once it has passed the checks that need no other.
-pub(super) fn text(args: &Args) -> Result<String, Diagnostic> {
+/// Gives the text of the file. Its fault fails even a destroy, so all but the plainest checks are left to the build.
+pub(super) fn source(args: &Args) -> Result<String, Diagnostic> {
     let ours = [files::COMPONENTS, files::SYNC];
-    let text = args.kustomization_override.owned().unwrap_or_else(|| files::kustomization(ours, &[]));
-    let parsed = Kustomization::parse(&text).map_err(|problem| unbuildable(args, &problem))?;
-    let is_listed = |name: &&str| parsed.resources.iter().any(|it| it.trim_start_matches("./") == *name);
+    let source = args.kustomization_override.owned().unwrap_or_else(|| files::kustomization(ours, &[]));
+    let fields = kustomization::top_level(&source).map_err(|problem| unbuildable(args, &problem))?;
+    let is_listed =
+        |name: &&str| array(&fields["resources"]).iter().any(|it| text(it).trim_start_matches("./") == *name);
     if let Some(name) = ours.into_iter().find(|name| !is_listed(name)) {
         return Err(unbuildable(args, &format!("its resources lack {name}; add it")));
     }
-    if !parsed.name_prefix.is_empty() || !parsed.name_suffix.is_empty() {
+    if !fields["namePrefix"].is_null() || !fields["nameSuffix"].is_null() {
         let problem = "`namePrefix` and `nameSuffix` would rename Flux's controllers and its root Kustomization; use \
-                       them only in a folder that it lists";
+                       them only in a folder of its `resources`";
         return Err(unbuildable(args, problem));
     }
-    if !parsed.namespace.is_empty() && args.namespace.text().is_some_and(|ours| ours != parsed.namespace) {
+    if fields["namespace"].as_str().zip(args.namespace.text()).is_some_and(|(given, ours)| given != ours) {
         return Err(unbuildable(args, "its `namespace` is not this resource's; make the two the same"));
     }
-    Ok(text)
+    Ok(source)
 }
 
 /// `ours` has the text of the three files by their paths. Without a snapshot, the repository has no others.
@@ -48,9 +50,9 @@ pub(super) fn build(
 ) -> Result<Overlay, Unbuilt> {
     let reads_repository = Cell::new(false);
     let read = |path: &str| {
-        if let Some(text) = ours.get(path) {
+        if let Some(content) = ours.get(path) {
             let role = if path.ends_with(files::SYNC) { Role::Sync } else { Role::Flux };
-            return Ok(Some(File { bytes: text.clone().into(), role }));
+            return Ok(Some(File { bytes: content.clone().into(), role }));
         }
         let bytes = snapshot.map(|it| it.read_unless_folder(path)).transpose().map_err(|it| it.to_string())?.flatten();
         reads_repository.set(reads_repository.get() || bytes.is_some());
@@ -61,21 +63,21 @@ pub(super) fn build(
         let diagnostic = unbuildable(args, &error.problem);
         if error.is_missing_file { Unbuilt::NotYet(diagnostic) } else { Unbuilt::Missing(diagnostic) }
     })?;
+    let root = documents.iter().find(|it| it.role == Role::Sync && it.object.is(names::KUSTOMIZATION));
+    let root = root.map(|document| document.object.clone()).unwrap_or_default();
+    documents.retain(|document| document.role != Role::Extra || !is_left_to_flux(&document.object, &root));
     check(&documents, &args.namespace.value()).map_err(|problem| Unbuilt::Missing(unbuildable(args, &problem)))?;
-    documents.retain(|document| !is_encrypted(document));
     Ok(Overlay { documents, reads_repository: reads_repository.get() })
 }
 
 /// Refuses what kustomize builds, but Flux could not apply or a destroy could not find.
 fn check(documents: &[Document], namespace: &str) -> Result<(), String> {
-    let sync: Vec<_> = documents.iter().filter(|document| document.role == Role::Sync).collect();
-    if sync.len() > 2 {
+    if documents.iter().filter(|document| document.role == Role::Sync).count() > 2 {
         return Err(format!("a folder lists {} again; remove it there", files::SYNC));
     }
-    let has_target_namespace = sync.iter().any(|document| document.object["spec"]["targetNamespace"].is_string());
     for document in documents {
         let id = document.object.id();
-        if document.role != Role::Extra && is_encrypted(document) {
+        if is_encrypted(&document.object) {
             return Err(format!(
                 "{id} has an encrypted patch, which only Flux could read; keep the secret in a Secret"
             ));
@@ -83,16 +85,29 @@ fn check(documents: &[Document], namespace: &str) -> Result<(), String> {
         if document.role == Role::Flux && id.is(kinds::DEPLOYMENT) && id.namespace != namespace {
             return Err(format!("it puts the controller {id} outside {namespace}; correct the folder's `namespace`"));
         }
-        if id.namespace.is_empty() && kinds::is_namespaced(&id) == Some(true) && !has_target_namespace {
+        if id.namespace.is_empty() && kinds::is_namespaced(&id) == Some(true) {
             return Err(format!("{}: {id} has no namespace, so Flux could not apply it; give it one", document.origin));
         }
     }
     Ok(())
 }
 
+/// Whether Flux would apply something else than kustomize has built, or nothing at all.
+fn is_left_to_flux(object: &Object, root: &Object) -> bool {
+    let is_held_back =
+        [(names::NEVER_APPLY.0, ["ignore", "ifnotpresent"].as_slice()), (names::RECONCILE, &["disabled"])]
+            .into_iter()
+            .any(|(key, values)| {
+                object.annotation(key).is_some_and(|value| values.contains(&value.to_lowercase().as_str()))
+            });
+    let has_variables = root["spec"]["postBuild"].is_object() && object.to_string().contains("${");
+    let is_moved = root["spec"]["targetNamespace"].as_str().is_some_and(|target| target != object.namespace());
+    is_encrypted(object) || is_held_back || has_variables || is_moved
+}
+
 /// Only Flux has the key to what SOPS has encrypted.
-fn is_encrypted(document: &Document) -> bool {
-    !document.object["sops"]["mac"].is_null()
+fn is_encrypted(object: &Object) -> bool {
+    !object["sops"]["mac"].is_null()
 }
 
 pub(super) fn unbuildable(args: &Args, problem: &str) -> Diagnostic {

@@ -9,6 +9,9 @@ use crate::{
     words::all_bullets,
 };
 
+/// These fields list the files and folders whose objects Flux deploys.
+const LISTS: [&str; 3] = ["resources", "components", "bases"];
+
 /// `last_override` is what the last apply wrote. The plan itself shows what the user has taken out of that.
 pub(super) fn warn_of_losses(in_git: &[u8], last_override: &str, next: &str, report: &Report) {
     let (in_git, last, next) = (fields(in_git), fields(last_override.as_bytes()), fields(next.as_bytes()));
@@ -39,16 +42,19 @@ fn fields(file: &[u8]) -> Value {
 }
 
 fn dropped_resources(in_git: &Value, next: &Value) -> Vec<String> {
-    let name = |resource| text(resource).trim_start_matches("./");
-    let kept: Vec<_> = array(&next["resources"]).iter().map(name).collect();
-    array(&in_git["resources"]).iter().map(name).filter(|name| !kept.contains(name)).map(String::from).collect()
+    let listed = |file: &Value| -> Vec<String> {
+        let paths = LISTS.iter().flat_map(|list| array(&file[list]));
+        paths.map(|path| text(path).trim_start_matches("./").trim_end_matches('/').to_owned()).collect()
+    };
+    let kept = listed(next);
+    listed(in_git).into_iter().filter(|path| !kept.contains(path)).collect()
 }
 
 /// It names them and quotes no value, since a generator's may be a secret.
 fn lost_settings(in_git: &Value, ours: [&Value; 2]) -> Vec<String> {
     let mut lost = Vec::new();
     for (field, value) in in_git.as_object().into_iter().flatten() {
-        if ["apiVersion", "kind", "metadata", "resources"].contains(&field.as_str()) {
+        if ["apiVersion", "kind", "metadata"].contains(&field.as_str()) || LISTS.contains(&field.as_str()) {
             continue;
         }
         match value {
@@ -84,11 +90,11 @@ mod tests {
     fn only_what_neither_override_has_is_lost() {
         let in_git = json!({
             "kind": "Kustomization", "resources": ["./a.yaml", "b.yaml"], "patches": ["kept", "removed", "by hand"],
-            "commonAnnotations": { "a": "1", "b": "2" }, "namespace": "flux-system", "images": null,
+            "commonAnnotations": { "a": "1", "b": "2" }, "namespace": "flux-system", "images": null, "components": ["../c/"],
         });
         let last = json!({ "patches": ["removed"] });
         let next = json!({ "resources": ["a.yaml"], "patches": ["new", "kept"], "commonAnnotations": { "a": "1" } });
-        assert_eq!(dropped_resources(&in_git, &next), ["b.yaml"]);
+        assert_eq!(dropped_resources(&in_git, &next), ["b.yaml", "../c"]);
         assert_eq!(lost_settings(&in_git, [&last, &next]), ["commonAnnotations.b", "namespace", "patches[2]"]);
     }
 }

@@ -4,7 +4,7 @@ use super::{Front, open, state::recognise, store, unapplied};
 use crate::{
     installation::{self, Foresight, OnDestroy, Phase, Record},
     provider::{Flux, notes, run, timeouts::Action},
-    terraform::{Call, Diagnostic, Stored, Value},
+    terraform::{Block, Call, Diagnostic, Stored, Value},
     words::bullets,
 };
 
@@ -14,6 +14,10 @@ pub(super) async fn plan_delete<F: Front>(
     stored: &mut Stored,
     planned: &Value,
 ) -> Result<(), Diagnostic> {
+    if !planned.is_null() {
+        let common = run::Common::read(planned);
+        notes::note_replaceable(call, &Value::map([("id", run::id(&common.cluster, &[&common.namespace]))]));
+    }
     let mut record = open(stored)?;
     record.foresight = Foresight { has_successor: notes::has_successor(call, "Flux", stored), ..Foresight::default() };
     stored.private = record.to_bytes();

@@ -166,6 +166,7 @@ impl<F: Front> Resource<Flux> for Lifecycle<F> {
             Some(Refreshed::OnAnotherCluster) => return Ok(Some(state::without_objects(stored.state, &record))),
         };
         notes::note_phase(call, &stored.state, record.phase);
+        notes::note_replaceable(call, &stored.state);
         stored.state.set("repairs", (!repairs.is_empty()).then(|| Value::map(repairs)));
         F::refresh_files(call, &op, &mut stored.state).await;
         Ok(Some(store(stored.state, &record)))

@@ -8,7 +8,7 @@ use crate::{
     installation::{self, Phase, Record, Spec, StaleSecrets, Staleness},
     manifest::{Id, Object, Role},
     operation::{Cutoff, Operation},
-    provider::{Flux, notes, run, timeouts::Action},
+    provider::{Flux, flux_objects::LATEST, notes, run, timeouts::Action},
     terraform::{Block, Call, Change, Diagnostic, Value},
 };
 
@@ -32,7 +32,10 @@ pub(super) async fn plan<F: Front>(call: &Call<Flux>, change: Change) -> Result<
     let record = prior.as_ref().map(open).transpose()?;
     let before = prior.map_or(Value::Null, |prior| prior.state);
     match &record {
-        Some(record) => unapplied::note::<F>(call, record, &before, &planned),
+        Some(record) => {
+            unapplied::note::<F>(call, record, &before, &planned);
+            notes::note_replaceable(call, &planned);
+        }
         None => notes::note_planned_create(call, "Flux", &planned),
     }
 
@@ -71,7 +74,7 @@ impl<F: Front> Planner<'_, F> {
         }
         self.describe(&built);
         if let Some(error) = &built.fetch_error {
-            self.call.report.add(left_for_apply(error.clone()));
+            self.call.report.add(self.left_for_apply(error.clone())?);
         }
         // Another resource may change those files before the create, and the CLI holds us to what we plan.
         if built.reads_repository && self.record.is_none() {
@@ -106,11 +109,12 @@ impl<F: Front> Planner<'_, F> {
         let has_worked = F::SOURCE_ARGUMENTS.map_or(self.has_same_arguments(), |names| names.iter().all(is_same));
         let warning = match unbuilt {
             Unbuilt::Outage(problem) if self.record.is_some() || is_failed_create => not_needed_to_destroy(problem),
-            Unbuilt::Missing(problem) if (self.record.is_some() && has_worked) || is_failed_create => {
+            Unbuilt::Missing(problem) | Unbuilt::NotYet(problem)
+                if (self.record.is_some() && has_worked) || is_failed_create =>
+            {
                 not_needed_to_destroy(problem)
             }
-            Unbuilt::NotYet(problem) if self.record.is_some() && has_worked => not_needed_to_destroy(problem),
-            Unbuilt::NotYet(problem) => left_for_apply(problem),
+            Unbuilt::NotYet(problem) => self.left_for_apply(problem)?,
             fatal => return Err(fatal.into_diagnostic()),
         };
         self.call.report.add(warning);
@@ -119,9 +123,21 @@ impl<F: Front> Planner<'_, F> {
             None => self.leave_for_apply(),
         }
         if self.record.is_some() && self.planned.get("objects") != self.before.get("objects") {
-            self.warn_that_it_cannot_tell("The manifests could not be fetched.");
+            self.warn_that_it_cannot_tell("The manifests could not be fetched or built.");
         }
         Ok(())
+    }
+
+    /// Gives a warning, unless Flux would be uninstalled before the apply could find that the problem is still there.
+    fn left_for_apply(&self, mut problem: Diagnostic) -> Result<Diagnostic, Diagnostic> {
+        let is_replacement = self.record.is_none() && notes::may_replace(self.call, &self.planned);
+        if is_replacement && !notes::is_failed_create(self.call, &self.planned) {
+            return Err(problem);
+        }
+        problem.detail += "\n\nThe plan goes on, since a resource that this one depends on may put that right. If none \
+                           does, the apply fails before it changes anything. Without Git's files, the plan \
+                           cannot tell all that Flux would prune.";
+        Ok(problem.into_warning())
     }
 
     fn describe(&mut self, built: &Built) {
@@ -189,9 +205,10 @@ impl<F: Front> Planner<'_, F> {
 
     fn leave_for_apply(&mut self) {
         F::COMPUTED.iter().for_each(|name| self.planned.set(name, Value::Unknown));
+        let names_release = self.before.get("version").as_str().is_some_and(|text| text != LATEST);
         // A source may bring a version of its own.
         let has_source = ["manifests_source", "manifests_path"].iter().any(|name| !self.config.get(name).is_null());
-        if self.config.get("version").is_null() && (self.before.get("version").is_null() || has_source) {
+        if self.config.get("version").is_null() && (!names_release || has_source) {
             self.planned.set("version", Value::Unknown);
         }
     }
@@ -232,12 +249,6 @@ impl<F: Front> Planner<'_, F> {
 
 fn not_needed_to_destroy(mut problem: Diagnostic) -> Diagnostic {
     problem.detail += "\n\nA refresh and a destroy work without it; an apply that changes objects does not.";
-    problem.into_warning()
-}
-
-fn left_for_apply(mut problem: Diagnostic) -> Diagnostic {
-    problem.detail += "\n\nThe plan goes on, since a resource that this one depends on may put that right. If none \
-                       does, the apply fails before it changes anything.";
     problem.into_warning()
 }
 

@@ -90,6 +90,13 @@ fn a_path_stays_in_the_repository() {
     }
 }
 
+#[test]
+fn an_error_quotes_no_value() {
+    let text = "configMapGenerator: [{name: a, literals: 'PASSWORD=hunter2, expected x'}]";
+    let problem = ours("a", &Files::from([("a/kustomization.yaml".to_owned(), text.to_owned())])).unwrap_err();
+    assert_eq!(problem, "correct `configMapGenerator[0].literals`: it should be a sequence");
+}
+
 fn compare(seed: u64) -> Verdict {
     let files = repository::generate(&mut fastrand::Rng::with_seed(seed));
     let difference = match (ours(ROOT, &files), theirs(&files)) {

@@ -82,7 +82,7 @@ pub(super) const OTHERS: [&str; 13] = [
     "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: flux, finalizers: [a]}, spec: {storageClassName: fast}}",
     "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}}\n---\n\
      {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: critical}}",
-    "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other, namespace: flux, annotations: {a: 1.10, b: yes}}\n\
+    "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other, namespace: flux, annotations: {a: 1.10, b: yes, c: , d: null}}\n\
      data: {a: yes, b: 2030-01-31, c: 'on'}",
     "{apiVersion: v1, kind: ConfigMap, metadata: {name: local, annotations: {config.kubernetes.io/local-config: 'true'}}}",
     "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader, namespace: flux}}\n---\n\

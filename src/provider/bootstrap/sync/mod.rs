@@ -1,5 +1,6 @@
 //! The `sync` argument: its schema, and its typed form.
 
+mod pitfalls;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -160,12 +161,8 @@ impl SyncArgs {
             });
         }
         if let Some(password) = given.password.owned() {
-            let in_url =
-                Some(location.url.username()).filter(|user| !user.is_empty() && location.kind == SourceKind::Git);
-            return Ok(SignIn::Basic {
-                username: given.username.text().or(in_url).unwrap_or("git").to_owned(),
-                password,
-            });
+            let in_url = location.user().filter(|_| location.kind == SourceKind::Git);
+            return Ok(SignIn::Basic { username: given.username.owned().or(in_url).unwrap_or("git".into()), password });
         }
         if let Some(token) = given.bearer_token.owned() {
             return Ok(SignIn::Bearer(token));

@@ -1,6 +1,6 @@
 //! Contradictions within `sync`, caught before a controller can fail on them. An unknown postpones its checks.
 
-use super::{Credentials, SyncArgs, ssh_key};
+use super::{Credentials, SyncArgs, pitfalls, ssh_key};
 use crate::{
     flux::{
         Feature, Version,
@@ -53,6 +53,7 @@ pub(in crate::provider::bootstrap) fn check(args: &SyncArgs, version: Option<&Ve
         check_source(args, &credentials, &location, report);
         check_provider(args, &credentials, &location, report);
         version.inspect(|version| check_version(args, &credentials, &location, version, report));
+        pitfalls::warn(args, &credentials, &location, version, report);
     }
 }
 

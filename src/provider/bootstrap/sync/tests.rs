@@ -121,6 +121,58 @@ fn contradictions_name_both_sides() {
 }
 
 #[test]
+fn what_source_controller_would_fail_on_draws_a_warning() {
+    let (key, hosts) = key_and_hosts();
+    let over_ssh = |url: &str, key: &str| json!({ "url": url, "known_hosts": hosts, "credentials_wo": { "ssh_private_key": key } });
+    let app =
+        |id: &str| json!({ "github_app": { "id": id, "installation_id": "2", "private_key": "k", "base_url": HTTPS } });
+    let (bucket, old, new) = ("https://10.0.0.5:9000", "2.6.4", "2.9.4");
+    for (sync, version, phrase) in [
+        (json!({ "url": HTTPS, "commit": "2d54164" }), new, "sync.commit: Flux cannot resolve a short hash"),
+        (over_ssh("git@git.example:~/repo.git", &key), new, "does not expand ~"),
+        (over_ssh("git@Git.example:repo.git", &key), new, "by exact case"),
+        (over_ssh(SSH, &format!("  {key}")), new, "ssh_private_key: Flux reads no key that is indented"),
+        (
+            json!({ "url": "https://org@git.example/r", "credentials_wo": { "bearer_token": "t" } }),
+            new,
+            "Remove the user",
+        ),
+        (json!({ "url": HTTPS, "provider": "aws" }), new, "CodeCommit"),
+        (json!({ "url": HTTPS, "credentials_wo": app("1\n") }), new, "github_app.id: Flux takes only a number"),
+        (json!({ "url": HTTPS, "ca_certificate": "c", "credentials_wo": app("1") }), old, "before 2.7"),
+        (json!({ "url": HTTPS, "ca_certificate": "c", "credentials_wo": app("1") }), new, ""),
+        (json!({ "url": HTTPS, "ca_certificate": "c", "recurse_submodules": true }), new, "submodules without it"),
+        (json!({ "url": "oci://registry/team/app" }), new, "on Docker Hub"),
+        (json!({ "url": "oci://registry.example" }), new, "on Docker Hub"),
+        (json!({ "url": "oci://registry.example/Team/app" }), new, "no capital"),
+        (json!({ "url": "store.example", "bucket": "b", "provider": "gcp", "ca_certificate": "c" }), new, "speaks S3"),
+        (json!({ "url": bucket, "bucket": "b", "ca_certificate": "c" }), old, "before 2.7"),
+        (json!({ "url": bucket, "bucket": "b", "ca_certificate": "c" }), new, ""),
+    ] {
+        let report = Report::default();
+        check(&args(&sync), version.parse().ok().as_ref(), &report);
+        assert!(!report.has_error(), "{sync}");
+        let found: Vec<_> = report.take().into_iter().map(|diagnostic| diagnostic.detail).collect();
+        assert!(
+            found.len() == usize::from(!phrase.is_empty()) && found.concat().contains(phrase),
+            "{phrase}: {found:?}"
+        );
+    }
+}
+
+#[test]
+fn an_existing_secret_may_have_whatever_flux_signs_in_with() {
+    for (sync, key) in [
+        (json!({ "url": HTTPS }), "username"),
+        (json!({ "url": "https://me@git.example/r" }), "password"),
+        (json!({ "url": OCI }), ".dockercfg"),
+    ] {
+        assert!(args(&sync).parse("flux").unwrap().usable_keys().contains(&&[key][..]), "{sync}");
+    }
+    assert!(args(&json!({ "url": HTTPS, "provider": "azure" })).parse("flux").unwrap().usable_keys().is_empty());
+}
+
+#[test]
 fn a_password_in_a_url_is_refused_and_not_echoed() {
     for url in [
         "https://u:hunter2@git.example/r",
@@ -208,6 +260,10 @@ fn secrets_have_the_keys_that_flux_looks_for() {
     let for_app = secret(json!({ "url": HTTPS, "credentials_wo": { "github_app": app } }));
     let keys: Vec<_> = for_app["data"].as_object().unwrap().keys().collect();
     assert_eq!(keys, ["githubAppID", "githubAppInstallationOwner", "githubAppPrivateKey"]);
+
+    let for_git =
+        secret(json!({ "url": "https://me%40corp.example@git.example/r", "credentials_wo": { "password": "p" } }));
+    assert_eq!(for_git.datum("username"), "me@corp.example");
 
     let for_hub =
         secret(json!({ "url": "oci://docker.io/a/b", "credentials_wo": { "username": "u", "password": "p" } }));
