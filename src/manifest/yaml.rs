@@ -37,7 +37,7 @@ pub struct Dialect {
     pub is_yaml_1_2: bool,
     /// In these maps of `metadata`, a number or a boolean is the text that spells it.
     pub text_maps: &'static [&'static str],
-    /// In those maps a null is its text too.
+    /// In those maps a null that is spelt out is its text too.
     pub has_text_for_null: bool,
 }
 
@@ -121,7 +121,11 @@ impl Dialect {
         let is_in_text_map =
             matches!(keys, [top, map, _] if top == "metadata" && self.text_maps.contains(&map.as_str()));
         let value = if self.is_yaml_1_2 { scalar::resolve_1_2(plain) } else { scalar::resolve(plain) };
-        if is_in_text_map && (self.has_text_for_null || value != Ok(Value::Null)) { Ok(plain.into()) } else { value }
+        if is_in_text_map && (value != Ok(Value::Null) || (self.has_text_for_null && !plain.is_empty())) {
+            Ok(plain.into())
+        } else {
+            value
+        }
     }
 }
 

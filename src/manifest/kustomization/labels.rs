@@ -37,38 +37,61 @@ impl Labels {
 }
 
 pub(super) fn set(resource: &mut Resource, kustomization: &Kustomization, copies: &mut Copies) -> Result<(), String> {
-    let object = &mut resource.document.object;
     for labels in &kustomization.labels {
-        let Some(pairs) = &labels.pairs else { continue };
-        let templates = if labels.include_templates == Some(true) { templates(object, "labels") } else { &[] };
-        if !templates.is_empty() {
-            resource.shared_labels.extend(pairs.keys().filter(|key| object.label(key).is_none()).cloned());
+        match &labels.pairs {
+            Some(pairs) if labels.include_templates == Some(true) => {
+                set_with_templates(resource, "labels", pairs, copies)?
+            }
+            Some(pairs) => set_all(&mut resource.document.object, "labels", &[], pairs, copies)?,
+            None => {}
         }
-        set_all(object, "labels", templates, pairs, copies)?;
     }
-    set_all(object, "annotations", templates(object, "annotations"), &kustomization.common_annotations, copies)
+    set_with_templates(resource, "annotations", &kustomization.common_annotations, copies)
 }
 
-/// kustomize stores such a label's value once, so that a later change in one place may show in the others too.
+fn set_with_templates(
+    resource: &mut Resource,
+    map: &'static str,
+    pairs: &Pairs,
+    copies: &mut Copies,
+) -> Result<(), String> {
+    let object = &mut resource.document.object;
+    let templates = templates(object, map);
+    if !templates.is_empty() {
+        let new_keys = pairs.keys().filter(|key| object["metadata"][map][key].is_null());
+        resource.shared_entries.extend(new_keys.map(|key| (map, key.clone())));
+    }
+    set_all(object, map, templates, pairs, copies)
+}
+
+/// kustomize stores such an entry's value once, so that a later change in one place may show in the others too.
 pub(super) fn check_shared(resource: &mut Resource) -> Result<(), String> {
     let object = &mut resource.document.object;
-    for key in &resource.shared_labels {
+    for (map, key) in &resource.shared_entries {
         let mut values = BTreeSet::new();
-        for parent in [""].iter().chain(templates(object, "labels")) {
-            fields::visit(object, &format!("{parent}metadata/labels"), IfMissing::Skip, &mut |labels| {
-                values.extend(labels[key].as_str().map(String::from));
+        for parent in [""].iter().chain(templates(object, map)) {
+            fields::visit(object, &format!("{parent}metadata/{map}"), IfMissing::Skip, &mut |entries| {
+                values.extend(entries[key].as_str().map(String::from));
                 Ok(())
             })?;
         }
         if values.len() > 1 {
             return Err(format!(
-                "this provider cannot build a change to the label {key} of {}, which `includeTemplates` has set; set \
-                 it once",
+                "this provider cannot build a change to {key} in the {map} of {}, since one step has set it in both the \
+                 object and its templates; set it once",
                 object.id()
             ));
         }
     }
     Ok(())
+}
+
+/// An annotation that was left empty has been a null so far.
+pub(super) fn fill_empty_annotations(object: &mut Object) {
+    let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    for value in annotations.into_iter().flat_map(|all| all.values_mut()).filter(|value| value.is_null()) {
+        *value = "".into();
+    }
 }
 
 /// Gives the paths of the templates in the object that get the same labels or annotations as it does.

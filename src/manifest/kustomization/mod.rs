@@ -40,7 +40,10 @@ pub fn build(folder: &str, read: ReadFile) -> Result<Vec<Document>, Error> {
     let mut resources = folders::build(folder, read)?;
     generators::append_hashes(&mut resources);
     resource::check_unique(&resources)?;
-    resources.iter_mut().try_for_each(labels::check_shared)?;
+    for resource in &mut resources {
+        labels::check_shared(resource)?;
+        labels::fill_empty_annotations(&mut resource.document.object);
+    }
     references::follow_renames(&mut resources)?;
     resources.retain(|resource| !resource.is_local_config());
     Ok(resources.into_iter().map(|resource| resource.document).collect())

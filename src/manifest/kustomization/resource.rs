@@ -36,8 +36,8 @@ pub(super) struct Resource {
     pub is_generated: bool,
     /// Its name is to end in a hash of its final content.
     pub needs_hash: bool,
-    /// One step has added each of these labels to both the object and its templates.
-    pub shared_labels: Vec<String>,
+    /// One step has added each of these labels or annotations, by its map and its key, to the object and its templates.
+    pub shared_entries: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +56,7 @@ impl Resource {
             suffixes: Vec::new(),
             is_generated: false,
             needs_hash: false,
-            shared_labels: Vec::new(),
+            shared_entries: Vec::new(),
         }
     }
 

@@ -18,22 +18,19 @@ use crate::{
 use repository::{Files, ROOT};
 
 /// We refuse these, in these words, though kustomize builds something. We never build what it refuses.
-const INTENDED_DIFFERENCES: [(&str, &str); 15] = [
+const INTENDED_DIFFERENCES: [(&str, &str); 12] = [
     ("this provider cannot", "We lack the feature, and say so by name."),
     ("kustomize would ignore", "kustomize drops the patch, or a part of it, without a word."),
     ("kustomize would make text of the null", "kustomize sets a label that the user meant to remove."),
     ("kustomize would leave the $patch", "The directive stays in the object, which the cluster then refuses."),
-    ("has no merge key", "The directive stays in the object here too."),
     ("$patch must be", "kustomize checks a directive only where the object has the field already."),
     ("is not supported; use $patch", "kustomize copies such a directive into the object."),
     ("each item of", "kustomize drops or doubles an item that has no merge key."),
     ("two items of", "kustomize keeps one of them, and the cluster would refuse both."),
     ("keeps notes of its own", "The result depends on annotations that kustomize keeps to itself."),
     ("needs an `op`", "kustomize checks an operation only if its target selects something."),
-    ("finds no", "kustomize copies or moves a null from a field that is not there."),
+    ("\"from\" path is invalid", "kustomize copies a null from a field that is not there."),
     ("must be a", "The cluster would refuse the object's metadata."),
-    ("is already in", "kustomize lets two objects share a name for some steps, and then loses one."),
-    ("an image is not text", "The cluster would refuse the container."),
 ];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Debug)]
