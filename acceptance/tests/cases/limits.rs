@@ -39,7 +39,7 @@ case! {
     fn s27_a_regular_expression_past_its_limit_is_refused() {
         let workspace = Proxy::alone().workspace();
         let plan = |name: &str| workspace.bootstrap(&patches([(json!({ "name": name }), json!({ "metadata": { "labels": { "a": "b" } } }))])).plan();
-        plan("(.{1,90}){1,90}").fails(&["patches[0]", "regular expression in its target is too large"]);
+        plan("(.{1,90}){1,90}").fails(&["patches[0]", "regular expression in it is too large"]);
         plan(r"\w{1,63}-controller").succeeds();
         plan(&(0..100).map(|number| format!("source-controller|controller-{number}")).collect::<Vec<_>>().join("|")).succeeds();
     }
