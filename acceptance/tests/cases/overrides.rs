@@ -95,21 +95,17 @@ case! {
     #[needs(releases)]
     fn an_override_neither_renames_the_sync_nor_overrules_flux_nor_lets_a_replacement_fail_half_way() {
         let (cluster, host) = (Cluster::start(), GitHost::start());
-        let with = |mut object: Value, field: &str, value: Value| {
-            object["metadata"][field] = value;
+        let annotated = |mut object: Value, annotations: Value| {
+            object["metadata"]["annotations"] = annotations;
             object
         };
-        let secret = object("Secret/default/plain", json!({ "apiVersion": "v1", "stringData": { "a": "in-git" } }));
         let objects = vec![
             config_map("default", "applied"),
-            with(config_map("default", "seed"), "annotations", json!({ "kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent" })),
-            with(config_map("default", "variable"), "annotations", json!({ "region": "${region}" })),
-            secret.clone(),
+            annotated(config_map("default", "seed"), json!({ "kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent" })),
+            annotated(config_map("default", "variable"), json!({ "region": "${region}" })),
         ];
         let component = json!({ "kind": "Component", "namePrefix": "x-" });
         host.repository.commit("main", &[("eu/flux-system/more.yaml", objects), ("component/kustomization.yaml", vec![component])]);
-        let of_root = json!({ "kustomize.toolkit.fluxcd.io/name": "flux-system", "kustomize.toolkit.fluxcd.io/namespace": "flux-system" });
-        let synced = cluster.api.apply(&with(secret, "labels", of_root));
 
         let substitute = "- {op: add, path: /spec/postBuild, value: {substitute: {region: eu}}}";
         let mut kustomization = with_flux(json!({ "patches": [{ "target": { "kind": "Kustomization" }, "patch": substitute }] }));
@@ -118,14 +114,13 @@ case! {
         workspace.write(&overridden(&kustomization, "")).apply();
         workspace.assert_settled();
         let made = ["applied", "seed", "variable"].map(|name| cluster.api.has(&format!("ConfigMap/default/{name}")));
-        assert_eq!((made, cluster.api.object("Secret/default/plain")), ([true, false, false], synced.clone()));
+        assert_eq!(made, [true, false, false]);
 
         workspace.write(&overridden(&kustomization, "namespace = \"other\"")).plan().fails(&["eu/other/more.yaml is neither a file"]);
         let mut renaming = kustomization.clone();
         renaming["components"] = json!(["../../component"]);
         workspace.write(&overridden(&renaming, "")).plan().fails(&["would rename Flux's own sync"]);
         workspace.write(&overridden(&kustomization, "")).destroy();
-        assert_eq!(cluster.api.object("Secret/default/plain"), synced);
 
         workspace.write(&resource("path = \"eu\"")).apply();
         drop(host);

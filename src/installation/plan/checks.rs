@@ -5,7 +5,7 @@ use crate::{
     cluster::{Live, resource::SECRETS},
     flux::{self, deployed, names},
     installation::{
-        NeededSecret, Record, Spec, marks,
+        NeededSecret, Record, Spec,
         observed::{Observed, Operator},
         ownership::{self, Claim, Owner},
     },
@@ -41,7 +41,7 @@ pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
 
 /// We delete what we apply, so an object that something else made is not ours to apply over unasked.
 pub fn check_overwrite(document: &Document, live: &Object, spec: &Spec, record: &Record) -> Result<(), Refusal> {
-    if ownership::owner_of(live, record) != Owner::Stranger || is_synced_secret(document, live, spec) {
+    if ownership::owner_of(live, record) != Owner::Stranger {
         return Ok(());
     }
     let (id, origin) = (document.object.id(), document.origin.clone());
@@ -56,13 +56,6 @@ pub fn check_overwrite(document: &Document, live: &Object, spec: &Spec, record: 
         return Ok(());
     }
     Err(Refusal::ForeignObject { id, origin })
-}
-
-/// Whether it is a Secret of an override that our own root Kustomization has applied before us. It is left to that.
-pub(super) fn is_synced_secret(document: &Document, live: &Object, spec: &Spec) -> bool {
-    let root = spec.root().filter(|_| spec.is_in_git).map(|root| root.object.id());
-    let is_from_root = root.is_some() && names::kustomization_of(live).map(|it| it.id) == root;
-    document.role == Role::Extra && live.is(kinds::SECRET) && is_from_root && marks::owner(live).is_none()
 }
 
 /// Gives the needed namespaces that are being deleted, and that do not report a finalizer as holding them.

@@ -187,7 +187,6 @@ impl<'a> Situation<'a, '_> {
 
     fn needs_no_write(&self, document: &Document, live: &Object) -> bool {
         drift::is_current(document, live, self.record)
-            || checks::is_synced_secret(document, live, self.spec)
             || upgrade::is_kept_by_neighbour(&document.object, live, self.observed)
     }
 

@@ -28,6 +28,7 @@ pub(super) fn apply(
     let lends_annotations =
         implies_annotations && object["metadata"].is_object() && object["metadata"]["annotations"].is_null();
     if lends_annotations {
+        copies.add_key("annotations").and_then(|()| copies.add(&json!({}))).map_err(too_much)?;
         object.put(&["metadata", "annotations"], json!({}));
     }
     for (index, operation) in operations.iter().enumerate() {
