@@ -68,6 +68,11 @@ impl Query {
         Self { parameters: format!("{}&fieldSelector={}", self.parameters, escape(selector)), ..self }
     }
 
+    pub fn named(self, name: &str) -> Self {
+        let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        self.with_fields(&format!("metadata.name={name}"))
+    }
+
     pub fn whole_objects(self) -> Self {
         Self { whole: true, ..self }
     }

@@ -18,8 +18,7 @@ impl Cluster {
         address: &Address,
         mut judge: impl FnMut(Option<&Object>) -> Option<T>,
     ) -> Result<T, Error> {
-        let name = address.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        let query = Query::within(&address.namespace).with_fields(&format!("metadata.name={name}")).whole_objects();
+        let query = Query::within(&address.namespace).named(&address.name).whole_objects();
         loop {
             let (objects, list) = match self.page(&address.resource, &query, "").await {
                 // The kind is not served, or no longer: there is no such object.

@@ -30,8 +30,7 @@ pub const HELM_KEEPS: (&str, &str) = ("helm.sh/resource-policy", "keep");
 
 /// Whether an object asks Flux or Helm not to delete it.
 pub fn is_protected(object: &Object) -> bool {
-    let switches =
-        [names::NEVER_PRUNE, names::NEVER_APPLY, ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"), HELM_KEEPS];
+    let switches = [names::NEVER_PRUNE, names::NEVER_APPLY, names::NEVER_RECONCILE, HELM_KEEPS];
     switches.into_iter().any(|switch| has_switch(object, switch))
 }
 

@@ -8,6 +8,7 @@ mod options;
 mod pod;
 mod profile;
 mod render;
+pub mod revision;
 pub mod sync;
 mod version;
 

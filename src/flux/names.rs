@@ -30,11 +30,14 @@ pub const PART_OF_FLUX: &str = "app.kubernetes.io/part-of=flux";
 /// With these annotations a Kustomization neither deletes nor reverts an object.
 pub const NEVER_PRUNE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
 pub const NEVER_APPLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "Ignore");
-/// With the value `disabled`, Flux neither applies nor prunes the object.
-pub const RECONCILE: &str = "kustomize.toolkit.fluxcd.io/reconcile";
+/// With this annotation Flux neither applies nor prunes the object.
+pub const NEVER_RECONCILE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/reconcile", "disabled");
+/// A new value of this annotation asks an object's controller to reconcile it now.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
 pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");
+pub const HELM_CHART: Kind = ("source.toolkit.fluxcd.io", "HelmChart");
 
 pub fn is_flux_group(group: &str) -> bool {
     group.ends_with(".toolkit.fluxcd.io") || group == "source.extensions.fluxcd.io"
@@ -57,6 +60,12 @@ pub fn deploys_workloads(id: &Id) -> bool {
 /// To know whether something on a cluster is a controller, ask [`super::controller_of`].
 pub fn component_of(deployment: &Object) -> Option<&'static str> {
     COMPONENTS.into_iter().find(|name| deployment.label(COMPONENT) == Some(name) || deployment.name().starts_with(name))
+}
+
+/// Whether the object's controller has handled the latest request to reconcile. A later request by someone else answers
+/// ours too.
+pub fn has_answered(object: &Object) -> bool {
+    object.annotation(REQUESTED_AT) == object["status"]["lastHandledReconcileAt"].as_str()
 }
 
 pub fn version_of(object: &Object) -> Option<Version> {

@@ -104,6 +104,11 @@ pub async fn install(
     executor.finish_install(spec, applied, record).await
 }
 
+/// This needs no cluster, so that the plan of a destroy can fail before any other resource is destroyed.
+pub fn check_unprotected(record: &Record, removal: Removal) -> Result<(), Error> {
+    Ok(plan::check_unprotected(record, removal)?)
+}
+
 /// Warns of what a destroy would cost, and of what would refuse it. That is no error yet, because Terraform may first
 /// destroy other resources that are in the way.
 pub async fn preview_destroy(op: &Operation, record: &Record, removal: Removal) -> Result<(), Error> {

@@ -18,6 +18,8 @@ pub struct Spec {
     pub adopt: bool,
     /// Flux applies these same objects from Git, and is meant to.
     pub is_in_git: bool,
+    /// A change that would delete workloads is refused.
+    pub is_protected: bool,
     pub wait: Wait,
     pub needed_secrets: Vec<NeededSecret>,
     pub knowledge: Knowledge,

@@ -23,7 +23,11 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const MOST_PER_OBJECT: usize = 3;
 
 /// Words of a cause, and what to do about it.
-const REMEDIES: [(&[&str], &str); 9] = [
+const REMEDIES: [(&[&str], &str); 10] = [
+    (
+        &["and not at"],
+        "Flux reports only the revision that it is at. If its branch has moved past the awaited commit, await the new one.",
+    ),
     (
         &["ImagePull", "InvalidImageName"],
         "Check `registry` and `image_pull_secret`, and that the nodes can reach the registry.",
@@ -47,7 +51,7 @@ const REMEDIES: [(&[&str], &str); 9] = [
     (&["finalizer"], "Find out why the finalizer's owner is not removing it."),
 ];
 
-pub(super) async fn explain(cluster: &Cluster, pending: &[(Address, String)]) -> String {
+pub(super) async fn explain(cluster: &Cluster, overview: &str, pending: &[(Address, String)]) -> String {
     let entries = pending.iter().enumerate().map(|(index, (address, why))| async move {
         let mut lines = vec![format!("{address}: {why}")];
         if index < LONGEST_LIST {
@@ -61,7 +65,7 @@ pub(super) async fn explain(cluster: &Cluster, pending: &[(Address, String)]) ->
         }
         lines.join("\n      ")
     });
-    let list = bullets(futures::future::join_all(entries.collect::<Vec<_>>()).await);
+    let list = overview.to_owned() + &bullets(futures::future::join_all(entries.collect::<Vec<_>>()).await);
     let remedies =
         REMEDIES.iter().filter(|(words, _)| words.iter().any(|word| list.contains(word))).map(|(_, remedy)| *remedy);
     [list.as_str()].into_iter().chain(remedies).collect::<Vec<_>>().join("\n\n")
@@ -71,7 +75,11 @@ async fn causes(cluster: &Cluster, address: &Address) -> Result<Vec<String>, Err
     // A kind that is not served has no plural yet.
     let live = if address.resource.plural.is_empty() { None } else { cluster.get(address).await? };
     let Some(live) = live else { return Ok(Vec::new()) };
-    let (mut lines, mut involved) = (Vec::new(), vec![live.meta("uid").to_owned()]);
+    let (mut lines, mut involved) = (Vec::new(), Vec::new());
+    // A Flux object's condition has its present fault, while its events may be of one that has been corrected.
+    if !names::is_flux_group(&live.id().group) || live.condition("Ready").is_none() {
+        involved.push(live.meta("uid").to_owned());
+    }
     if let Some(failure) = live.condition("ReplicaFailure") {
         lines.push(format!("its pods cannot be made: {}", text(&failure["message"])));
     }

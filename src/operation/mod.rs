@@ -53,6 +53,8 @@ struct Progress {
     activity: String,
     /// These are the objects that the activity is waiting for, each with the reason.
     pending: BTreeMap<Id, (Address, String)>,
+    /// Work on too many objects to list each as pending says here what it waits for.
+    overview: String,
 }
 
 impl Notice {
@@ -132,6 +134,10 @@ impl Operation {
         }
     }
 
+    pub fn held_back_by(&self, overview: String) {
+        self.progress().overview = overview;
+    }
+
     pub fn done_with(&self, address: &Address) {
         if self.progress().pending.remove(&address.id()).is_some() {
             log::info!("done waiting for {address}");
@@ -140,7 +146,8 @@ impl Operation {
 
     async fn pending(&self) -> String {
         let pending: Vec<_> = self.progress().pending.values().cloned().collect();
-        explain::explain(&self.cluster, &pending).await
+        let overview = self.progress().overview.clone();
+        explain::explain(&self.cluster, &overview, &pending).await
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {

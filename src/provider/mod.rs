@@ -23,8 +23,8 @@ use std::{
 use crate::{
     cluster::{self, Cluster, Settings},
     terraform::{
-        Block, DataSource, Diagnostic, Field, Function, Map, Provider, Report, Resource, Schema, Value, attributes,
-        optional,
+        Block, DataSource, Diagnostic, Ephemeral, Field, Function, Map, Provider, Report, Resource, Schema, Value,
+        attributes, optional,
     },
 };
 use installation::Lifecycle;
@@ -80,6 +80,10 @@ impl Provider for Flux {
 
     fn data_sources() -> Vec<(&'static str, Box<dyn DataSource>)> {
         vec![("flux_install", Box::new(data::Install)), ("flux_sync", Box::new(data::SyncFiles))]
+    }
+
+    fn ephemerals() -> Vec<(&'static str, Box<dyn Ephemeral<Self>>)> {
+        vec![("flux_wait", Box::new(wait::EphemeralWait))]
     }
 
     fn functions() -> Vec<Function> {

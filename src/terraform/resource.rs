@@ -12,6 +12,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
     fn schema() -> Schema;
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)>;
     fn data_sources() -> Vec<(&'static str, Box<dyn DataSource>)>;
+    fn ephemerals() -> Vec<(&'static str, Box<dyn Ephemeral<Self>>)>;
     fn functions() -> Vec<Function>;
     fn validate(config: &Value, report: &Report);
     /// Any part of `config` may be unknown during a plan.
@@ -98,6 +99,17 @@ pub trait DataSource: Send + Sync {
 
     /// Completes the configuration, which has the defaults filled in.
     async fn read(&self, config: Value, stop: CancellationToken) -> Result<Value, Diagnostic>;
+}
+
+/// The CLI opens it anew in each plan and each apply, and stores nothing of it. It holds nothing that must be closed.
+#[async_trait]
+pub trait Ephemeral<P: Provider>: Send + Sync {
+    fn schema(&self) -> Schema;
+
+    fn validate(&self, config: &Value, report: &Report);
+
+    /// Completes the configuration.
+    async fn open(&self, call: &Call<P>, config: Value) -> Result<Value, Diagnostic>;
 }
 
 /// A pure function of one argument, which is never null or unknown.

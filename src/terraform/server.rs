@@ -44,6 +44,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             provider: Some(P::schema().into()),
             resources: self.resources.iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
             data_sources: P::data_sources().iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
+            ephemerals: P::ephemerals().iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
             functions: functions::<P>().collect(),
             abilities: Some(proto::ProviderAbilities {
                 plans_destroy: true,
@@ -260,6 +261,38 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
         })
         .await;
         Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))
+    }
+
+    async fn validate_ephemeral_resource_config(&self, request: Request<proto::Lookup>) -> Reply<proto::Findings> {
+        let (request, report, all) = (request.into_inner(), Report::default(), P::ephemerals());
+        let ((), findings) = guarded(&report, async {
+            let ephemeral = find(&all, &request.type_name)?;
+            let schema = ephemeral.schema();
+            let config = decode_config(request.config.as_ref(), &schema, &report)?;
+            schema.validate(&config, false, &report);
+            if !report.has_error() {
+                ephemeral.validate(&config, &report);
+            }
+            Ok(())
+        })
+        .await;
+        Ok(Response::new(proto::Findings { findings }))
+    }
+
+    async fn open_ephemeral_resource(&self, request: Request<proto::Lookup>) -> Reply<proto::OpenReply> {
+        let (request, report, all) = (request.into_inner(), Arc::new(Report::default()), P::ephemerals());
+        let (result, findings) = guarded(&report, async {
+            let ephemeral = find(&all, &request.type_name)?;
+            let schema = ephemeral.schema();
+            let config = decode_config(request.config.as_ref(), &schema, &report)?;
+            encode_state(ephemeral.open(&self.call(&report)?, config).await?, &schema)
+        })
+        .await;
+        Ok(Response::new(proto::OpenReply { findings, result }))
+    }
+
+    async fn close_ephemeral_resource(&self, _: Request<proto::Nothing>) -> Reply<proto::Findings> {
+        Ok(Response::new(proto::Findings::default()))
     }
 
     /// OpenTofu asks when a configuration calls a function that the schema lacks.

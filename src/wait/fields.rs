@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::reconcile::reconcile;
 use crate::{
-    cluster::{Address, Resource},
+    cluster::{Address, Live, Resource},
+    flux::revision,
     manifest::{
         FieldPath, Object, Reference,
         health::{self, Health},
@@ -20,16 +22,24 @@ pub struct Reading {
 }
 
 pub struct Awaited {
+    /// With a selector it has no name, and its namespace may be left out.
     pub object: Reference,
+    pub label_selector: Option<String>,
+    /// This many must match the selector. It is 1 for an object with a name.
+    pub at_least: usize,
     /// As `Type` or `Type=Status`. Without it, the object must be healthy.
     pub condition: Option<String>,
     pub fields: BTreeMap<String, FieldPath>,
+    pub revision: Option<String>,
+    pub reconcile: bool,
+    pub descendants: bool,
 }
 
 impl Awaited {
     /// Even if the object's kind or namespace is yet to be made.
     pub async fn wait(&self, op: &Operation) -> Result<Reading, Error> {
-        op.begin(&format!("waiting for {}", self.object.id));
+        let activity = format!("waiting for {}{}", self.object.id, self.label_selector.as_deref().unwrap_or_default());
+        op.begin(&activity);
         let (id, mut pace) = (&self.object.id, Pace::default());
         let address = loop {
             if let Some(address) = self.locate(op).await? {
@@ -57,11 +67,26 @@ impl Awaited {
             op.waiting_for(&unserved.named(&id.namespace, &id.name), why);
             pace.pause().await;
         };
-        Ok(self.reading(&op.wait_until(&address, |live| self.judge(live)).await?))
+        if self.reconcile {
+            // One that is made later is reconciled anyway.
+            let objects = op.cluster.list(&address.resource, self.query()).await?;
+            reconcile(op, objects.into_iter().map(|object| Live::new(&address.resource, object)).collect()).await?;
+        }
+        op.begin(&activity);
+        let live = if self.descendants || self.label_selector.is_some() {
+            self.pass_gate(op, &address.resource).await?.unwrap_or_default()
+        } else {
+            op.wait_until(&address, |live| self.judge_at_revision(live)).await?
+        };
+        Ok(self.reading(&live))
     }
 
-    /// One look. The inner error says why there are no values now.
+    /// One look. The inner error says why there are no values now. A cluster that has moved on from the awaited
+    /// revision is no fault, so only the object's health and fields count.
     pub async fn read(&self, op: &Operation) -> Result<Result<Reading, String>, Error> {
+        if self.label_selector.is_some() {
+            return Ok(Ok(self.reading(&Object::default())));
+        }
         let live = match self.locate(op).await? {
             Some(address) => op.cluster.get(&address).await?,
             None => None,
@@ -75,15 +100,27 @@ impl Awaited {
     async fn locate(&self, op: &Operation) -> Result<Option<Address>, Error> {
         let id = &self.object.id;
         match op.cluster.discover(&self.object.api_version(), &id.kind).await? {
-            Some(resource) if resource.is_namespaced && id.namespace.is_empty() => Err(Error::refusal(
-                "Missing argument",
-                format!("object.namespace: a {} is in a namespace. Name it.", id.kind),
-            )),
+            Some(resource) if resource.is_namespaced && id.namespace.is_empty() && self.label_selector.is_none() => {
+                Err(Error::refusal(
+                    "Missing argument",
+                    format!("object.namespace: a {} is in a namespace. Name it.", id.kind),
+                ))
+            }
             resource => Ok(resource.map(|resource| resource.named(&id.namespace, &id.name))),
         }
     }
 
-    fn judge(&self, live: &Object) -> Health {
+    /// A failure at another revision may end with the awaited one.
+    fn judge_at_revision(&self, live: &Object) -> Health {
+        let shortfall = self.revision.as_ref().and_then(|wanted| revision::shortfall(&revision::reached(live), wanted));
+        match (self.judge(live), shortfall) {
+            (verdict, None) => verdict,
+            (Health::Ready, Some(shortfall)) => Health::Waiting(shortfall),
+            (Health::Waiting(why) | Health::Failed(why), Some(_)) => Health::Waiting(why),
+        }
+    }
+
+    pub(super) fn judge(&self, live: &Object) -> Health {
         let verdict =
             self.condition.as_ref().map_or_else(|| health::of(live), |condition| health::by_condition(live, condition));
         let missing: Vec<_> = self

@@ -2,7 +2,10 @@
 
 mod export;
 mod fields;
+mod gate;
 mod plan;
+mod reconcile;
+mod tree;
 
 pub use export::Export;
 pub use fields::{Awaited, Reading, Values};

@@ -1,6 +1,6 @@
 //! Us, the Flux CLI and a bare client, in turn, each on a fresh cluster. Linux only.
 //!
-//! `bench [RUNS] [WORK...]`, where a work is `install`, `plan`, or a number of finalized objects to destroy.
+//! `bench [RUNS] [WORK...]`, where a work is `install`, `plan`, `gate`, or a number of finalized objects to destroy.
 
 use std::{
     env, fs, thread,
@@ -9,7 +9,7 @@ use std::{
 
 use acceptance::{
     Cluster, Workspace,
-    fixtures::{FLUX, flux_object},
+    fixtures::{FLUX, flux_object, kustomization},
     process::Process,
     tools,
 };
@@ -19,6 +19,7 @@ use serde_json::json;
 const THREADS: usize = 16;
 /// The CLI's own client-side limit makes more than this take many minutes.
 const MOST_FOR_THE_CLI: usize = 5_000;
+const GATED: usize = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Contender {
@@ -38,14 +39,20 @@ fn main() {
     let mut arguments = env::args().skip(1);
     let runs: usize = arguments.next().map_or(3, |runs| runs.parse().expect("RUNS is a number"));
     let works: Vec<_> = arguments.collect();
-    let usual = ["install", "plan", "500", "5000", "50000"].map(String::from);
+    let usual = ["install", "plan", "gate", "500", "5000", "50000"].map(String::from);
     println!("| Work | Who | Seconds | Times ours | Peak MB | Requests |\n|---|---|---|---|---|---|");
     for work in if works.is_empty() { &usual[..] } else { &works } {
         if work == "plan" {
             plan(runs);
             continue;
         }
-        let objects = (work != "install").then(|| work.parse::<usize>().expect("a work is install, plan or a number"));
+        if work == "gate" {
+            let samples: Vec<_> = (0..runs).map(|_| gate()).collect();
+            print(&format!("Gate, {GATED} Kustomizations"), &[("Provider".into(), median(samples.into_iter()))]);
+            continue;
+        }
+        let objects =
+            (work != "install").then(|| work.parse::<usize>().expect("a work is install, plan, gate or a number"));
         let mut all = vec![Contender::Provider, Contender::FluxCli, Contender::Floor];
         all.retain(|who| *who != Contender::FluxCli || objects <= Some(MOST_FOR_THE_CLI));
         let once = |who: &Contender| objects.map_or_else(|| install(*who), |objects| destroy(*who, objects));
@@ -212,6 +219,52 @@ fn plan(runs: usize) {
     arena.fill(2000);
     rows.push(("Provider, 2000 objects".into(), ours()));
     print("Plan with no changes", &rows);
+}
+
+/// The children reach the commit one by one while the gate watches. The time is from the last of them to the CLI's end.
+fn gate() -> Sample {
+    let arena = Arena::new();
+    arena.workspace.apply();
+    let api = &arena.cluster.api;
+    let reach = |name: &str, commit: &str, entries: Vec<serde_json::Value>| {
+        let ready = json!({ "type": "Ready", "status": "True", "reason": "Done", "message": "done", "lastTransitionTime": "2026-01-01T00:00:00Z" });
+        let status = json!({
+            "observedGeneration": 1, "conditions": [ready], "lastAppliedRevision": format!("main@sha1:{commit}"), "inventory": { "entries": entries },
+        });
+        api.set_status(&format!("Kustomization/default/{name}"), status);
+    };
+    let workloads =
+        || (0..20).map(|number| json!({ "id": format!("default_web-{number}_apps_Deployment"), "v": "v1" })).collect();
+    in_parallel(GATED, |number| {
+        api.apply(&kustomization("default", &format!("k{number}"), json!({})));
+        reach(&format!("k{number}"), "1111111", workloads());
+    });
+    let child =
+        |number| json!({ "id": format!("default_k{number}_kustomize.toolkit.fluxcd.io_Kustomization"), "v": "v1" });
+    reach("k0", "2222222", (1..GATED).map(child).collect());
+
+    let workspace =
+        Workspace::with_provider("tofu", &format!("kubernetes = {{ config_path = {:?} }}", arena.kubeconfig));
+    let root = json!({ "api_version": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "namespace": "default", "name": "k0" });
+    workspace.write(&format!(
+        "resource \"flux_wait\" \"this\" {{\nobject = {root}\nrevision = \"2222222\"\ndescendants = true\n}}"
+    ));
+    let mut seconds = 0.0;
+    let sample = arena.measure(|| {
+        let mut running = workspace.start(&["apply", "-auto-approve"]);
+        until(|| running.printed().contains("Creating..."));
+        let (peak, last) = thread::scope(|scope| {
+            let flux = scope.spawn(|| {
+                (1..GATED).for_each(|number| reach(&format!("k{number}"), "2222222", workloads()));
+                Instant::now()
+            });
+            (peak_of(&mut running.process, true), flux.join().unwrap())
+        });
+        seconds = last.elapsed().as_secs_f64();
+        running.finish().succeeds();
+        peak
+    });
+    Sample { seconds, ..sample }
 }
 
 /// Waits for the process, and gives the most megabytes that it, or else any one of its children, ever held.

@@ -118,7 +118,9 @@ fn fetch(world: &World, source: &Value) -> Outcome {
         return Ok(json!({}));
     };
     let branch = text(&source["spec"]["ref"]["branch"]);
-    let commit = repository.head(branch).ok_or(("GitOperationFailed", format!("there is no branch {branch}")))?;
+    let pinned = source["spec"]["ref"]["commit"].as_str().map(String::from);
+    let commit = pinned.or_else(|| repository.head(branch));
+    let commit = commit.ok_or(("GitOperationFailed", format!("there is no branch {branch}")))?;
     Ok(json!({ "artifact": {
         "revision": format!("{branch}@sha1:{commit}"), "digest": format!("sha1:{commit}"),
         "path": commit, "url": repository.url, "lastUpdateTime": "2026-01-01T00:00:00Z",

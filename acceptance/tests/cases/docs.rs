@@ -41,10 +41,10 @@ case! {
         let printed = Workspace::with_provider("tofu", "").run(&["providers", "schema", "-json"]).succeeds().text;
         let schemas = &serde_json::from_str::<Value>(&printed).unwrap()["provider_schemas"]["terraform.local/flux/flux"];
         let mut pages = vec![("index".to_owned(), &schemas["provider"])];
-        for (folder, kind) in [("resources", "resource_schemas"), ("data-sources", "data_source_schemas")] {
+        for (folder, kind) in [("resources", "resource_schemas"), ("data-sources", "data_source_schemas"), ("ephemeral-resources", "ephemeral_resource_schemas")] {
             pages.extend(schemas[kind].as_object().unwrap().iter().map(|(name, schema)| (format!("{folder}/{}", &name[5..]), schema)));
         }
-        assert_eq!(pages.len(), 7);
+        assert_eq!(pages.len(), 8);
         for (name, schema) in pages {
             let path = tools::project().join(format!("docs/{name}.md"));
             let page = fs::read_to_string(&path).unwrap();

@@ -11,6 +11,8 @@ use crate::{
 const START_OVER: &str =
     "version back, destroy this resource, which keeps the workloads, and install the older release anew.";
 
+const TURN_PROTECTION_OFF: &str = "To go ahead, first apply deletion_protection = false with no other change.";
+
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         Self::Stopped(refusal.notice())
@@ -129,6 +131,21 @@ impl Refusal {
                     "{error}\n\nRecreating it could lose data, an address or a running workload, so delete it yourself, or undo the change."
                 ),
             ),
+            Self::ProtectedFromUninstall { namespace } => Notice::new(
+                "deletion_protection refuses the uninstall",
+                format!("This would uninstall Flux from {namespace}. Nothing was deleted. {TURN_PROTECTION_OFF}"),
+            ),
+            Self::ProtectedFrom(hazards) => {
+                let losses: Vec<_> = hazards.iter().map(|hazard| Notice::from(hazard.clone()).detail).collect();
+                Notice::new(
+                    "deletion_protection refuses a change that would delete workloads",
+                    format!(
+                        "{}\n\nNothing was changed. {TURN_PROTECTION_OFF} If the change comes from drift, give that \
+                         apply -refresh=false.",
+                        losses.join("\n\n")
+                    ),
+                )
+            }
             Self::CannotDrainWithout(component) => Notice::new(
                 format!("Cannot drain without {component}"),
                 "Only it can remove what it deployed. Apply to bring it back; or apply on_destroy = \"uninstall\", which \

@@ -11,7 +11,7 @@ use crate::{
         plan::{self, Install, Protection},
         record::{DrainProgress, Entry},
     },
-    manifest::{Document, Role},
+    manifest::{Document, Role, health},
     operation::{Error, Pruning},
 };
 
@@ -96,7 +96,10 @@ impl Executor<'_> {
         // The user's objects come last, since they may need what the sync deploys. Those in Git are Flux's to judge.
         if waits && !spec.is_in_git {
             self.op.begin("waiting for the objects of manifests");
-            self.op.wait_until_healthy(applied.with_role(Role::Extra)).await?;
+            // Flux never reports on one that is declared as suspended.
+            self.op
+                .wait_until_healthy(applied.with_role(Role::Extra).filter(|live| !health::is_suspended(live)))
+                .await?;
         }
         record.phase = Phase::Complete;
         record.rendered_by = env!("CARGO_PKG_VERSION").to_owned();

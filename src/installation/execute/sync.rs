@@ -18,8 +18,6 @@ use crate::{
     operation::Error,
 };
 
-const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-
 impl Executor<'_> {
     /// Suspends the root by our own apply, so that a run which dies here leaves drift for the next one to repair.
     /// Gives the write that resumes it.
@@ -77,17 +75,17 @@ impl Executor<'_> {
     }
 
     async fn ask_to_reconcile(self, address: &Address) -> Result<(), Error> {
-        let patch = json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
+        let patch =
+            json!({ "metadata": { "annotations": { names::REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
         self.writer.patch(address, &patch).await?;
         Ok(())
     }
 }
 
-/// A later request by someone else answers ours too. An older verdict, even `Stalled`, is not about this one.
+/// An older verdict, even `Stalled`, is not about our request.
 fn answered(live: &Object) -> Health {
-    let is_answered = live.annotation(REQUESTED_AT) == live["status"]["lastHandledReconcileAt"].as_str();
     match health::of(live) {
-        verdict if is_answered => verdict,
+        verdict if names::has_answered(live) => verdict,
         Health::Ready => Health::Waiting("its controller has not yet answered our request to reconcile".into()),
         Health::Waiting(why) | Health::Failed(why) => Health::Waiting(why),
     }

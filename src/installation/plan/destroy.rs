@@ -16,7 +16,7 @@ use crate::{
     cluster::Live,
     flux::{Options, names},
     installation::{
-        Record, marks,
+        Phase, Record, marks,
         observed::Observed,
         ownership::{self, Claim, Owner},
     },
@@ -28,6 +28,7 @@ use crate::{
 pub struct Removal {
     pub mode: OnDestroy,
     pub deletes_namespace: bool,
+    pub is_protected: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,8 +103,17 @@ pub fn destroy(record: &Record, observed: &Observed, removal: Removal) -> Decisi
         return Decision { hazards: vec![reason], steps: Ok(Destroy::Nothing) };
     }
     let mut hazards = Vec::new();
-    let steps = uninstall(observed.recover(record), observed, removal, &mut hazards);
+    let steps = check_unprotected(record, removal)
+        .and_then(|()| uninstall(observed.recover(record), observed, removal, &mut hazards));
     Decision { hazards, steps: steps.map(|uninstall| Destroy::Uninstall(uninstall.into())) }
+}
+
+/// What a failed create has left is exempt, since no apply could turn its protection off.
+pub fn check_unprotected(record: &Record, removal: Removal) -> Result<(), Refusal> {
+    if removal.is_protected && removal.mode != OnDestroy::Forget && record.phase != Phase::Creating {
+        return Err(Refusal::ProtectedFromUninstall { namespace: record.namespace.clone() });
+    }
+    Ok(())
 }
 
 fn reason_to_do_nothing(record: &Record, observed: &Observed, removal: Removal) -> Option<Hazard> {

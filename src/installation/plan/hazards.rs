@@ -23,6 +23,7 @@ use crate::{
     },
 };
 
+#[derive(Clone)]
 pub enum Hazard {
     /// A Kustomization will prune whatever its new place lacks.
     SyncMoves {
@@ -126,10 +127,28 @@ pub enum Workloads {
     StayDespiteDrain,
 }
 
+#[derive(Clone)]
 pub struct Count {
     pub kind: String,
     /// There is none where we may not list the kind.
     pub number: Option<u64>,
+}
+
+impl Hazard {
+    /// Whether an install with this hazard may delete what runs or holds data.
+    pub(super) fn deletes_workloads(&self) -> bool {
+        match self {
+            Self::SyncMoves { .. }
+            | Self::SyncMayMove { .. }
+            | Self::ObjectsGoWithCrds(_)
+            | Self::DeletesWorkloads(_)
+            | Self::Redeploys(_) => true,
+            Self::Recreates(ids) => {
+                ids.iter().any(|id| kinds::is_workload(id) && !names::COMPONENTS.contains(&id.name.as_str()))
+            }
+            _ => false,
+        }
+    }
 }
 
 pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {

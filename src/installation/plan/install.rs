@@ -1,6 +1,8 @@
 //! What a create or an update writes.
 
-use super::{CrdChange, Decision, Extent, Hazard, Protection, checks, drift, hazards, moves, protect, upgrade};
+use super::{
+    CrdChange, Decision, Extent, Hazard, Protection, Refusal, checks, drift, hazards, moves, protect, upgrade,
+};
 use crate::{
     cluster::{Address, FIELD_MANAGER, Live},
     flux::names,
@@ -78,6 +80,10 @@ pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action:
     let situation = Situation { spec, record: &record, observed, action };
     let mut hazards = hazards::of_install(&situation);
     hazards.extend((leaves_a_cluster && spec.is_in_git).then_some(Hazard::OtherClusterSyncsFiles));
+    if spec.is_protected && hazards.iter().any(Hazard::deletes_workloads) {
+        let (losses, others) = hazards.into_iter().partition(Hazard::deletes_workloads);
+        return Decision { hazards: others, steps: Err(Refusal::ProtectedFrom(losses)) };
+    }
     Decision { hazards, steps: checks::check(&situation).map(|()| situation.steps()) }
 }
 
@@ -271,7 +277,11 @@ impl<'a> Situation<'a, '_> {
 }
 
 fn affects_sync(document: &Document) -> bool {
-    matches!(document.role, Role::Sync | Role::Credential) || names::is_flux_crd(&document.object.id())
+    // The sync's status says nothing of a controller that has only just been started.
+    let runs_sync = document.role == Role::Flux
+        && document.object.is(kinds::DEPLOYMENT)
+        && matches!(names::component_of(&document.object), Some(names::SOURCE | names::KUSTOMIZE));
+    runs_sync || matches!(document.role, Role::Sync | Role::Credential) || names::is_flux_crd(&document.object.id())
 }
 
 /// Whether our last apply set the field at this path of `managedFields`.

@@ -24,7 +24,7 @@ pub(super) use controllers::{Stopping, to_stop};
 pub(super) use destroy::{
     Deletion, Destroy, Finalizers, Leftover, Teardown, Uninstall, destroy, fate_of_workloads, teardown,
 };
-pub use destroy::{OnDestroy, Removal};
+pub use destroy::{OnDestroy, Removal, check_unprotected};
 pub(super) use drain::{Drain, Reason, Wave, drain};
 pub use drift::{Refreshed, StaleSecrets, Staleness};
 pub(super) use drift::{is_current, refresh, staleness};

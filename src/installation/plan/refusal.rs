@@ -1,5 +1,6 @@
 //! The reasons for which a change is refused before its first write. `describe` puts them into words.
 
+use super::Hazard;
 use crate::manifest::{Id, Object, Origin, Reference};
 
 pub enum Refusal {
@@ -56,6 +57,11 @@ pub enum Refusal {
         id: Id,
         error: String,
     },
+    ProtectedFromUninstall {
+        namespace: String,
+    },
+    /// Each of these would cost workloads.
+    ProtectedFrom(Vec<Hazard>),
     CannotDrainWithout(&'static str),
     /// These objects' finalizers may belong to one of these workloads, which would go first.
     NamespaceWouldHang {
@@ -84,6 +90,7 @@ impl Refusal {
     pub fn urgency(&self) -> Urgency {
         match self {
             Self::CrdWithoutItsController { .. }
+            | Self::ProtectedFrom(_)
             | Self::SkipsRelease { .. }
             | Self::DowngradeStrands(_)
             | Self::DowngradeDropsFields(_) => Urgency::FailsThePlan,

@@ -25,10 +25,24 @@ pub fn of(object: &Object) -> Health {
         return Ready;
     }
     let rules = [unsettled, custom::failure, in_progress, built_in::of, custom::unready];
-    let is_flux = object.id().group.ends_with(".fluxcd.io") && object.kind() != "ExternalArtifact";
-    rules.iter().find_map(|rule| rule(object)).unwrap_or_else(|| {
-        if is_flux || object.condition("Ready").is_some() { awaited(object, "Ready", "True") } else { Ready }
-    })
+    let reports_ready = is_flux(object) && object.kind() != "ExternalArtifact";
+    let verdict = rules.iter().find_map(|rule| rule(object)).unwrap_or_else(|| {
+        if reports_ready || object.condition("Ready").is_some() { awaited(object, "Ready", "True") } else { Ready }
+    });
+    match verdict {
+        Waiting(_) if is_suspended(object) && !object.is_terminating() => {
+            Waiting("it is suspended, so Flux does not reconcile it".into())
+        }
+        verdict => verdict,
+    }
+}
+
+pub fn is_suspended(object: &Object) -> bool {
+    is_flux(object) && object["spec"]["suspend"] == true
+}
+
+fn is_flux(object: &Object) -> bool {
+    object.id().group.ends_with(".fluxcd.io")
 }
 
 /// `wanted` is `Type` or `Type=Status`. An object that has failed in some other way is not waited for.
@@ -58,7 +72,7 @@ fn unsettled(object: &Object) -> Option<Health> {
     }
     let generation = object["metadata"]["generation"].as_i64()?;
     match object["status"]["observedGeneration"].as_i64()? {
-        observed if observed == generation => None,
+        observed if observed == generation => half_written(object),
         // Flux's controllers move this only on success, and date each condition instead.
         _ if let Some(stalled) =
             current(object, "Stalled", "True").filter(|it| it["observedGeneration"] == generation) =>
@@ -73,6 +87,21 @@ fn unsettled(object: &Object) -> Option<Health> {
     }
 }
 
+/// Flux writes an object's conditions first and the rest of its status next. In between, `Ready` names a revision that
+/// the rest does not have yet.
+fn half_written(object: &Object) -> Option<Health> {
+    let message = text(&current(object, "Ready", "True").filter(|_| is_flux(object))?["message"]);
+    let revision = match object.kind() {
+        "Kustomization" if message.starts_with("Applied revision") => &object["status"]["lastAppliedRevision"],
+        "GitRepository" | "OCIRepository" | "Bucket" if message.starts_with("stored artifact") => {
+            &object["status"]["artifact"]["revision"]
+        }
+        _ => return None,
+    };
+    let is_whole = revision.as_str().is_some_and(|revision| message.contains(revision));
+    (!is_whole).then(|| Waiting("Flux has written only part of its new status".into()))
+}
+
 fn in_progress(object: &Object) -> Option<Health> {
     if let Some(stalled) = current(object, "Stalled", "True") {
         return Some(Failed(describe(stalled)));
@@ -83,7 +112,7 @@ fn in_progress(object: &Object) -> Option<Health> {
 }
 
 /// Flux's kinds that no controller reports on.
-fn is_static(object: &Object) -> bool {
+pub fn is_static(object: &Object) -> bool {
     let is_notification = object.api_version().starts_with("notification.toolkit.fluxcd.io/")
         && matches!(object.kind(), "Alert" | "Provider")
         && !matches!(object.reference().version.as_str(), "v1beta1" | "v1beta2");

@@ -56,6 +56,9 @@ attributes! {
         wait: String = optional().one_of(&["sync", "controllers", "none"]),
         /// Take over a Flux, or objects of `manifests`, that another tool made.
         adopt: bool = optional().default_to(false),
+        /// Refuse an uninstall, and any change that would delete workloads. Turning it off takes an apply of its own.
+        /// Default: `false`.
+        deletion_protection: bool = optional(),
         /// What a destroy does. It is read from state, so apply a change first; a destroy that sees an unapplied one is refused.
         on_destroy: String = optional().default_to("uninstall").one_of(&["uninstall", "keep_crds", "drain", "forget"]),
         /// Limits on each action, as Go durations.

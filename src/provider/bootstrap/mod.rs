@@ -27,8 +27,8 @@ pub(super) struct Bootstrap;
 
 #[async_trait]
 impl Front for Bootstrap {
-    const DESTROY_SETTINGS: &[&str] = &["on_destroy"];
-    const IMMEDIATE: &[&str] = &["on_destroy", "timeouts", "create_namespace"];
+    const DESTROY_SETTINGS: &[&str] = &["on_destroy", "deletion_protection"];
+    const IMMEDIATE: &[&str] = &["on_destroy", "deletion_protection", "timeouts", "create_namespace"];
     const BEHAVIOUR: &[&str] = &["wait", "adopt"];
     const COMPUTED: &[&str] = &["objects", "images", "source_sha256"];
     const SOURCE_ARGUMENTS: Option<&[&str]> = Some(&["manifests_source", "version"]);
@@ -56,7 +56,7 @@ impl Front for Bootstrap {
             Some("keep_crds") => OnDestroy::KeepCrds,
             _ => OnDestroy::Uninstall,
         };
-        Removal { mode, deletes_namespace: false }
+        Removal { mode, deletes_namespace: false, is_protected: Args::read(state).deletion_protection.is_true() }
     }
 
     async fn build(call: &Call<Flux>, config: &Value, _: &Value, installed: Option<&str>) -> Result<Built, Unbuilt> {

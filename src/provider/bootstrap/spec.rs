@@ -152,6 +152,7 @@ pub(super) fn build(
         create_namespace: args.create_namespace.is_true(),
         adopt: args.adopt.is_true(),
         is_in_git: false,
+        is_protected: args.deletion_protection.is_true(),
         wait: match args.wait.text() {
             Some("none") => Wait::None,
             Some("sync") | None if sync.is_some() => Wait::Sync,

@@ -61,6 +61,9 @@ attributes! {
         delete_git_manifests: bool = optional().default_to(true),
         /// On destroy, leave the namespace. Otherwise it is deleted, with all that is in it.
         keep_namespace: bool = optional().default_to(false),
+        /// Refuse an uninstall, and any change that would delete workloads. Turning it off takes an apply of its own.
+        /// Default: `false`.
+        deletion_protection: bool = optional(),
         /// Limits on each action, as Go durations.
         timeouts: Timeouts = optional(),
         /// The namespace, or `cluster/namespace`.

@@ -16,7 +16,7 @@ use crate::{
     provider::{
         checks, flux_objects,
         git::Repository,
-        installation::{Built, Commit, Unbuilt},
+        installation::{Built, Commit, Unbuilt, is_protected},
     },
     terraform::{Block, Diagnostic, Report, Value},
 };
@@ -48,7 +48,10 @@ pub(super) async fn build(
         let [.., path] = paths(&args);
         let in_git = snapshot.read(&path).map_err(|error| Unbuilt::Missing(operation::Error::from(error).into()))?;
         let last_override = Args::read(before).kustomization_override.value();
-        overwrite::warn_of_losses(&in_git.unwrap_or_default(), &last_override, &kustomization, report);
+        let in_git = in_git.unwrap_or_default();
+        overwrite::warn_of_lost_settings(&in_git, &last_override, &kustomization, report);
+        overwrite::check_pruning(&in_git, &kustomization, is_protected(before, config), report)
+            .map_err(Unbuilt::Missing)?;
     }
     let texts = [files::components(objects(), &flux.options), files::sync(&sync_objects), kustomization];
     let files = paths(&args).into_iter().zip(texts).collect();
@@ -98,6 +101,7 @@ pub(super) fn spec(
         create_namespace: true,
         adopt: true,
         is_in_git: true,
+        is_protected: args.deletion_protection.is_true(),
         wait: Wait::Sync,
         needed_secrets: if args.disable_secret_creation.is_true() && is_used { vec![given] } else { Vec::new() },
         knowledge: Knowledge::Whole,

@@ -24,8 +24,8 @@ pub(super) struct BootstrapGit;
 
 #[async_trait]
 impl Front for BootstrapGit {
-    const DESTROY_SETTINGS: &[&str] = &["keep_namespace", "delete_git_manifests"];
-    const IMMEDIATE: &[&str] = &["keep_namespace", "delete_git_manifests", "timeouts"];
+    const DESTROY_SETTINGS: &[&str] = &["keep_namespace", "delete_git_manifests", "deletion_protection"];
+    const IMMEDIATE: &[&str] = &["keep_namespace", "delete_git_manifests", "deletion_protection", "timeouts"];
     const BEHAVIOUR: &[&str] = &[];
     const COMPUTED: &[&str] = &["repository_files", "objects", "images"];
     const SOURCE_ARGUMENTS: Option<&[&str]> = None;
@@ -43,7 +43,12 @@ impl Front for BootstrapGit {
     }
 
     fn removal(state: &Value) -> Removal {
-        Removal { mode: OnDestroy::Uninstall, deletes_namespace: !Args::read(state).keep_namespace.is_true() }
+        let args = Args::read(state);
+        Removal {
+            mode: OnDestroy::Uninstall,
+            deletes_namespace: !args.keep_namespace.is_true(),
+            is_protected: args.deletion_protection.is_true(),
+        }
     }
 
     async fn build(

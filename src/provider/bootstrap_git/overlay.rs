@@ -4,7 +4,7 @@ use std::{cell::Cell, collections::BTreeMap};
 
 use super::args::Args;
 use crate::{
-    flux::{files, names},
+    flux::{deployed, files, names},
     git::Snapshot,
     manifest::{
         Document, Object, Role, array, kinds,
@@ -94,12 +94,8 @@ fn check(documents: &[Document], namespace: &str) -> Result<(), String> {
 
 /// Whether Flux would apply something else than kustomize has built, or nothing at all.
 fn is_left_to_flux(object: &Object, root: &Object) -> bool {
-    let is_held_back =
-        [(names::NEVER_APPLY.0, ["ignore", "ifnotpresent"].as_slice()), (names::RECONCILE, &["disabled"])]
-            .into_iter()
-            .any(|(key, values)| {
-                object.annotation(key).is_some_and(|value| values.contains(&value.to_lowercase().as_str()))
-            });
+    let switches = [names::NEVER_APPLY, (names::NEVER_APPLY.0, "IfNotPresent"), names::NEVER_RECONCILE];
+    let is_held_back = switches.into_iter().any(|switch| deployed::has_switch(object, switch));
     let has_variables = root["spec"]["postBuild"].is_object() && object.to_string().contains("${");
     let is_moved = root["spec"]["targetNamespace"].as_str().is_some_and(|target| target != object.namespace());
     is_encrypted(object) || is_held_back || has_variables || is_moved

@@ -12,18 +12,27 @@ use crate::{
 /// These fields list the files and folders whose objects Flux deploys.
 const LISTS: [&str; 3] = ["resources", "components", "bases"];
 
-/// `last_override` is what the last apply wrote. The plan itself shows what the user has taken out of that.
-pub(super) fn warn_of_losses(in_git: &[u8], last_override: &str, next: &str, report: &Report) {
-    let (in_git, last, next) = (fields(in_git), fields(last_override.as_bytes()), fields(next.as_bytes()));
-    let dropped = dropped_resources(&in_git, &next);
-    if !dropped.is_empty() {
-        let detail = format!(
-            "{}\n\nThe kustomization.yaml in Git lists these, and the one that replaces it does not, so Flux will \
-             delete their objects. To keep them, list them in kustomization_override.",
-            all_bullets(dropped)
-        );
-        report.add(Diagnostic::warning("Flux may prune workloads", detail));
+pub(super) fn check_pruning(in_git: &[u8], next: &str, is_protected: bool, report: &Report) -> Result<(), Diagnostic> {
+    let dropped = dropped_resources(&fields(in_git), &fields(next.as_bytes()));
+    if dropped.is_empty() {
+        return Ok(());
     }
+    let detail = format!(
+        "{}\n\nThe kustomization.yaml in Git lists these, and the one that replaces it does not, so Flux will delete \
+         their objects. To keep them, list them in kustomization_override.",
+        all_bullets(dropped)
+    );
+    if is_protected {
+        let detail = format!("{detail} To go ahead, first apply deletion_protection = false with no other change.");
+        return Err(Diagnostic::error("deletion_protection refuses a change that would delete workloads", detail));
+    }
+    report.add(Diagnostic::warning("Flux may prune workloads", detail));
+    Ok(())
+}
+
+/// `last_override` is what the last apply wrote. The plan itself shows what the user has taken out of that.
+pub(super) fn warn_of_lost_settings(in_git: &[u8], last_override: &str, next: &str, report: &Report) {
+    let (in_git, last, next) = (fields(in_git), fields(last_override.as_bytes()), fields(next.as_bytes()));
     let lost = lost_settings(&in_git, [&last, &next]);
     if !lost.is_empty() {
         let detail = format!(

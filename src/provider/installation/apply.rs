@@ -1,7 +1,7 @@
 //! The apply of a create or an update.
 
 use super::{
-    BUILDING, Commit, Front, Unbuilt, open,
+    BUILDING, Commit, Front, PROTECTION, Unbuilt, is_protected, open,
     state::{installed_version, recognise},
     store,
 };
@@ -39,7 +39,9 @@ async fn install<F: Front>(
     };
     let op = run::required_operation(call, planned, timeout)?;
     let built = op.limit.bound(F::build(call, config, before, installed_version(before, record))).await;
-    let built = built.map_err(|cutoff| op.limit.describe(cutoff, BUILDING, ""))?.map_err(Unbuilt::into_diagnostic)?;
+    let mut built =
+        built.map_err(|cutoff| op.limit.describe(cutoff, BUILDING, ""))?.map_err(Unbuilt::into_diagnostic)?;
+    built.spec.is_protected = is_protected(before, config);
     if let Some(error) = built.fetch_error {
         return Err(error);
     }
@@ -78,6 +80,10 @@ fn left_in_state<F: Front>(mut before: Value, planned: Value, record: &Record) -
         return (record.phase == Phase::Creating).then(|| store(planned, record));
     }
     // The old arguments stay, so that the next plan still has the change to finish.
+    let stays_protected = is_protected(&before, &planned);
     F::IMMEDIATE.iter().for_each(|name| before.set(name, planned.get(name).clone()));
+    if stays_protected {
+        before.set(PROTECTION, true);
+    }
     Some(store(before, record))
 }

@@ -26,6 +26,7 @@ pub(super) async fn plan_delete<F: Front>(
         return Ok(());
     }
     let configured = if planned.is_null() { unapplied::recall(&record, &stored.state) } else { planned.clone() };
+    installation::check_unprotected(&record, F::removal(&stored.state))?;
     check_applied(&record, &unapplied::settings::<F>(&stored.state, &configured))?;
     preview::<F>(call, &stored.state, record).await
 }

@@ -136,6 +136,13 @@ impl Unbuilt {
     }
 }
 
+const PROTECTION: &str = "deletion_protection";
+
+/// The protection holds for the very apply that turns it off, so that turning it off takes an apply of its own.
+pub(super) fn is_protected(before: &Value, config: &Value) -> bool {
+    [before, config].iter().any(|resource| *resource.get(PROTECTION) == Value::Bool(true))
+}
+
 /// This completes the sentence "Timed out while …" for a build.
 const BUILDING: &str = "fetching the manifests";
 

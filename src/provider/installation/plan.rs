@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, marker::PhantomData};
 
-use super::{BUILDING, Built, Front, Unbuilt, open, state::installed_version, unapplied};
+use super::{BUILDING, Built, Front, Unbuilt, is_protected, open, state::installed_version, unapplied};
 use crate::{
     installation::{self, Phase, Record, Spec, StaleSecrets, Staleness},
     manifest::{Id, Object, Role},
@@ -82,7 +82,7 @@ impl<F: Front> Planner<'_, F> {
             return Ok(());
         }
         self.mark_rewritten_secrets(&built.spec, stale).await?;
-        self.warn_of_hazards(&built.spec).await
+        self.warn_of_hazards(built.spec).await
     }
 
     async fn plan_partly_known(&mut self) -> Result<(), Diagnostic> {
@@ -97,7 +97,7 @@ impl<F: Front> Planner<'_, F> {
         }
         let outline = self.bounded(F::outline(self.call, &self.config, self.installed())).await?;
         match outline.map_err(Unbuilt::into_diagnostic).flatten() {
-            Ok(spec) => self.warn_of_hazards(&spec).await?,
+            Ok(spec) => self.warn_of_hazards(spec).await?,
             Err(error) => self.warn_that_it_cannot_tell(&error.detail),
         }
         Ok(())
@@ -179,11 +179,12 @@ impl<F: Front> Planner<'_, F> {
     }
 
     /// A create's plan does not look at the cluster, which may not exist yet. Its apply reports the hazards.
-    async fn warn_of_hazards(&self, spec: &Spec) -> Result<(), Diagnostic> {
+    async fn warn_of_hazards(&self, mut spec: Spec) -> Result<(), Diagnostic> {
+        spec.is_protected = is_protected(&self.before, &self.config);
         let is_same = self.before.entries_but(F::IMMEDIATE).eq(self.planned.entries_but(F::IMMEDIATE));
         let Some(record) = self.record.as_ref().filter(|_| !is_same) else { return Ok(()) };
         match self.operation()? {
-            Some(op) => op.run(installation::preview_install(&op, spec, record)).await?,
+            Some(op) => op.run(installation::preview_install(&op, &spec, record)).await?,
             None => self.warn_that_it_cannot_tell("The provider's settings for the cluster are not known until apply."),
         }
         Ok(())

@@ -66,6 +66,8 @@ fn differences<F: Front>(state: &Value, configured: &Value) -> BTreeMap<&'static
         let as_text = |resource: &Value| match attribute.or_default(resource.get(attribute.name)) {
             Value::String(text) => Some(text.clone()),
             Value::Bool(flag) => Some(flag.to_string()),
+            // Only `deletion_protection` has no default in the schema, since older state lacks it.
+            Value::Null => Some("false".into()),
             _ => None,
         };
         if let Some((stored, configured)) = as_text(state).zip(as_text(configured)).filter(|(one, other)| one != other)

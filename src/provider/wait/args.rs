@@ -2,7 +2,11 @@
 
 use crate::{
     cluster::resource::{CONFIG_MAPS, SECRETS},
-    manifest::{FieldPath, Reference},
+    flux::names,
+    manifest::{
+        FieldPath, Reference,
+        patch::{Selectors, Target},
+    },
     provider::{
         checks::{self, needs},
         timeouts::Timeouts,
@@ -21,6 +25,16 @@ attributes! {
         condition: String = optional(),
         /// From a name to a kubectl-style path. Each is waited for until it is not empty.
         fields: Map<String> = optional(),
+        /// Also wait until Flux has applied or fetched this revision: a commit, whole or of at least seven digits, a
+        /// digest, or a chart's version.
+        revision: String = optional(),
+        /// First ask the object's source, and then the object, to reconcile. Default: `false`.
+        reconcile: bool = optional(),
+        /// Also wait for every Kustomization and HelmRelease below the object. Those that share its source must be at
+        /// its revision. Default: `false`.
+        descendants: bool = optional(),
+        /// The number of objects that must match `object.label_selector`. Default: 1.
+        at_least: f64 = optional(),
         /// Where to write the values, under their names.
         export_to: ExportArgs = optional(),
         /// A change makes it wait again.
@@ -31,7 +45,8 @@ attributes! {
         id: String = computed(),
         /// The values of `fields`, unless the object is a Secret.
         values: Map<String> = computed(),
-        /// The values of a Secret's `fields`, with `.data` decoded if it is text. They are stored in state.
+        /// The values of a Secret's `fields`, with `.data` decoded if it is text. Only the ephemeral `flux_wait` keeps
+        /// them out of state.
         sensitive_values: Map<String> = computed().sensitive(),
         /// What `export_to` holds under each name. For a Secret, only `current` or `outdated`.
         exported: Map<String> = computed(),
@@ -44,10 +59,12 @@ attributes! {
         api_version: String = required(),
         /// Such as `Deployment`.
         kind: String = required(),
-        /// Unset for a cluster-scoped object.
+        /// It is unset for a cluster-scoped object, and for a `label_selector` in all namespaces.
         namespace: String = optional().check(checks::dns_label),
-        /// Its name.
-        name: String = required().check(checks::object_name),
+        /// The object's name. Set either this or `label_selector`.
+        name: String = optional().check(checks::object_name),
+        /// Wait for all the objects that match this selector, such as `tier=web,canary!=true`.
+        label_selector: String = optional().check(check_selector),
     }
 }
 
@@ -66,6 +83,9 @@ impl Args {
     pub(super) fn validate(&self, report: &Report) {
         self.fields.get().into_iter().flatten().for_each(|(_, field)| drop(report.check(path(field))));
         needs(&self.export_to, &self.fields, report);
+        if let Some(object) = self.object.get() {
+            self.validate_gate(object, report);
+        }
         let (Some(export), Some(object)) = (self.export_to.get(), self.object.get()) else { return };
         if self.is_of_secret() && export.kind.text() == Some("ConfigMap") {
             report.add(export.kind.error(
@@ -90,6 +110,40 @@ impl Args {
         }
     }
 
+    fn validate_gate(&self, object: &ObjectArgs, report: &Report) {
+        checks::conflict(&object.name, &object.label_selector, report);
+        checks::conflict(&self.fields, &object.label_selector, report);
+        needs(&self.at_least, &object.label_selector, report);
+        if object.name.is_unset() && object.label_selector.is_unset() {
+            report.add(self.object.error("Missing argument", "it needs a name or a label_selector. Set one."));
+        }
+        if self.at_least.get().is_some_and(|number| *number < 0.0 || number.fract() != 0.0) {
+            report.add(self.at_least.error("Invalid number", "it is negative or a fraction. Give a count of objects."));
+        }
+        // Whoever passes a commit that turns out empty wants a gate, and must not get one that any revision opens.
+        if self.revision.was_written() && self.revision.is_wholly_known() && self.revision.value().trim().is_empty() {
+            report.add(self.revision.error("Invalid revision", "it is empty. Give a revision, or null to await none."));
+        }
+        let Some((api_version, kind)) = object.api_version.text().zip(object.kind.text()) else { return };
+        let id = Reference::new(api_version, kind, "", "").id;
+        let (is_deployer, is_source) = (names::deploys_workloads(&id), id.group == names::HELM_CHART.0);
+        for (is_used, fits, path, kinds) in [
+            (
+                self.revision.is_set(),
+                is_deployer || is_source,
+                self.revision.path(),
+                "a source, a Kustomization or a HelmRelease",
+            ),
+            (self.reconcile.is_true(), names::is_flux_group(&id.group), self.reconcile.path(), "one of Flux's kinds"),
+            (self.descendants.is_true(), is_deployer, self.descendants.path(), "a Kustomization or a HelmRelease"),
+        ] {
+            if is_used && !fits {
+                let detail = format!("{path}: it needs object to be {kinds}. Change one of the two.");
+                report.add(Diagnostic::error("Conflicting arguments", detail).at(path));
+            }
+        }
+    }
+
     pub(super) fn awaited(&self) -> Result<Awaited, Diagnostic> {
         let part =
             |pick: fn(&ObjectArgs) -> &Field<String>| self.object.get().map(|it| pick(it).value()).unwrap_or_default();
@@ -105,7 +159,16 @@ impl Args {
             .into_iter()
             .flatten()
             .filter_map(|(name, field)| Some(path(field).transpose()?.map(|it| (name.clone(), it))));
-        Ok(Awaited { object, condition: self.condition.owned(), fields: paths.collect::<Result<_, _>>()? })
+        Ok(Awaited {
+            object,
+            label_selector: self.object.get().and_then(|it| it.label_selector.owned()),
+            at_least: self.at_least.get().map_or(1, |number| *number as usize),
+            condition: self.condition.owned(),
+            fields: paths.collect::<Result<_, _>>()?,
+            revision: self.revision.text().map(|revision| revision.trim().to_owned()),
+            reconcile: self.reconcile.is_true(),
+            descendants: self.descendants.is_true(),
+        })
     }
 
     pub(super) fn export<'a>(&self, owner: &'a str) -> Option<Export<'a>> {
@@ -139,4 +202,8 @@ impl Args {
 
 fn path(field: &Field<String>) -> Result<Option<FieldPath>, Diagnostic> {
     field.text().map(str::parse).transpose().map_err(|problem: String| field.error("Invalid path", problem))
+}
+
+fn check_selector(text: &str) -> Result<(), String> {
+    Target::new(&Selectors { labels: Some(text), ..Selectors::default() }).map(drop).map_err(|problem| problem + ".")
 }

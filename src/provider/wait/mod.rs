@@ -1,6 +1,7 @@
 //! The resource `flux_wait`.
 
 mod args;
+mod ephemeral;
 
 use std::collections::BTreeSet;
 
@@ -14,9 +15,11 @@ use crate::{
     wait::{Reading, Values},
 };
 use args::Args;
+pub(super) use ephemeral::EphemeralWait;
 
 /// A change to one of these makes the resource wait again.
-const AWAITED: [&str; 4] = ["object", "condition", "fields", "triggers"];
+const AWAITED: [&str; 8] =
+    ["object", "condition", "fields", "triggers", "revision", "reconcile", "descendants", "at_least"];
 const RESULTS: [&str; 3] = ["values", "sensitive_values", "exported"];
 
 /// In private state. A stored format.
@@ -60,17 +63,21 @@ impl Resource<Flux> for Wait {
             if !op.is_on(&private.cluster).await? {
                 return Ok(None);
             }
-            let read = match awaited.read(&op).await {
-                Err(Error::Cluster(error)) if !error.is_transient() => Err(error.to_string()),
-                result => result?,
+            let id = &awaited.object.id;
+            let reading = match awaited.read(&op).await {
+                Ok(Ok(reading)) => reading,
+                Ok(Err(why)) => {
+                    let detail = format!("{why}\n\nIts last values are kept. Change triggers to wait for it again.");
+                    op.warn(format!("{id} is not ready"), detail);
+                    private.last_reading(&args)
+                }
+                // A destroy begins with a refresh, and needs no right to read the object.
+                Err(Error::Cluster(error)) if !error.is_transient() => {
+                    op.warn(format!("Cannot read {id}"), format!("{error}\n\nIts last values are kept."));
+                    private.last_reading(&args)
+                }
+                Err(error) => return Err(error),
             };
-            let reading = read.unwrap_or_else(|why| {
-                op.warn(
-                    format!("{} is not ready", awaited.object.id),
-                    format!("{why}\n\nIts last values are kept. Change triggers to wait for it again."),
-                );
-                private.last_reading(&args)
-            });
             let held = match args.export(&private.owner) {
                 Some(export) => export.read(&op).await?,
                 None => Values::new(),
@@ -91,7 +98,7 @@ impl Resource<Flux> for Wait {
         let Change { prior, config, mut planned } = change;
         let (args, before) = (Args::read(&config), prior.map_or(Value::Null, |prior| prior.state));
         call.provider.target(&args.cluster)?;
-        let object = args.object.get().map(|it| [&it.kind, &it.namespace, &it.name]);
+        let object = args.object.get().map(|it| [&it.kind, &it.namespace, &it.name, &it.label_selector]);
         planned.set("id", object.map_or(Value::Unknown, |parts| run::id(&args.cluster, &parts)));
         let is_changed = AWAITED.iter().any(|name| config.get(name) != before.get(name));
         if is_changed || before.get("values").is_null() || !args.export_to.is_wholly_known() {

@@ -4,7 +4,7 @@ use super::*;
 use crate::installation::plan::{Deletion, Destroy, Extent, OnDestroy, Removal, Uninstall, destroy, teardown};
 
 const USUALLY_DELETED: [&str; 8] = [CONTROLLER, HELM, ACCOUNT, CRD, SOURCE, LOGIN, TOOL, INVENTORY];
-const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, deletes_namespace: false };
+const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, deletes_namespace: false, is_protected: false };
 
 fn uninstall(world: &World, removal: Removal) -> Option<Box<Uninstall>> {
     match destroy(&world.record, &world.observed, removal).steps {

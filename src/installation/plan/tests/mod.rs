@@ -141,6 +141,7 @@ impl World {
             create_namespace: true,
             adopt: false,
             is_in_git: false,
+            is_protected: false,
             wait: Wait::None,
             needed_secrets: Vec::new(),
             knowledge: Knowledge::Whole,

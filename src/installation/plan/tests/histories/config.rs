@@ -84,6 +84,7 @@ impl Config {
             create_namespace: true,
             adopt: self.adopt || self.is_in_git,
             is_in_git: self.is_in_git,
+            is_protected: false,
             wait: Wait::None,
             needed_secrets: if self.login == Login::Existing { vec![existing] } else { Vec::new() },
             knowledge: unknown.map_or(Knowledge::Whole, |unknown| Knowledge::Partial(vec![unknown])),
@@ -92,7 +93,7 @@ impl Config {
 
     pub fn removal(&self) -> Removal {
         let mode = if self.is_in_git { OnDestroy::Uninstall } else { self.on_destroy };
-        Removal { mode, deletes_namespace: self.is_in_git && self.deletes_namespace }
+        Removal { mode, deletes_namespace: self.is_in_git && self.deletes_namespace, is_protected: false }
     }
 
     /// Gives the objects that are the user's even if we have made them.

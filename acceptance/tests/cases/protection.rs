@@ -1,0 +1,54 @@
+//! `deletion_protection`.
+
+use acceptance::{
+    Cluster, Workspace,
+    fixtures::{config_map, deployment},
+    git_host::GitHost,
+    proxy::Proxy,
+};
+use serde_json::json;
+
+use crate::sync::{URL, commit_workload, sync};
+
+const ON: &str = "deletion_protection = true\n";
+
+case! {
+    fn an_uninstall_and_a_loss_of_workloads_are_refused_until_an_apply_of_its_own() {
+        let cluster = Cluster::start();
+        let proxy = Proxy::before(&cluster);
+        let (workspace, workload) = (proxy.workspace(), commit_workload(&cluster));
+        let own = format!("manifests = {}\n", json!([deployment("default", "own").to_string()]));
+        let at = |path: &str| sync(json!({ "url": URL, "path": path }));
+        let whole = at("apps") + &own;
+        workspace.bootstrap(&whole).apply();
+        workspace.bootstrap(&format!("{whole}{ON}")).try_destroy().fails(&["deletion_protection is true in the configuration"]);
+        workspace.apply();
+
+        proxy.take();
+        workspace.try_destroy().fails(&["deletion_protection refuses the uninstall"]);
+        workspace.run(&["apply", "-auto-approve", "-replace=flux_bootstrap.this"]).fails(&["refuses the uninstall"]);
+        workspace.bootstrap(&format!("{whole}{ON}namespace = \"other\"")).plan().fails(&["refuses the uninstall"]);
+        workspace.write("").plan().fails(&["refuses the uninstall"]);
+        workspace.bootstrap(&(at("apps") + ON)).plan().fails(&["would delete workloads", "Deployment/default/own"]);
+        workspace.bootstrap(&(at("empty") + &own)).plan().fails(&["would delete workloads", "moves from ./apps"]);
+        // What the plan cannot know, the apply refuses, and the protection outlasts that.
+        workspace.folder.write("path.tf", "resource \"terraform_data\" \"path\" { input = \"empty\" }");
+        workspace.bootstrap(&(at("${terraform_data.path.output}") + &own)).try_apply().fails(&["would delete workloads"]);
+        workspace.plan().fails(&["would delete workloads"]);
+        assert_eq!(proxy.take_writes(), Vec::<String>::new());
+
+        workspace.bootstrap(&format!("{whole}{ON}log_level = \"info\"")).apply();
+        workspace.bootstrap(&whole).apply();
+        workspace.destroy();
+        assert!(cluster.api.has(&workload));
+    }
+
+    #[needs(releases)]
+    fn a_commit_that_would_have_flux_prune_is_refused() {
+        let host = GitHost::start();
+        let in_git = json!({ "resources": ["gotk-components.yaml", "gotk-sync.yaml", "notes.yaml"] });
+        host.repository.commit("main", &[("flux-system/kustomization.yaml", vec![in_git]), ("flux-system/notes.yaml", vec![config_map("default", "notes")])]);
+        let workspace = Workspace::with_provider("tofu", &format!("git = {}", crate::overrides::settings(&host)));
+        workspace.write(&crate::git::resource(ON)).plan().fails(&["deletion_protection refuses", "- notes.yaml"]);
+    }
+}

@@ -1,0 +1,150 @@
+//! Waiting for many objects at once. Each kind is listed once and then watched, however many objects it has.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use futures::future::try_join_all;
+use tokio::sync::Notify;
+
+use super::{
+    Awaited,
+    tree::{self, Node, Nodes, Rules},
+};
+use crate::{
+    cluster::{Change, Query, Resource},
+    flux::names,
+    manifest::{Object, Reference, health},
+    operation::{Error, Operation},
+};
+
+/// One list and watch.
+struct Feed {
+    resource: Resource,
+    query: Query,
+    /// Otherwise it has the objects that may be below those.
+    has_awaited: bool,
+}
+
+#[derive(Default)]
+struct Seen {
+    awaited: Nodes,
+    others: Nodes,
+    /// These feeds, by their position, have listed all their objects.
+    complete: BTreeSet<usize>,
+    /// This is the whole of an object that is awaited by its name, for its fields.
+    named: Option<Object>,
+}
+
+impl Awaited {
+    /// Gives the object if it is awaited by its name.
+    pub(super) async fn pass_gate(&self, op: &Operation, resource: &Resource) -> Result<Option<Object>, Error> {
+        let feeds = self.feeds(op, resource).await?;
+        let (seen, changed) = (Mutex::new(Seen::default()), Notify::new());
+        let mirrors = feeds.iter().enumerate().map(|(position, feed)| {
+            let (seen, changed) = (&seen, &changed);
+            op.cluster.mirror(&feed.resource, &feed.query, move |change| {
+                self.note(&mut locked(seen), position, feed, change);
+                changed.notify_one();
+            })
+        });
+        let opening = async {
+            loop {
+                changed.notified().await;
+                if !self.is_open(op, &locked(&seen), feeds.len()) {
+                    continue;
+                }
+                // One watch may lag behind another, and show a child as it was before its parent changed it. A list
+                // that is made after the parent was seen to be ready cannot.
+                let fresh = self.list_afresh(op, &feeds).await?;
+                if self.is_open(op, &fresh, feeds.len()) {
+                    return Ok(fresh.named);
+                }
+            }
+        };
+        tokio::select! {
+            result = opening => result,
+            Err(error) = try_join_all(mirrors) => Err(error.into()),
+        }
+    }
+
+    /// Gives the query for the awaited objects.
+    pub(super) fn query(&self) -> Query {
+        let query = Query::within(&self.object.id.namespace).whole_objects();
+        match &self.label_selector {
+            Some(selector) => query.labelled(selector),
+            None => query.named(&self.object.id.name),
+        }
+    }
+
+    async fn feeds(&self, op: &Operation, resource: &Resource) -> Result<Vec<Feed>, Error> {
+        let mut feeds = vec![Feed { resource: resource.clone(), query: self.query(), has_awaited: true }];
+        for (group, kind) in [names::KUSTOMIZATION, names::HELM_RELEASE, names::HELM_CHART] {
+            let any = Reference::new(&format!("{group}/v1"), kind, "", "");
+            if self.descendants
+                && let Some(address) = op.cluster.locate(&any, "").await?
+            {
+                feeds.push(Feed {
+                    resource: address.resource,
+                    query: Query::default().whole_objects(),
+                    has_awaited: false,
+                });
+            }
+        }
+        Ok(feeds)
+    }
+
+    async fn list_afresh(&self, op: &Operation, feeds: &[Feed]) -> Result<Seen, Error> {
+        let seen = Mutex::new(Seen::default());
+        let lists = feeds.iter().enumerate().map(|(position, feed)| {
+            let seen = &seen;
+            op.cluster.list_changes(&feed.resource, &feed.query, move |change| {
+                self.note(&mut locked(seen), position, feed, change)
+            })
+        });
+        try_join_all(lists).await?;
+        Ok(seen.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn note(&self, seen: &mut Seen, position: usize, feed: &Feed, change: Change) {
+        let nodes = if feed.has_awaited { &mut seen.awaited } else { &mut seen.others };
+        match change {
+            Change::ListBegins => {
+                nodes.retain(|id, _| id.kind != feed.resource.kind);
+                seen.complete.remove(&position);
+            }
+            Change::ListEnds => drop(seen.complete.insert(position)),
+            Change::Remove(object) => drop(nodes.remove(&object.id())),
+            Change::Put(object) if feed.has_awaited => {
+                nodes.insert(object.id(), Node::new(&object, self.judge(&object)));
+                seen.named = Some(object).filter(|_| self.label_selector.is_none());
+            }
+            Change::Put(object) => drop(nodes.insert(object.id(), Node::new(&object, health::of(&object)))),
+        }
+    }
+
+    /// It also tells the operation what to say if the time runs out.
+    fn is_open(&self, op: &Operation, seen: &Seen, feeds: usize) -> bool {
+        if seen.complete.len() < feeds {
+            return false;
+        }
+        if seen.awaited.len() < self.at_least {
+            op.held_back_by(match &self.label_selector {
+                Some(selector) => {
+                    format!("{} match {selector}, and at_least is {}.", seen.awaited.len(), self.at_least)
+                }
+                None => format!("{} does not exist.", self.object.id),
+            });
+            return false;
+        }
+        let rules = Rules { revision: self.revision.as_deref(), descendants: self.descendants };
+        let verdict = tree::judge(&seen.awaited, &seen.others, &rules);
+        op.held_back_by(verdict.drawn());
+        verdict.causes.is_empty()
+    }
+}
+
+fn locked(seen: &Mutex<Seen>) -> MutexGuard<'_, Seen> {
+    seen.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,57 @@
+//! Asking Flux to reconcile objects now, each after what it is built from.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::{
+    cluster::{Live, concurrently},
+    flux::names,
+    manifest::{
+        Object, Reference,
+        health::{self, Health},
+        text,
+    },
+    operation::{Error, Operation},
+};
+
+/// It returns once each has answered, whether or not it is ready then.
+pub(super) async fn reconcile(op: &Operation, objects: Vec<Live>) -> Result<(), Error> {
+    op.begin("waiting for Flux to answer the request to reconcile");
+    let sources = find_all(op, objects.iter().filter_map(|live| names::source_of(live))).await?;
+    let charts = find_all(op, objects.iter().filter_map(|live| chart_of(live))).await?;
+    for stage in [sources, charts, objects] {
+        concurrently(stage.iter().map(|live| ask(op, live))).await?;
+    }
+    Ok(())
+}
+
+async fn find_all(op: &Operation, references: impl Iterator<Item = Reference>) -> Result<Vec<Live>, Error> {
+    let references: BTreeSet<_> = references.collect();
+    let found = concurrently(references.iter().map(|reference| op.cluster.find(reference, ""))).await?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+fn chart_of(release: &Object) -> Option<Reference> {
+    let (namespace, name) = text(&release["status"]["helmChart"]).split_once('/')?;
+    Some(Reference::new(&format!("{}/v1", names::HELM_CHART.0), names::HELM_CHART.1, namespace, name))
+}
+
+async fn ask(op: &Operation, live: &Live) -> Result<(), Error> {
+    // No controller would answer for these.
+    if health::is_suspended(live) || health::is_static(live) || live.kind() == "ExternalArtifact" {
+        return Ok(());
+    }
+    #[expect(clippy::disallowed_methods, reason = "this is the executor of `reconcile`")]
+    let writer = op.cluster.writer();
+    let request = json!({ "metadata": { "annotations": { names::REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
+    writer.patch(&live.address(), &request).await?;
+    let answer = |now: &Object| {
+        if names::has_answered(now) {
+            Health::Ready
+        } else {
+            Health::Waiting("its controller has not answered yet".into())
+        }
+    };
+    op.wait_until(&live.address(), answer).await.map(drop)
+}
