@@ -9,6 +9,8 @@ use crate::manifest::{Object, text};
 
 const WATCH_SECONDS: u64 = 300;
 const BEFORE_WATCHING_AGAIN: Duration = Duration::from_millis(200);
+/// Behind a gateway that refuses every watch, the lists come this far apart.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub enum Change {
     /// All that was known of the resource is void, and each of its objects is about to be put.
@@ -26,17 +28,22 @@ impl Cluster {
         query: &Query,
         observe: impl Fn(Change),
     ) -> Result<Infallible, Error> {
+        let mut pause = BEFORE_WATCHING_AGAIN;
         loop {
             let mut version = self.list_changes(resource, query, &observe).await?;
             loop {
                 let watch = self.watch_changes(resource, query, &mut version, &observe);
                 let outcome = tokio::time::timeout(Duration::from_secs(WATCH_SECONDS + 5), watch).await;
-                tokio::time::sleep(BEFORE_WATCHING_AGAIN).await;
+                tokio::time::sleep(pause).await;
                 match outcome {
-                    Ok(Ok(())) | Err(_) => {}
+                    Ok(Ok(())) | Err(_) => pause = BEFORE_WATCHING_AGAIN,
                     Ok(Err(error)) if matches!(error.code(), Some(401 | 403)) => return Err(error),
                     // Any lasting fault fails the list that comes next.
-                    Ok(Err(error)) => break log::debug!("the watch on {resource} broke: {error}"),
+                    Ok(Err(error)) => {
+                        log::debug!("the watch on {resource} broke: {error}");
+                        pause = LONGEST_PAUSE.min(pause * 2);
+                        break;
+                    }
                 }
             }
         }

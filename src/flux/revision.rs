@@ -13,6 +13,7 @@ pub fn reached(object: &Object) -> Vec<String> {
         &status["artifact"]["revision"],
         &release["chartVersion"],
         &release["ociDigest"],
+        &status["observedSourceArtifactRevision"],
         // An OCI artifact may say which commit it was built from.
         &status["lastAppliedOriginRevision"],
         &status["artifact"]["metadata"]["org.opencontainers.image.revision"],
@@ -36,8 +37,10 @@ fn is_named(revision: &str, wanted: &str) -> bool {
     let digest = revision.rsplit('@').next().unwrap_or(revision);
     let is_abbreviation = wanted.len() >= SHORTEST_HASH
         && digest.split_once(':').is_some_and(|(_, hash)| hash.starts_with(&wanted.to_lowercase()));
-    let version = revision.split_once('+').filter(|_| !revision.contains(':')).map(|(version, _)| version);
-    revision == wanted || digest == wanted || is_abbreviation || version == Some(wanted)
+    // helm-controller may drop the `v` of a chart's version.
+    let version = revision.split('+').next().filter(|_| !revision.contains(':'));
+    let is_version = version.is_some_and(|version| version.trim_start_matches('v') == wanted.trim_start_matches('v'));
+    revision == wanted || digest == wanted || is_abbreviation || is_version
 }
 
 #[cfg(test)]
@@ -57,6 +60,7 @@ mod tests {
             (commit, "other@sha1:2d54164abc", false),
             ("c++@sha1:2d54164abc", "c", false),
             ("1.2.3+2d54164abc", "1.2.3", true),
+            ("1.2.3+2d54164abc", "v1.2.3", true),
             ("1.2.30", "1.2.3", false),
         ] {
             assert_eq!(is_named(revision, wanted), expected, "{revision} as {wanted}");

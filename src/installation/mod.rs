@@ -36,7 +36,7 @@ use crate::{
 };
 use execute::Executor;
 use observed::Observed;
-use plan::{Decision, Destroy, Hazard, Urgency};
+use plan::{Decision, Destroy, Hazard, Refusal, Urgency};
 
 const NAMESPACE_GRACE: Duration = Duration::from_secs(30);
 
@@ -67,7 +67,8 @@ pub async fn preview_install(op: &Operation, spec: &Spec, record: &Record) -> Re
     let Decision { hazards, steps } = plan::install(spec, record, &observed, Action::Update);
     report(op, hazards);
     // What is not known yet may well be what the checks miss.
-    let Some(refusal) = steps.err().filter(|_| spec.is_wholly_known()) else { return Ok(()) };
+    let is_certain = |refusal: &Refusal| spec.is_wholly_known() || matches!(refusal, Refusal::ProtectedFrom(_));
+    let Some(refusal) = steps.err().filter(is_certain) else { return Ok(()) };
     match refusal.urgency() {
         Urgency::FailsThePlan => return Err(refusal.into()),
         Urgency::WarnsInThePlan => op.tell(refusal.as_forecast()),

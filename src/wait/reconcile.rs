@@ -7,11 +7,7 @@ use serde_json::json;
 use crate::{
     cluster::{Live, concurrently},
     flux::names,
-    manifest::{
-        Object, Reference,
-        health::{self, Health},
-        text,
-    },
+    manifest::{Object, Reference, health, text},
     operation::{Error, Operation},
 };
 
@@ -20,7 +16,9 @@ pub(super) async fn reconcile(op: &Operation, objects: Vec<Live>) -> Result<(), 
     op.begin("waiting for Flux to answer the request to reconcile");
     let sources = find_all(op, objects.iter().filter_map(|live| names::source_of(live))).await?;
     let charts = find_all(op, objects.iter().filter_map(|live| chart_of(live))).await?;
-    for stage in [sources, charts, objects] {
+    // A release's source may be a HelmChart, which has a source of its own.
+    let origins = find_all(op, sources.iter().filter_map(|live| names::source_of(live))).await?;
+    for stage in [origins, sources, charts, objects] {
         concurrently(stage.iter().map(|live| ask(op, live))).await?;
     }
     Ok(())
@@ -46,12 +44,9 @@ async fn ask(op: &Operation, live: &Live) -> Result<(), Error> {
     let writer = op.cluster.writer();
     let request = json!({ "metadata": { "annotations": { names::REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
     writer.patch(&live.address(), &request).await?;
-    let answer = |now: &Object| {
-        if names::has_answered(now) {
-            Health::Ready
-        } else {
-            Health::Waiting("its controller has not answered yet".into())
-        }
-    };
-    op.wait_until(&live.address(), answer).await.map(drop)
+    op.waiting_for(&live.address(), "its controller has not answered yet".into());
+    // The commit that its source has just fetched may have it pruned.
+    op.cluster.watch_until(&live.address(), |now| now.is_none_or(names::has_answered).then_some(())).await?;
+    op.done_with(&live.address());
+    Ok(())
 }

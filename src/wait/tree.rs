@@ -65,14 +65,15 @@ impl Node {
             let (group, kind) = names::HELM_CHART;
             Id { kind: kind.into(), group: group.into(), namespace: namespace.into(), name: name.into() }
         });
+        let source = names::source_of(object).map(|reference| reference.id);
         Self {
             health,
-            source: names::source_of(object).map(|reference| reference.id),
+            chart: source.clone().filter(|source| source.is(names::HELM_CHART)).or(chart),
+            source,
             revisions: revision::reached(object),
             children: inventory.filter(names::deploys_workloads).collect(),
             installed_by: names::deployer_of(object, names::HELM_RELEASE)
                 .filter(|_| names::deploys_workloads(&object.id())),
-            chart,
             built_from: text(&object["status"]["observedSourceArtifactRevision"]).to_owned(),
         }
     }
@@ -140,7 +141,9 @@ impl<'a> Walk<'a> {
     }
 
     fn problem(&self, node: &Node, expected: Option<Expected>) -> Option<String> {
-        let Some(Expected { revision, .. }) = expected.filter(|it| node.source.as_ref() == Some(it.source)) else {
+        // A release with a `chartRef` to a HelmChart shares whatever source that chart has.
+        let builder = node.chart.as_ref().and_then(|chart| self.others.get(chart)).unwrap_or(node);
+        let Some(Expected { revision, .. }) = expected.filter(|it| builder.source.as_ref() == Some(it.source)) else {
             return node.unready();
         };
         node.unready().or_else(|| match &node.chart {
@@ -231,7 +234,7 @@ mod tests {
                 node(
                     names::HELM_CHART,
                     "a",
-                    json!({ "status": { "observedSourceArtifactRevision": built_from, "artifact": { "revision": "2.0.0" } } }),
+                    json!({ "spec": spec["chart"]["spec"], "status": { "observedSourceArtifactRevision": built_from, "artifact": { "revision": "2.0.0" } } }),
                 ),
                 node(names::KUSTOMIZATION, "child", json!({ "metadata": { "labels": labels }, "fails": child })),
             ];

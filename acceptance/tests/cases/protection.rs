@@ -1,7 +1,7 @@
 //! `deletion_protection`.
 
 use acceptance::{
-    Cluster, Workspace,
+    Cluster, Workspace, eventually,
     fixtures::{config_map, deployment},
     git_host::GitHost,
     proxy::Proxy,
@@ -37,8 +37,13 @@ case! {
         workspace.plan().fails(&["would delete workloads"]);
         assert_eq!(proxy.take_writes(), Vec::<String>::new());
 
-        workspace.bootstrap(&format!("{whole}{ON}log_level = \"info\"")).apply();
-        workspace.bootstrap(&whole).apply();
+        // An apply that fails does not keep the protection on, if it was to change nothing else.
+        let brief = format!("{whole}timeouts = {{ update = \"3s\" }}\n");
+        cluster.world.run_no_controllers();
+        cluster.api.delete("Deployment/flux-system/kustomize-controller");
+        eventually("its pod is gone", || cluster.controller_pods().len() == 6);
+        workspace.bootstrap(&format!("{brief}{ON}")).try_apply().fails(&["Timed out"]);
+        workspace.bootstrap(&brief).try_apply().fails(&["Timed out"]);
         workspace.destroy();
         assert!(cluster.api.has(&workload));
     }

@@ -79,6 +79,7 @@ case! {
         workspace.run(&["apply", "-auto-approve", "-target=flux_wait.root"]).fails(&["its source GitRepository/flux-system/flux-system", "authentication required"]);
         workspace.folder.write("wait.tf", "");
 
+        // This event is of an earlier fault, and so must not be in the snapshot.
         let involved = json!({ "kind": "Kustomization", "namespace": "flux-system", "name": "flux-system", "uid": cluster.api.meta(ROOT, "uid") });
         let event = json!({ "apiVersion": "v1", "type": "Warning", "reason": "ArtifactFailed", "message": "the build failed", "involvedObject": involved });
         cluster.api.apply(&object("Event/flux-system/one", event));

@@ -56,9 +56,20 @@ fn open(workspace: &Workspace, cluster: &Cluster, fixture: &str) -> Value {
     workspace.run(&["plan", "-refresh=false", "-out=saved"]).succeeds();
     let plan: Value = serde_json::from_str(&workspace.run(&["show", "-json", "saved"]).succeeds().text).unwrap();
     for (name, value) in stored["attributes"].as_object().unwrap() {
-        assert_eq!(plan["resource_changes"][0]["change"]["before"][name], *value, "{name}");
+        let opened = &plan["resource_changes"][0]["change"]["before"][name];
+        assert_eq!(without_nulls(opened), without_nulls(value), "{name}");
     }
     stored
+}
+
+/// A nested attribute that is newer than the state opens as null.
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(entries) => {
+            entries.iter().filter(|(_, it)| !it.is_null()).map(|(key, it)| (key.clone(), without_nulls(it))).collect()
+        }
+        other => other.clone(),
+    }
 }
 
 case! {

@@ -49,6 +49,12 @@ pub(super) fn redeploying_fields(situation: &Situation) -> Vec<(Id, &'static str
             }
             _ => &[],
         };
+        let chart = |release: &Object| release["spec"]["chart"]["spec"]["chart"].as_str().map(String::from);
+        let reinstalls =
+            next.is(names::HELM_RELEASE) && next["spec"]["upgrade"]["chartNameChangeStrategy"] != "InPlaceUpdate";
+        if reinstalls && chart(live).zip(chart(next)).is_some_and(|(old, new)| old != new) {
+            changed.push((live.id(), "chart"));
+        }
         // A field that someone else has set, and that we do not declare, stays as it is.
         let is_written =
             |field: &str| !next["spec"][field].is_null() || is_ours(live, &["f:spec", &format!("f:{field}")]);

@@ -96,9 +96,15 @@ fn half_written(object: &Object) -> Option<Health> {
         "GitRepository" | "OCIRepository" | "Bucket" if message.starts_with("stored artifact") => {
             &object["status"]["artifact"]["revision"]
         }
+        "HelmChart" if message.contains("chart with version '") => &object["status"]["artifact"]["revision"],
         _ => return None,
     };
-    let is_whole = revision.as_str().is_some_and(|revision| message.contains(revision));
+    let is_whole = revision.as_str().is_some_and(|revision| {
+        // After a change of algorithm, a Bucket keeps its old digest for as long as its content stays the same.
+        let has_other_algorithm =
+            object.kind() == "Bucket" && revision.split_once(':').is_some_and(|(name, _)| !message.contains(name));
+        message.ends_with(revision) || message.contains(&format!("{revision}'")) || has_other_algorithm
+    });
     (!is_whole).then(|| Waiting("Flux has written only part of its new status".into()))
 }
 

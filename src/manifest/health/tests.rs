@@ -120,3 +120,22 @@ fn a_deployment_does_not_inherit_the_failure_of_the_rollout_before() {
     assert!(matches!(since(&failed(1, "then"), &failed(2, "now")), Failed(_)));
     assert!(matches!(since(&failed(2, "then"), &failed(2, "then")), Failed(_)));
 }
+
+#[test]
+fn a_status_that_flux_has_half_written_is_not_ready() {
+    let chart = "packaged 'a' chart with version '1.0.10'";
+    for (kind, message, revision, is_ready) in [
+        ("GitRepository", "stored artifact for revision 'main@sha1:b'", "main@sha1:a", false),
+        ("GitRepository", "stored artifact for revision 'main@sha1:b'", "main@sha1:b", true),
+        ("HelmChart", chart, "1.0.1", false),
+        ("HelmChart", chart, "1.0.10", true),
+        ("Bucket", "stored artifact: revision 'sha256:b'", "sha256:a", false),
+        ("Bucket", "stored artifact: revision 'blake3:b'", "sha256:a", true),
+    ] {
+        let ready = format!("{{type: Ready, status: 'True', message: {message:?}}}");
+        let status =
+            format!("status: {{observedGeneration: 2, conditions: [{ready}], artifact: {{revision: '{revision}'}}}}");
+        let source = object(&format!("source.toolkit.fluxcd.io/v1/{kind}"), &status);
+        assert_eq!(of(&source) == Ready, is_ready, "{message} at {revision}");
+    }
+}

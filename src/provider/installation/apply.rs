@@ -2,6 +2,7 @@
 
 use super::{
     BUILDING, Commit, Front, PROTECTION, Unbuilt, is_protected, open,
+    plan::shaping,
     state::{installed_version, recognise},
     store,
 };
@@ -80,7 +81,8 @@ fn left_in_state<F: Front>(mut before: Value, planned: Value, record: &Record) -
         return (record.phase == Phase::Creating).then(|| store(planned, record));
     }
     // The old arguments stay, so that the next plan still has the change to finish.
-    let stays_protected = is_protected(&before, &planned);
+    // An apply that only turns the protection off must do so even if it fails, or a broken Flux could never be removed.
+    let stays_protected = is_protected(&before, &planned) && !shaping::<F>(&before).eq(shaping::<F>(&planned));
     F::IMMEDIATE.iter().for_each(|name| before.set(name, planned.get(name).clone()));
     if stays_protected {
         before.set(PROTECTION, true);

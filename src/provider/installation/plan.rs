@@ -254,7 +254,7 @@ fn not_needed_to_destroy(mut problem: Diagnostic) -> Diagnostic {
 }
 
 /// Gives the arguments that decide which objects there are.
-fn shaping<F: Front>(resource: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn shaping<F: Front>(resource: &Value) -> impl Iterator<Item = (&String, &Value)> {
     let others = [F::BEHAVIOUR, F::COMPUTED, &["id", "repairs"]];
     resource.entries_but(F::IMMEDIATE).filter(move |(name, _)| !others.iter().any(|it| it.contains(&name.as_str())))
 }

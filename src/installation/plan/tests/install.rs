@@ -96,7 +96,7 @@ fn s1_on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
 
 #[test]
 fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
-    let cases: [(&str, Edit, &str); 15] = [
+    let cases: [(&str, Edit, &str); 16] = [
         (
             "a new path",
             |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"),
@@ -130,6 +130,18 @@ fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
             "a new target namespace",
             |it| it.asked_for(ROOT).put(&["spec", "targetNamespace"], "b"),
             "a new targetNamespace",
+        ),
+        (
+            "a release of manifests with another chart",
+            |it| {
+                it.apply(
+                    "HelmRelease/flux/cache",
+                    Role::Extra,
+                    json!({ "spec": { "chart": { "spec": { "chart": "a" } } } }),
+                );
+                it.asked_for("HelmRelease/flux/cache").put(&["spec", "chart", "spec", "chart"], "b");
+            },
+            "HelmRelease/flux/cache gets a new chart",
         ),
         (
             "a source of manifests that moves",
