@@ -259,7 +259,7 @@ case! {
         workspace.write(&latest.replace(tools::releases(), &tools::EXPORT)).plan().fails(&["has a latest release. Name a version"]);
     }
 
-    #[needs(releases)]
+    #[needs(long_run, releases)]
     fn a_flux_too_old_to_serve_v1_is_upgraded_and_a_destroy_asks_for_git_first() {
         let (cluster, host) = (Cluster::start(), GitHost::start());
         let first = Workspace::on(&cluster);

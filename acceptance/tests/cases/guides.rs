@@ -224,7 +224,7 @@ case! {
         bootstrap_a_new_repository(git, &["4 to add", "404", "The plan goes on"]);
     }
 
-    #[needs(releases)]
+    #[needs(long_run, releases)]
     fn the_gitlab_example_has_a_computed_url_and_a_deploy_key() {
         let git = |forge: &Forge, key: &str| {
             json!({ "url": format!("ssh://git@{}/${{terraform_data.repository.output}}.git", forge.ssh), "ssh": { "username": "git", "private_key": key } })

@@ -49,13 +49,8 @@ fn try_each_source_on(version: &str) {
 }
 
 case! {
-    #[needs(releases)]
-    fn on_the_oldest_release() {
-        try_each_source_on(VERSIONS[0]);
-    }
-
     #[needs(long_run, releases)]
-    fn on_every_later_release() {
-        VERSIONS[1..].iter().for_each(|version| try_each_source_on(version));
+    fn each_source_is_accepted_or_refused_by_its_version_on_each_release() {
+        VERSIONS.into_iter().for_each(try_each_source_on);
     }
 }
