@@ -33,7 +33,7 @@ pub const NEVER_APPLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "Ignor
 /// With this annotation Flux neither applies nor prunes the object.
 pub const NEVER_RECONCILE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/reconcile", "disabled");
 /// A new value of this annotation asks an object's controller to reconcile it now.
-pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
 pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");
@@ -62,6 +62,11 @@ pub fn component_of(deployment: &Object) -> Option<&'static str> {
     COMPONENTS.into_iter().find(|name| deployment.label(COMPONENT) == Some(name) || deployment.name().starts_with(name))
 }
 
+/// Gives the patch that asks an object's controller to reconcile it.
+pub fn reconcile_request(now: jiff::Timestamp) -> serde_json::Value {
+    serde_json::json!({ "metadata": { "annotations": { REQUESTED_AT: now.to_string() } } })
+}
+
 /// Whether the object's controller has handled the latest request to reconcile. A later request by someone else answers
 /// ours too.
 pub fn has_answered(object: &Object) -> bool {
@@ -81,6 +86,13 @@ pub fn kustomization_of(object: &Object) -> Option<Reference> {
 pub fn deployer_of(object: &Object, (group, kind): Kind) -> Option<Id> {
     let [namespace, name] = ["namespace", "name"].map(|part| object.label(&format!("{group}/{part}")));
     Some(Id { kind: kind.into(), group: group.into(), namespace: namespace?.into(), name: name?.into() })
+}
+
+/// Gives the HelmChart that helm-controller has made for a HelmRelease.
+pub fn chart_of(release: &Object) -> Option<Reference> {
+    let (namespace, name) = release["status"]["helmChart"].as_str()?.split_once('/')?;
+    let (group, kind) = HELM_CHART;
+    Some(Reference::new(&format!("{group}/v1"), kind, namespace, name))
 }
 
 /// What a Kustomization or a HelmRelease is built from.

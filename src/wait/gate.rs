@@ -19,11 +19,11 @@ use crate::{
     operation::{Error, Operation},
 };
 
-/// One list and watch.
+/// A feed is one list, and the watch that follows it.
 struct Feed {
     resource: Resource,
     query: Query,
-    /// Otherwise it has the objects that may be below those.
+    /// Whether it has the awaited objects themselves. Any other feed has objects that may be below them.
     has_awaited: bool,
 }
 
@@ -114,13 +114,19 @@ impl Awaited {
                 nodes.retain(|id, _| id.kind != feed.resource.kind);
                 seen.complete.remove(&position);
             }
-            Change::ListEnds => drop(seen.complete.insert(position)),
-            Change::Remove(object) => drop(nodes.remove(&object.id())),
+            Change::ListEnds => {
+                seen.complete.insert(position);
+            }
+            Change::Remove(object) => {
+                nodes.remove(&object.id());
+            }
             Change::Put(object) if feed.has_awaited => {
                 nodes.insert(object.id(), Node::new(&object, self.judge(&object)));
                 seen.named = Some(object).filter(|_| self.label_selector.is_none());
             }
-            Change::Put(object) => drop(nodes.insert(object.id(), Node::new(&object, health::of(&object)))),
+            Change::Put(object) => {
+                nodes.insert(object.id(), Node::new(&object, health::of(&object)));
+            }
         }
     }
 

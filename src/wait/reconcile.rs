@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
-
 use crate::{
     cluster::{Live, concurrently},
     flux::names,
-    manifest::{Object, Reference, health, text},
+    manifest::{Reference, health},
     operation::{Error, Operation},
 };
 
@@ -15,7 +13,7 @@ use crate::{
 pub(super) async fn reconcile(op: &Operation, objects: Vec<Live>) -> Result<(), Error> {
     op.begin("waiting for Flux to answer the request to reconcile");
     let sources = find_all(op, objects.iter().filter_map(|live| names::source_of(live))).await?;
-    let charts = find_all(op, objects.iter().filter_map(|live| chart_of(live))).await?;
+    let charts = find_all(op, objects.iter().filter_map(|live| names::chart_of(live))).await?;
     // A release's source may be a HelmChart, which has a source of its own.
     let origins = find_all(op, sources.iter().filter_map(|live| names::source_of(live))).await?;
     for stage in [origins, sources, charts, objects] {
@@ -30,11 +28,6 @@ async fn find_all(op: &Operation, references: impl Iterator<Item = Reference>) -
     Ok(found.into_iter().flatten().collect())
 }
 
-fn chart_of(release: &Object) -> Option<Reference> {
-    let (namespace, name) = text(&release["status"]["helmChart"]).split_once('/')?;
-    Some(Reference::new(&format!("{}/v1", names::HELM_CHART.0), names::HELM_CHART.1, namespace, name))
-}
-
 async fn ask(op: &Operation, live: &Live) -> Result<(), Error> {
     // No controller would answer for these.
     if health::is_suspended(live) || health::is_static(live) || live.kind() == "ExternalArtifact" {
@@ -42,8 +35,7 @@ async fn ask(op: &Operation, live: &Live) -> Result<(), Error> {
     }
     #[expect(clippy::disallowed_methods, reason = "this is the executor of `reconcile`")]
     let writer = op.cluster.writer();
-    let request = json!({ "metadata": { "annotations": { names::REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
-    writer.patch(&live.address(), &request).await?;
+    writer.patch(&live.address(), &names::reconcile_request(jiff::Timestamp::now())).await?;
     op.waiting_for(&live.address(), "its controller has not answered yet".into());
     // The commit that its source has just fetched may have it pruned.
     op.cluster.watch_until(&live.address(), |now| now.is_none_or(names::has_answered).then_some(())).await?;

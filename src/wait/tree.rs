@@ -9,7 +9,7 @@ use crate::{
     manifest::{Id, Object, health::Health, text},
 };
 
-/// A tree that is wider than this is no longer read, and its first lines have the causes.
+/// The drawing of a tree is cut here, since nobody reads more and its first lines already name causes.
 const MOST_LINES: usize = 60;
 
 /// All that the verdict needs of one object, so that thousands take little memory.
@@ -61,10 +61,7 @@ struct Expected<'a> {
 impl Node {
     pub(super) fn new(object: &Object, health: Health) -> Self {
         let inventory = deployed::inventory(object).into_iter().map(|reference| reference.id);
-        let chart = text(&object["status"]["helmChart"]).split_once('/').map(|(namespace, name)| {
-            let (group, kind) = names::HELM_CHART;
-            Id { kind: kind.into(), group: group.into(), namespace: namespace.into(), name: name.into() }
-        });
+        let chart = names::chart_of(object).map(|reference| reference.id);
         let source = names::source_of(object).map(|reference| reference.id);
         Self {
             health,

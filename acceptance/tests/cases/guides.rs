@@ -188,13 +188,13 @@ case! {
         let (cluster, server) = (Cluster::start(), GitServer::start());
         server.commit(|folder| {
             folder.write("clone/eu/flux-system/shard/kustomization.yaml", shard_folder().to_string());
-            folder.write("clone/shared/kustomization.yaml", "resources: [cache.yaml]");
+            folder.write("clone/common/kustomization.yaml", "resources: [cache.yaml]");
             let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
-            folder.write("clone/shared/cache.yaml", format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: cache}}, spec: {spec}}}"));
+            folder.write("clone/common/cache.yaml", format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: cache}}, spec: {spec}}}"));
         });
         let mut kustomization = sharding_and_tenancy();
         kustomization["patches"].as_array_mut().unwrap().extend(identity_and_scaling());
-        kustomization["resources"].as_array_mut().unwrap().push("../../shared".into());
+        kustomization["resources"].as_array_mut().unwrap().push("../../common".into());
         kustomization["configMapGenerator"] = json!([{ "name": "proxy", "literals": ["NO_PROXY=.cluster.local"] }]);
         let with = |kustomization: &Value| resource(&format!("path = \"eu\"\nkeep_namespace = true\nkustomization_override = {:?}", kustomization.to_string()));
         let (workspace, proxy) = (crate::git::workspace(&cluster, &server.settings()), Proxy::before(&cluster));

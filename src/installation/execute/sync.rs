@@ -1,7 +1,5 @@
 //! Holding the root Kustomization while its source changes, asking Flux to sync now, and knowing when it has.
 
-use serde_json::json;
-
 use super::{Executor, install::Applied};
 use crate::{
     cluster::{Address, Live},
@@ -75,9 +73,7 @@ impl Executor<'_> {
     }
 
     async fn ask_to_reconcile(self, address: &Address) -> Result<(), Error> {
-        let patch =
-            json!({ "metadata": { "annotations": { names::REQUESTED_AT: jiff::Timestamp::now().to_string() } } });
-        self.writer.patch(address, &patch).await?;
+        self.writer.patch(address, &names::reconcile_request(jiff::Timestamp::now())).await?;
         Ok(())
     }
 }

@@ -21,7 +21,8 @@ pub(super) struct Overlay {
     pub reads_repository: bool,
 }
 
-/// Gives the text of the file. Its fault fails even a destroy, so all but the plainest checks are left to the build.
+/// Gives the text of the file. An error here fails validation, and so even a destroy. Most checks are therefore left to
+/// the build.
 pub(super) fn source(args: &Args) -> Result<String, Diagnostic> {
     let ours = [files::COMPONENTS, files::SYNC];
     let source = args.kustomization_override.owned().unwrap_or_else(|| files::kustomization(ours, &[]));

@@ -80,9 +80,9 @@ fn left_in_state<F: Front>(mut before: Value, planned: Value, record: &Record) -
         // What a failed create returns is destroyed by the next apply, which must not befall an older Flux.
         return (record.phase == Phase::Creating).then(|| store(planned, record));
     }
-    // The old arguments stay, so that the next plan still has the change to finish.
     // An apply that only turns the protection off must do so even if it fails, or a broken Flux could never be removed.
     let stays_protected = is_protected(&before, &planned) && !shaping::<F>(&before).eq(shaping::<F>(&planned));
+    // The old arguments stay, so that the next plan still has the change to finish.
     F::IMMEDIATE.iter().for_each(|name| before.set(name, planned.get(name).clone()));
     if stays_protected {
         before.set(PROTECTION, true);

@@ -41,9 +41,9 @@ impl Generator<'_> {
         }
         if self.one_in(2) {
             let text = some_of(self.rng, &objects::OTHERS, 6).join("\n---\n");
-            self.files.insert("shared/others.yaml".into(), text);
-            self.folder("shared", json!({ "resources": ["./others.yaml"] }));
-            resources.push(pick(self.rng, &["../../shared", "../../shared/", "../../shared/others.yaml"]));
+            self.files.insert("common/others.yaml".into(), text);
+            self.folder("common", json!({ "resources": ["./others.yaml"] }));
+            resources.push(pick(self.rng, &["../../common", "../../common/", "../../common/others.yaml"]));
         }
         if self.one_in(50) {
             resources.push(pick(self.rng, &["missing.yaml", "./flux.yaml", "..", "."]));
