@@ -11,7 +11,7 @@ mod watch;
 mod write;
 
 pub use api::{CONCURRENCY, Cluster, FIELD_MANAGER, Query, concurrently};
-pub use connection::{Exec, Settings};
+pub use connection::{ExecConfig, ExecVariable, Settings};
 pub use discovery::Catalog;
 pub use error::Error;
 pub use mirror::Change;

@@ -208,6 +208,18 @@ impl Record {
         self.phase == Phase::Creating || self.was_recognised
     }
 
+    /// Such a resource is tainted, so no apply can change its state. A move to another cluster creates too, but is an
+    /// update, which the next apply goes on with.
+    pub fn is_failed_create(&self) -> bool {
+        self.phase == Phase::Creating && !self.is_moving
+    }
+
+    /// What a failed create leaves is replaced by the next apply, which needs the same files. After a move that did not
+    /// finish, the files that state names are the other cluster's.
+    pub fn destroy_keeps_files(&self) -> bool {
+        self.may_be_failed_create() || self.is_moving
+    }
+
     pub(super) fn has_mark(&self, mark: &str) -> bool {
         mark == self.owner || Some(mark) == self.former_owner.as_deref()
     }

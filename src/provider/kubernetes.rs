@@ -2,7 +2,7 @@
 
 use super::checks::{self, Variables, conflict, needs};
 use crate::{
-    cluster::{Exec, Settings},
+    cluster::{ExecConfig, ExecVariable, Settings},
     home,
     terraform::{Block, Diagnostic, Field, List, Map, Report, Value, attributes, optional, required},
 };
@@ -121,11 +121,12 @@ impl KubernetesArgs {
             password: direct(&self.password, "KUBE_PASSWORD"),
             client_certificate: direct(&self.client_certificate, "KUBE_CLIENT_CERT_DATA"),
             client_key: direct(&self.client_key, "KUBE_CLIENT_KEY_DATA"),
-            exec: self.exec.get().map(|exec| Exec {
-                api_version: exec.api_version.value(),
+            exec: self.exec.get().map(|exec| ExecConfig {
+                api_version: Some(exec.api_version.value()),
                 command: exec.command.value(),
                 args: exec.args.items().filter_map(Field::owned).collect(),
-                env: exec.env.to_map().into_iter().collect(),
+                env: exec.env.to_map().into_iter().map(|(name, value)| ExecVariable { name, value }).collect(),
+                ..ExecConfig::default()
             }),
             config_paths: paths.iter().map(|path| home::expand(path)).collect(),
             context: context(&self.config_context, "KUBE_CTX"),

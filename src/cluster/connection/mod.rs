@@ -29,7 +29,8 @@ use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use super::{CONCURRENCY, Error};
 use crate::manifest::yaml;
-pub use settings::{Exec, Settings};
+pub use kubeconfig::{ExecConfig, ExecVariable};
+pub use settings::Settings;
 use transport::{Reply, Transport};
 
 /// Just over the API server's own limit, so that its more telling error comes first.

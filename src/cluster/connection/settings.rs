@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
     Error,
-    kubeconfig::{self, Cluster, ExecConfig, User, Variable},
+    kubeconfig::{self, Cluster, ExecConfig, User},
 };
 use crate::{home, mask};
 
@@ -25,21 +25,13 @@ pub struct Settings {
     pub password: Option<String>,
     pub client_certificate: Option<String>,
     pub client_key: Option<String>,
-    pub exec: Option<Exec>,
+    pub exec: Option<ExecConfig>,
     pub config_paths: Vec<PathBuf>,
     pub context: Option<String>,
     pub context_user: Option<String>,
     pub context_cluster: Option<String>,
     /// With no host and no kubeconfig, use the service account of the pod that we run in.
     pub may_use_pod: bool,
-}
-
-#[derive(Clone)]
-pub struct Exec {
-    pub api_version: String,
-    pub command: String,
-    pub args: Vec<String>,
-    pub env: Vec<(String, String)>,
 }
 
 pub(super) struct Endpoint {
@@ -113,21 +105,9 @@ impl Settings {
             password: self.password.clone(),
             client_certificate_data: self.client_certificate.as_ref().map(|pem| STANDARD.encode(pem)),
             client_key_data: self.client_key.as_ref().map(|pem| STANDARD.encode(pem)),
-            exec: self.exec.clone().map(Into::into),
+            exec: self.exec.clone(),
             ..Default::default()
         };
-    }
-}
-
-impl From<Exec> for ExecConfig {
-    fn from(exec: Exec) -> Self {
-        Self {
-            api_version: Some(exec.api_version),
-            command: exec.command,
-            args: exec.args,
-            env: exec.env.into_iter().map(|(name, value)| Variable { name, value }).collect(),
-            ..Default::default()
-        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     cluster::Live,
     flux::{Options, names},
     installation::{
-        Phase, Record, marks,
+        Record, marks,
         observed::Observed,
         ownership::{self, Claim, Owner},
     },
@@ -108,11 +108,9 @@ pub fn destroy(record: &Record, observed: &Observed, removal: Removal) -> Decisi
     Decision { hazards, steps: steps.map(|uninstall| Destroy::Uninstall(uninstall.into())) }
 }
 
-/// What a failed create has left is exempt, since it is tainted and no apply could turn its protection off. A move to
-/// another cluster creates too, but is an update, which the next apply goes on with.
+/// What a failed create has left is exempt, since no apply could turn its protection off.
 pub fn check_unprotected(record: &Record, removal: Removal) -> Result<(), Refusal> {
-    let is_failed_create = record.phase == Phase::Creating && !record.is_moving;
-    if removal.is_protected && removal.mode != OnDestroy::Forget && !is_failed_create {
+    if removal.is_protected && removal.mode != OnDestroy::Forget && !record.is_failed_create() {
         return Err(Refusal::ProtectedFromUninstall { namespace: record.namespace.clone() });
     }
     Ok(())

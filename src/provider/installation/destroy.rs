@@ -2,7 +2,7 @@
 
 use super::{Front, open, state::recognise, store, unapplied};
 use crate::{
-    installation::{self, Foresight, OnDestroy, Phase, Record},
+    installation::{self, Foresight, OnDestroy, Record},
     provider::{Flux, notes, run, timeouts::Action},
     terraform::{Block, Call, Diagnostic, Stored, Value},
     words::bullets,
@@ -70,9 +70,7 @@ async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Re
             return Ok(());
         }
         recognise::<F>(&op, &stored.state, record).await?;
-        // What a failed create leaves is replaced by the next apply, which needs the same files.
-        // After a move that did not finish, the files that state names are the other cluster's.
-        let keeps_files = record.may_be_failed_create() || record.is_moving;
+        let keeps_files = record.destroy_keeps_files();
         if !keeps_files {
             F::check_file_settings(call, &stored.state)?;
         }
@@ -109,7 +107,7 @@ async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record)
 
 /// A failed create is exempt, since no apply can change its state, and it is never drained.
 fn check_applied(record: &Record, unapplied: &[String]) -> Result<(), Diagnostic> {
-    if unapplied.is_empty() || record.phase == Phase::Creating {
+    if unapplied.is_empty() || record.is_failed_create() {
         return Ok(());
     }
     let detail = format!(

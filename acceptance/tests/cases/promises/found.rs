@@ -10,6 +10,8 @@ use acceptance::history::{
 
 use crate::{Generated, needs};
 
+const STOP_EARLY: Step = StopNext(Stop { among: None, after: 3, how: How::LostReply });
+
 pub fn cases() -> Vec<Generated> {
     vec![
         case(
@@ -40,38 +42,18 @@ pub fn cases() -> Vec<Generated> {
         case(
             "a_stopped_move_to_another_cluster_leaves_the_first_its_files",
             BootstrapGit,
-            &[
-                Prepare,
-                SwitchCluster,
-                StopNext(Stop { among: None, after: 3, how: How::LostReply }),
-                Apply,
-                Apply,
-                ExpectSuccess,
-            ],
+            &[Prepare, SwitchCluster, STOP_EARLY, Apply, Apply, ExpectSuccess],
         ),
         case(
-            "a_destroy_after_a_stopped_move_leaves_the_first_cluster_its_files",
+            "a_destroy_after_a_move_that_was_stopped_twice_leaves_the_first_cluster_its_files",
             BootstrapGit,
-            &[
-                Prepare,
-                SwitchCluster,
-                StopNext(Stop { among: None, after: 3, how: How::LostReply }),
-                Apply,
-                Destroy,
-                ExpectSuccess,
-            ],
+            // Only from the second apply on does the move no longer look like a failed create.
+            &[Prepare, SwitchCluster, STOP_EARLY, Apply, STOP_EARLY, Apply, Destroy, ExpectSuccess],
         ),
         case(
             "a_stopped_move_is_still_protected",
             Bootstrap,
-            &[
-                Edit(Protected),
-                Prepare,
-                SwitchCluster,
-                StopNext(Stop { among: None, after: 3, how: How::LostReply }),
-                Apply,
-                Destroy,
-            ],
+            &[Edit(Protected), Prepare, SwitchCluster, STOP_EARLY, Apply, Destroy],
         ),
     ]
 }

@@ -101,7 +101,7 @@ pub struct ExecConfig {
     pub api_version: Option<String>,
     pub command: String,
     pub args: Vec<String>,
-    pub env: Vec<Variable>,
+    pub env: Vec<ExecVariable>,
     pub install_hint: Option<String>,
     pub provide_cluster_info: bool,
     #[serde(flatten)]
@@ -110,7 +110,7 @@ pub struct ExecConfig {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Variable {
+pub struct ExecVariable {
     pub name: String,
     pub value: String,
 }

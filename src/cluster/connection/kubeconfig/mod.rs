@@ -2,12 +2,13 @@
 
 mod file;
 
-use std::{collections::BTreeSet, fs, io};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use super::{Error, Settings};
 use crate::home;
-pub(super) use file::{Cluster, ExecConfig, User, Variable};
+pub(super) use file::{Cluster, User};
 use file::{Context, Kubeconfig};
+pub use file::{ExecConfig, ExecVariable};
 
 pub(super) fn select(settings: &Settings) -> Result<(Cluster, User), Error> {
     let config = merged(settings)?;
@@ -63,19 +64,18 @@ fn without_unused_plugin(mut user: User) -> User {
 
 /// As in `KUBECONFIG`, some of several files may be missing, but not all.
 fn merged(settings: &Settings) -> Result<Kubeconfig, Error> {
-    let (mut all, mut missing) = (Kubeconfig::default(), 0);
+    let is_missing = |path: &PathBuf| matches!(path.try_exists(), Ok(false));
+    let are_all_missing = settings.config_paths.iter().all(is_missing);
+    let mut all = Kubeconfig::default();
     for path in &settings.config_paths {
         let unusable =
             |problem| Error::Settings(format!("Cannot use the kubeconfig {}: {problem}.", home::shown(path)));
-        match fs::read(path) {
-            Ok(bytes) => all.append(Kubeconfig::parse(&bytes, path.parent().unwrap_or(path)).map_err(unusable)?),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                missing += 1;
-                if missing == settings.config_paths.len() {
-                    return Err(unusable("it does not exist; check config_path".into()));
-                }
-            }
-            Err(error) => return Err(unusable(format!("{error}; check config_path"))),
+        if are_all_missing {
+            return Err(unusable("it does not exist; check config_path".into()));
+        }
+        if !is_missing(path) {
+            let bytes = fs::read(path).map_err(|error| unusable(format!("{error}; check config_path")))?;
+            all.append(Kubeconfig::parse(&bytes, path.parent().unwrap_or(path)).map_err(unusable)?);
         }
     }
     Ok(all)
