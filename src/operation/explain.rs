@@ -26,7 +26,9 @@ const MOST_PER_OBJECT: usize = 3;
 const REMEDIES: [(&[&str], &str); 10] = [
     (
         &["and not at"],
-        "Flux reports only the revision that it is at. If its branch has moved past the awaited commit, await the new one.",
+        "Check that the awaited revision has been pushed to where Flux looks, and that it is a hash, a digest or a chart's \
+         version, since a name such as HEAD or main never matches. Flux reports only the revision that it is at, so if \
+         its branch has moved past the awaited commit, await the new one.",
     ),
     (
         &["ImagePull", "InvalidImageName"],

@@ -58,7 +58,9 @@ impl Limit {
                     "Timed out after {:#} while {activity}",
                     jiff::SignedDuration::try_from(limit).unwrap_or_default()
                 ),
-                format!("Run the same command again to carry on. If it only needs more time, raise {setting}."),
+                format!(
+                    "Put the cause right and run the same command again. If it only needs more time, raise {setting}."
+                ),
             ),
         };
         Notice::new(summary, format!("{causes}\n\n{next}").trim_start())

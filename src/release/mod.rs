@@ -39,9 +39,7 @@ pub enum Error {
     Source(String),
     #[error("{0} does not exist. Check the path.")]
     NotFound(String),
-    #[error(
-        "there is no Flux {version} at {base}: {missing} does not exist. Check version, and that the source has it."
-    )]
+    #[error("there is no Flux {version} at {base}: {missing} does not exist. Check version and manifests_source.")]
     NoSuchVersion { version: String, base: String, missing: String },
     #[error("cannot read {location}: {cause}. Check the address and the network, or point at a local copy.")]
     Unavailable { location: String, cause: String },

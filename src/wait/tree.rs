@@ -168,7 +168,12 @@ impl Verdict {
     }
 
     pub(super) fn drawn(&self) -> String {
-        format!("{}\n\n{} are ready, and {} hold the rest back.", self.lines.join("\n"), self.ready, self.causes.len())
+        format!(
+            "{}\n\nObjects that are ready: {}. Objects that hold the gate back: {}.",
+            self.lines.join("\n"),
+            self.ready,
+            self.causes.len()
+        )
     }
 }
 
@@ -213,7 +218,7 @@ mod tests {
         let drawn = verdict(kustomization("root", "fleet", "new", &["root", "fine", "apps"]), others).drawn();
         let expected = "  - Kustomization/n/root: ready\n    - Kustomization/n/apps: ready\n      \
             - Kustomization/n/late: it is at old, and not at new\n      - Kustomization/n/absent: it does not exist\n\n\
-            4 are ready, and 2 hold the rest back.";
+            Objects that are ready: 4. Objects that hold the gate back: 2.";
         assert_eq!(drawn, expected);
     }
 

@@ -53,9 +53,11 @@ fn gates_on_commits(cluster: &Cluster, with_release: bool) {
     assert!(cluster.api.has("ConfigMap/default/two") && cluster.api.has("ConfigMap/default/three") == with_release);
 
     // The branch has moved past this commit.
-    gate(&first, BRIEFLY)
-        .try_apply()
-        .fails(&[&format!("{ROOT}: it is at main@sha1:{second}, and not at {first}"), "moved past"]);
+    gate(&first, BRIEFLY).try_apply().fails(&[
+        &format!("{ROOT}: it is at main@sha1:{second}, and not at {first}"),
+        "moved past",
+        "has been pushed",
+    ]);
 
     let third = commit(&[("leaf/broken.yaml", vec![child("absent")])]);
     let branch = format!(
@@ -64,7 +66,7 @@ fn gates_on_commits(cluster: &Cluster, with_release: bool) {
     gate(&third, "timeouts = { update = \"12s\" }").try_apply().fails(&[
         &branch,
         "path not found",
-        "1 hold the rest back",
+        "hold the gate back: 1.",
     ]);
     gate(&second[..7], "").assert_settled().never_says(&["Warning"]);
 }

@@ -69,7 +69,7 @@ case! {
             cluster.api.delete(key);
             eventually("it is stuck", || cluster.api.object(key)["status"].to_string().contains("finalizers.fluxcd.io"));
         }
-        assert_eq!(follow("stuck-namespace.md", &shell(&cluster)), 8);
+        assert_eq!(follow("stuck-namespace.md", &shell(&cluster)), 9);
         cluster.assert_no_flux();
         assert!(workloads.iter().all(|workload| cluster.api.has(workload)));
     }

@@ -126,3 +126,18 @@ fn warn_of_successor(call: &Call<Flux>, record: &Record) {
     );
     call.report.add(Diagnostic::warning("Flux is handed over, not uninstalled", detail));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::installation::Phase;
+
+    #[test]
+    fn a_failed_create_is_destroyed_with_an_unapplied_setting_and_a_stopped_move_is_not() {
+        let (mut record, unapplied) = (Record::new("flux-system"), ["on_destroy".to_owned()]);
+        record.phase = Phase::Creating;
+        assert!(check_applied(&record, &unapplied).is_ok());
+        record.is_moving = true;
+        assert!(check_applied(&record, &unapplied).is_err());
+    }
+}

@@ -71,10 +71,11 @@ fn merged(settings: &Settings) -> Result<Kubeconfig, Error> {
         let unusable =
             |problem| Error::Settings(format!("Cannot use the kubeconfig {}: {problem}.", home::shown(path)));
         if are_all_missing {
-            return Err(unusable("it does not exist; check config_path".into()));
+            return Err(unusable("it does not exist; check config_path or KUBE_CONFIG_PATH".into()));
         }
         if !is_missing(path) {
-            let bytes = fs::read(path).map_err(|error| unusable(format!("{error}; check config_path")))?;
+            let bytes =
+                fs::read(path).map_err(|error| unusable(format!("{error}; check config_path or KUBE_CONFIG_PATH")))?;
             all.append(Kubeconfig::parse(&bytes, path.parent().unwrap_or(path)).map_err(unusable)?);
         }
     }

@@ -26,7 +26,8 @@ pub(in crate::provider) async fn import(call: &Call<Flux>, id: &str) -> Result<S
     state.set("adopt", false);
     let (op, mut record) = (run::required_operation(call, &state, Action::Read)?, Record::new(namespace));
     let Some(imported) = op.run(installation::import(&op, &mut record, &Proof::UsersWord)).await? else {
-        let detail = "Name the namespace in which its controllers run; `kubectl get deployments -A -l app.kubernetes.io/part-of=flux` lists them.";
+        let detail = "Name the namespace in which its controllers run, or ran. It is the last column of `kubectl get crds \
+                      -l app.kubernetes.io/part-of=flux -L app.kubernetes.io/instance`.";
         return Err(Diagnostic::error(format!("There is no Flux in {namespace}"), detail));
     };
     describe(&imported, &mut state);
