@@ -144,7 +144,13 @@ fn planted() -> Vec<Fault> {
             Truth,
             "added by hand",
         ),
-        fault("a_gate_that_stays_shut", &[Prepare, PlantInNext(refuse_deployers), Await(Awaited::Head)], Gate, "shut"),
+        // The commit takes the HelmRelease out, since under the stand-ins no gate above one has to open.
+        fault(
+            "a_gate_that_stays_shut",
+            &[Commit(Content::Release), Prepare, PlantInNext(refuse_deployers), Await(Awaited::Head)],
+            Gate,
+            "shut",
+        ),
         fault("a_leak", &[PlantInNext(quote_unknown_secret), Apply], Leaks, "has a secret"),
         fault("a_plan_that_is_not_empty", &[PlantInNext(undo_a_write), Apply], EmptyPlan, "allow-egress"),
         fault(
