@@ -17,6 +17,15 @@ pub fn inventory(deployer: &Object) -> Vec<Reference> {
     entries.iter().filter_map(parse).collect()
 }
 
+/// Gives the step that a Kustomization's sync is at, if that sync may still apply or prune. Health checks come last and
+/// write nothing, and after a failure the reason is `ProgressingWithRetry`.
+pub fn sync_under_way(kustomization: &Object) -> Option<&str> {
+    let reconciling = kustomization.condition("Reconciling")?;
+    let step = text(&reconciling["message"]);
+    let is_running = reconciling["status"] == "True" && reconciling["reason"] == "Progressing";
+    (is_running && !step.starts_with("Running health checks")).then_some(step)
+}
+
 /// Whether Flux deletes the inventory along with the object, suspension aside.
 pub fn prunes_on_deletion(deployer: &Object) -> bool {
     match text(&deployer["spec"]["deletionPolicy"]) {
@@ -62,4 +71,26 @@ pub fn dependencies(object: &Object) -> impl Iterator<Item = Id> {
         name: text(&dependency["name"]).into(),
         ..object.id()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_sync_is_under_way_until_it_fails_or_checks_health() {
+        let cases = [
+            ("Progressing", "Fetching manifests for revision main@sha1:1 with a timeout of 30s", true),
+            ("Progressing", "Detecting drift for revision main@sha1:1 with a timeout of 30s", true),
+            ("Progressing", "Running health checks for revision main@sha1:1 with a timeout of 30s", false),
+            ("ProgressingWithRetry", "Detecting drift for revision main@sha1:1 with a timeout of 30s", false),
+        ];
+        for (reason, message, is_under_way) in cases {
+            let condition = json!({ "type": "Reconciling", "status": "True", "reason": reason, "message": message });
+            let kustomization = Object(json!({ "status": { "conditions": [condition] } }));
+            assert_eq!(sync_under_way(&kustomization).is_some(), is_under_way, "{reason}: {message}");
+        }
+    }
 }

@@ -208,8 +208,8 @@ impl Record {
         self.phase == Phase::Creating || self.was_recognised
     }
 
-    /// Such a resource is tainted, so no apply can change its state. A move to another cluster creates too, but is an
-    /// update, which the next apply goes on with.
+    /// A resource whose create failed is tainted, so no apply can change its state. A move to another cluster creates
+    /// too, but is an update, which the next apply goes on with.
     pub fn is_failed_create(&self) -> bool {
         self.phase == Phase::Creating && !self.is_moving
     }

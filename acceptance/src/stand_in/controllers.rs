@@ -101,14 +101,37 @@ fn reconcile(api: &Api, world: &World, object: &Value, memory: &mut Memory) -> R
         world.note(format!("finalized {key}"));
         return Ok(());
     }
+    let is_asked = kind == "Kustomization" && request_of(object) != object["status"]["lastHandledReconcileAt"];
+    if is_suspended && is_asked {
+        return write_status(api, object, json!({ "lastHandledReconcileAt": request_of(object) }));
+    }
     if is_suspended || kind == "Provider" {
         return Ok(());
+    }
+    if is_asked {
+        return sync_on_request(api, world, object, memory);
     }
     let outcome = match kind {
         "Kustomization" | "HelmRelease" => deployer::deploy(api, world, object, memory),
         _ => sign_in(api, object).and_then(|()| fetch(world, object)),
     };
-    report(api, object, outcome)
+    let status = status_after(object, outcome);
+    if status.as_object().unwrap().iter().all(|(field, value)| object["status"][field] == *value) {
+        return Ok(());
+    }
+    write_status(api, object, status)
+}
+
+/// Flux shows every sync in the status while it runs. The stand-in shows only one that was asked for, so that a test can
+/// read the status at any other time.
+fn sync_on_request(api: &Api, world: &World, object: &Value, memory: &mut Memory) -> Result<(), Refusal> {
+    let conditions = [("Reconciling", "True"), ("Ready", "Unknown")]
+        .map(|(name, status)| condition(object, name, status, "Progressing", "in progress"));
+    write_status(api, object, json!({ "conditions": conditions }))?;
+    let status = status_after(object, deployer::deploy(api, world, object, memory));
+    // The object may have been suspended meanwhile, and then no later pass would end this sync.
+    let patch = json!({ "metadata": { "uid": object["metadata"]["uid"] }, "status": status });
+    api.try_patch(&key_of(object), "/status", &patch).map(drop)
 }
 
 /// A source that is not hosted here succeeds with no artifact.
@@ -148,29 +171,35 @@ fn sign_in(api: &Api, source: &Value) -> Result<(), Failure> {
 }
 
 /// As Flux does, it dates each condition but moves `observedGeneration` only on success.
-fn report(api: &Api, object: &Value, outcome: Outcome) -> Result<(), Refusal> {
-    let generation = &object["metadata"]["generation"];
-    let condition = |name, status, reason, message: &str| {
-        json!({ "type": name, "status": status, "reason": reason, "message": message,
-                "observedGeneration": generation, "lastTransitionTime": "2026-01-01T00:00:00Z" })
-    };
+fn status_after(object: &Value, outcome: Outcome) -> Value {
     let mut status = outcome.clone().unwrap_or(json!({}));
     status["conditions"] = match outcome {
         Ok(_) => {
-            status["observedGeneration"] = generation.clone();
-            json!([condition("Ready", "True", "Succeeded", "done")])
+            status["observedGeneration"] = object["metadata"]["generation"].clone();
+            json!([condition(object, "Ready", "True", "Succeeded", "done")])
         }
         Err((reason, message)) => {
             json!([
-                condition("Reconciling", "True", "ProgressingWithRetry", "retrying"),
-                condition("Ready", "False", reason, &message)
+                condition(object, "Reconciling", "True", "ProgressingWithRetry", "retrying"),
+                condition(object, "Ready", "False", reason, &message)
             ])
         }
     };
-    status["lastHandledReconcileAt"] = object["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"].clone();
-    if status.as_object().unwrap().iter().all(|(field, value)| object["status"][field] == *value) {
-        return Ok(());
-    }
+    status["lastHandledReconcileAt"] = request_of(object);
+    status
+}
+
+fn condition(object: &Value, name: &str, status: &str, reason: &str, message: &str) -> Value {
+    json!({ "type": name, "status": status, "reason": reason, "message": message,
+            "observedGeneration": object["metadata"]["generation"], "lastTransitionTime": "2026-01-01T00:00:00Z" })
+}
+
+fn request_of(object: &Value) -> Value {
+    object["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"].clone()
+}
+
+/// It is refused if the object has changed since it was seen.
+fn write_status(api: &Api, object: &Value, status: Value) -> Result<(), Refusal> {
     let patch = json!({ "metadata": { "resourceVersion": object["metadata"]["resourceVersion"] }, "status": status });
     api.try_patch(&key_of(object), "/status", &patch).map(drop)
 }

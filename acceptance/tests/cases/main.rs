@@ -60,6 +60,7 @@ mod settings;
 mod sources;
 mod stored_state;
 mod sync;
+mod under_way;
 mod upgrade;
 mod wait;
 mod walkthroughs;

@@ -6,7 +6,7 @@ use crate::{
         Live, concurrently, ignore_conflict,
         resource::{CLAIMS, VOLUMES},
     },
-    flux::deployed,
+    flux::{deployed, names},
     installation::{
         Record, marks, observe,
         observed::Observed,
@@ -26,6 +26,9 @@ enum Deployer {
 impl Executor<'_> {
     pub(super) async fn drain(self, mut observed: Observed, record: &mut Record) -> Result<(), Error> {
         self.protect_namespace(&record.namespace).await?;
+        // An earlier run may have been stopped between suspending a parent and waiting for its sync.
+        let suspended = observed.scan.objects.values().filter(|it| marks::is_suspended_by_us(it));
+        self.wait_out_parents(suspended.filter(|live| !live.is_terminating())).await?;
         let mut pace = Pace::default();
         loop {
             self.wait_for_drained(record).await?;
@@ -37,6 +40,7 @@ impl Executor<'_> {
                     record.drain.altered.extend(parents.iter().map(|live| live.reference()));
                     self.update_inventory(record).await?;
                     self.patch_all(&parents, marks::suspension()).await?;
+                    self.wait_out_parents(parents.iter()).await?;
                 }
                 Some(Wave::Remove { protected, deployers, draining }) => {
                     let readied = deployers.iter().filter(|live| needs_readying(live));
@@ -52,6 +56,12 @@ impl Executor<'_> {
         }
         record.drain.is_drained = true;
         self.update_inventory(record).await
+    }
+
+    /// A sync that began before its parent was suspended could bring back a child that the drain has deleted.
+    async fn wait_out_parents(self, parents: impl Iterator<Item = &Live>) -> Result<(), Error> {
+        let kustomizations: Vec<_> = parents.filter(|live| live.is(names::KUSTOMIZATION)).map(Live::address).collect();
+        self.wait_out_suspended(&kustomizations).await.map(drop)
     }
 
     async fn patch_all(self, objects: &[Live], patch: serde_json::Value) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! Create and update, which are one sequence: protect, commit, apply, prune, wait.
 
-use super::Executor;
+use super::{Executor, under_way::Syncs};
 use crate::{
     cluster::{Live, concurrently, resource::NAMESPACES},
     flux::{names, storage},
@@ -19,6 +19,8 @@ use crate::{
 pub struct Applied<'a> {
     pub(super) objects: Vec<(&'a Document, Live)>,
     asks_for_sync: bool,
+    /// These had begun before our writes, and so could put back what was there.
+    earlier_syncs: Syncs,
 }
 
 impl Applied<'_> {
@@ -40,6 +42,7 @@ impl Executor<'_> {
         for batch in &steps.protections {
             concurrently(batch.iter().map(|protection| self.protect(protection))).await?;
         }
+        let of_former_appliers = self.wait_out_syncs(&steps.former_appliers).await?;
         commit.await?;
         self.op.begin("preparing the cluster");
         self.create_namespaces(&steps.missing_namespaces, spec).await?;
@@ -56,7 +59,10 @@ impl Executor<'_> {
             Some(root) => Some(self.hold(root, spec, record).await?),
             None => None,
         };
-        let mut applied = Applied { objects: steps.current, asks_for_sync: steps.asks_for_sync };
+        let held = held_root.as_ref().and_then(|root| root.seen.as_ref()).map(Live::address);
+        let of_held_root = self.wait_out_suspended(held.as_slice()).await?;
+        let earlier_syncs = Syncs::all_of(&[of_former_appliers, of_held_root]);
+        let mut applied = Applied { objects: steps.current, asks_for_sync: steps.asks_for_sync, earlier_syncs };
         self.apply_in_stages(&steps.writes, spec, record, &mut applied).await?;
         if let Some(root) = held_root {
             self.resume(root, spec, record, &mut applied).await?;
@@ -91,7 +97,8 @@ impl Executor<'_> {
         // A sync may have applied the Namespace even if it then failed.
         futures::try_join!(self.protect_namespace(&spec.namespace), self.check_inventory_is_ours(record))?;
         synced?;
-        if spec.is_in_git {
+        // What a late sync has put back must show as drift, and not be recorded as what we asked for.
+        if spec.is_in_git && applied.earlier_syncs == Syncs::HaveEnded {
             self.record_as_synced(&applied, record).await?;
         }
         // The user's objects come last, since they may need what the sync deploys. Those in Git are Flux's to judge.

@@ -9,6 +9,7 @@ mod migrate;
 mod rehearsal;
 mod sync;
 mod teardown;
+mod under_way;
 
 use super::plan::Finalizers;
 use crate::{

@@ -71,7 +71,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    async fn ask_to_reconcile(self, address: &Address) -> Result<(), Error> {
+    pub(super) async fn ask_to_reconcile(self, address: &Address) -> Result<(), Error> {
         self.writer.patch(address, &names::reconcile_request(jiff::Timestamp::now())).await?;
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::{
         ownership::{self, Owner},
         record::{Entry, Seen},
     },
-    manifest::{Document, Object, Role, kinds, owned},
+    manifest::{Document, Object, Role, health, kinds, owned},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +25,8 @@ pub enum Action {
 pub struct Install<'a> {
     /// Each batch is annotated so that Flux does not prune it, one batch after the other.
     pub protections: Vec<Vec<Protection>>,
+    /// These Kustomizations have applied what we take over, and a sync of theirs may not have seen the annotations.
+    pub former_appliers: Vec<Address>,
     pub missing_namespaces: Vec<String>,
     /// A destroy that did not finish has suspended these, and they are resumed.
     pub suspended: Vec<Live>,
@@ -168,6 +170,7 @@ impl<'a> Situation<'a, '_> {
         let (protected, suspended) = altered.into_iter().partition(|live| marks::is_protected_by_us(live));
         Install {
             protections,
+            former_appliers: protect::former_appliers(self),
             missing_namespaces: self.missing_namespaces(),
             suspended,
             protected,
@@ -228,7 +231,8 @@ impl<'a> Situation<'a, '_> {
     }
 
     /// If a new source were applied together with a new path or `prune`, Flux could act on one without the other, and
-    /// prune by that. And a Flux that manages itself would undo an upgrade from the commit that it last fetched.
+    /// prune by that. And a Flux that manages itself would undo an upgrade or a move from the commit that it last
+    /// fetched.
     fn must_hold_root(&self) -> bool {
         let Some((source, root)) = self.spec.source().zip(self.spec.root()) else { return false };
         let differs = |document: &Document, fields: &[&str]| {
@@ -238,14 +242,15 @@ impl<'a> Situation<'a, '_> {
         let content = ["url", "ref", "endpoint", "bucketName", "sparseCheckout", "ignore"];
         let source_moves = differs(source, &content) || moves::may_move(root, self);
         let both_move = source_moves && differs(root, &["path", "prune"]);
+
+        let is_new = |document: &Document| self.record.unchanged_entry(document).is_none();
+        let flux_changes = self.spec.objects.documents().any(|it| it.role == Role::Flux && is_new(it))
+            || self.dropped().any(|entry| entry.role == Role::Flux);
+        let outdates_git = flux_changes || source_moves || is_new(source) || differs(root, &["path"]);
         let is_running = |document| self.live_of(document).is_some_and(|live| live["spec"]["suspend"] != true);
-        // The commit goes to the new source alone, so the old one may still have what has drifted.
-        let has_drifted = |it: &Document| self.live_of(it).is_some_and(|live| !self.needs_no_write(it, live));
-        let is_new = |it: &Document| {
-            it.role == Role::Flux && (self.record.unchanged_entry(it).is_none() || (source_moves && has_drifted(it)))
-        };
-        let would_revert =
-            self.spec.is_in_git && is_running(source) && is_running(root) && self.spec.objects.documents().any(is_new);
+        // The root is resumed once its source has answered, which a suspended source never does.
+        let source_answers = is_running(source) && !health::is_suspended(&source.object);
+        let would_revert = self.spec.is_in_git && is_running(root) && source_answers && outdates_git;
         both_move || would_revert || self.is_still_held()
     }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{install::Situation, moves};
 use crate::{
-    cluster::Live,
+    cluster::{Address, Live},
     flux::{
         deployed,
         names::{self, NEVER_APPLY, NEVER_PRUNE},
@@ -64,6 +64,15 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
         &[NEVER_PRUNE],
     ));
     vec![first, lacking(exposed.into_iter(), switches)]
+}
+
+/// Gives the Kustomizations that have applied what is taken from Git, even if an earlier run has annotated all of it.
+pub(super) fn former_appliers(situation: &Situation) -> Vec<Address> {
+    let Situation { spec, record, observed, .. } = *situation;
+    let asked_for = spec.objects.documents().filter_map(|document| situation.live_of(document));
+    let taken = asked_for.filter(|live| is_taken_from_git(live, spec, record));
+    let parents: BTreeSet<_> = taken.filter_map(|live| names::kustomization_of(live)).collect();
+    parents.iter().filter_map(|parent| observed.live(&parent.id)).map(Live::address).collect()
 }
 
 /// Whether Flux applies from Git an object that is to be ours alone. One of `manifests` that is already ours is not

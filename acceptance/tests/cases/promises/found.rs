@@ -45,6 +45,11 @@ pub fn cases() -> Vec<Generated> {
             &[Prepare, SwitchCluster, STOP_EARLY, Apply, Apply, ExpectSuccess],
         ),
         case(
+            "a_destroy_after_a_stopped_move_leaves_the_first_cluster_its_files",
+            BootstrapGit,
+            &[Prepare, SwitchCluster, STOP_EARLY, Apply, Destroy, ExpectSuccess],
+        ),
+        case(
             "a_destroy_after_a_move_that_was_stopped_twice_leaves_the_first_cluster_its_files",
             BootstrapGit,
             // Only from the second apply on does the move no longer look like a failed create.

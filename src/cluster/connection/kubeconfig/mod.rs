@@ -64,20 +64,20 @@ fn without_unused_plugin(mut user: User) -> User {
 
 /// As in `KUBECONFIG`, some of several files may be missing, but not all.
 fn merged(settings: &Settings) -> Result<Kubeconfig, Error> {
-    let is_missing = |path: &PathBuf| matches!(path.try_exists(), Ok(false));
-    let are_all_missing = settings.config_paths.iter().all(is_missing);
+    let unusable = |path: &PathBuf, problem: String| {
+        Error::Settings(format!("Cannot use the kubeconfig {}: {problem}.", home::shown(path)))
+    };
+    let (missing, present): (Vec<_>, Vec<_>) =
+        settings.config_paths.iter().partition(|path| matches!(path.try_exists(), Ok(false)));
+    if let Some(path) = missing.first().filter(|_| present.is_empty()) {
+        return Err(unusable(path, "it does not exist; check config_path or KUBE_CONFIG_PATH".into()));
+    }
     let mut all = Kubeconfig::default();
-    for path in &settings.config_paths {
-        let unusable =
-            |problem| Error::Settings(format!("Cannot use the kubeconfig {}: {problem}.", home::shown(path)));
-        if are_all_missing {
-            return Err(unusable("it does not exist; check config_path or KUBE_CONFIG_PATH".into()));
-        }
-        if !is_missing(path) {
-            let bytes =
-                fs::read(path).map_err(|error| unusable(format!("{error}; check config_path or KUBE_CONFIG_PATH")))?;
-            all.append(Kubeconfig::parse(&bytes, path.parent().unwrap_or(path)).map_err(unusable)?);
-        }
+    for path in present {
+        let bytes = fs::read(path)
+            .map_err(|error| unusable(path, format!("{error}; check config_path or KUBE_CONFIG_PATH")))?;
+        let folder = path.parent().unwrap_or(path);
+        all.append(Kubeconfig::parse(&bytes, folder).map_err(|problem| unusable(path, problem))?);
     }
     Ok(all)
 }

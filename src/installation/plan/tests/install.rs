@@ -288,10 +288,17 @@ fn the_root_is_held_where_flux_could_act_on_half_of_a_move() {
     let drift: Edit = |it| it.edit(CONTROLLER, json!({ "spec": { "replicas": 2 } }));
     let prune_off: Edit = |it| it.asked_for(ROOT).put(&["spec", "prune"], false);
     let new_url: Edit = |it| it.asked_for(SOURCE).put(&["spec", "url"], "https://b/c");
-    let cases: [(&str, &[Edit], bool, bool); 5] = [
+    let new_path: Edit = |it| it.asked_for(ROOT).put(&["spec", "path"], "./elsewhere");
+    let new_secret: Edit = |it| it.asked_for(SOURCE).put(&["spec", "secretRef", "name"], "other");
+    let suspend: Edit = |it| it.asked_for(SOURCE).put(&["spec", "suspend"], true);
+    let cases: [(&str, &[Edit], bool, bool); 9] = [
         ("a repair of a Flux that manages itself", &[drift], true, false),
-        ("a new source for it", &[new_url], true, false),
-        ("a repair that its old source could revert", &[drift, new_url], true, true),
+        ("a new source for it", &[new_url], true, true),
+        ("a new path for it", &[new_path], true, true),
+        ("a new Secret for its source", &[new_secret], true, true),
+        ("a controller that it drops", &[|it| it.stop_asking_for(HELM)], true, true),
+        ("a new source that is to be suspended, and so would never answer", &[new_url, suspend], true, false),
+        ("a new source for a Flux that is not in Git", &[new_url], false, false),
         ("a source that is only put back", &[lose_the_source, prune_off], false, false),
         ("a new source in place of a missing one", &[lose_the_source, prune_off, new_url], false, true),
     ];

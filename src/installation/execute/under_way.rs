@@ -1,0 +1,84 @@
+//! Letting a sync that is under way end before we write what it could put back.
+//!
+//! Flux reads a Kustomization and its objects first, and writes them later with no precondition. So a suspension or an
+//! annotation of ours holds only from its next sync on.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::Executor;
+use crate::{
+    cluster::{Address, concurrently},
+    flux::{deployed, names},
+    manifest::Object,
+    operation::Error,
+};
+
+/// A controller that dies leaves its status as it was, and this may be the very apply that repairs it. So the wait has
+/// a bound of its own, after which we go on.
+const SYNC_GRACE: Duration = Duration::from_secs(30);
+/// A sync that has only just begun shows in the status within this time.
+const ANSWER_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Syncs {
+    HaveEnded,
+    MayGoOn,
+}
+
+impl Syncs {
+    pub(super) fn all_of(each: &[Self]) -> Self {
+        if each.contains(&Self::MayGoOn) { Self::MayGoOn } else { Self::HaveEnded }
+    }
+}
+
+impl Executor<'_> {
+    /// A sync shows in the status before it reads any object, so one that does not show yet will see our annotations.
+    pub(super) async fn wait_out_syncs(self, kustomizations: &[Address]) -> Result<Syncs, Error> {
+        self.op.begin("waiting for a sync that is under way");
+        let each = concurrently(kustomizations.iter().map(|address| self.wait_out_sync(address))).await?;
+        Ok(Syncs::all_of(&each))
+    }
+
+    /// Flux may have read a Kustomization just before its suspension, and not have said so yet. It handles one object's
+    /// syncs one after the other, and answers a request even for a suspended one. So its answer proves that none is left.
+    pub(super) async fn wait_out_suspended(self, kustomizations: &[Address]) -> Result<Syncs, Error> {
+        self.op.begin("waiting for a sync that is under way");
+        let each = concurrently(kustomizations.iter().map(|address| self.ask_and_wait_out(address))).await?;
+        Ok(Syncs::all_of(&each))
+    }
+
+    async fn ask_and_wait_out(self, address: &Address) -> Result<Syncs, Error> {
+        self.ask_to_reconcile(address).await?;
+        let answer = self.op.cluster.watch_until(address, |live| live.is_none_or(names::has_answered).then_some(()));
+        match timeout(ANSWER_GRACE, answer).await {
+            Ok(answered) => Ok(answered.map(|()| Syncs::HaveEnded)?),
+            Err(_) => self.wait_out_sync(address).await,
+        }
+    }
+
+    async fn wait_out_sync(self, address: &Address) -> Result<Syncs, Error> {
+        let look = |live: Option<&Object>| match live.and_then(deployed::sync_under_way) {
+            Some(step) => {
+                self.op.waiting_for(address, step.to_owned());
+                None
+            }
+            None => Some(Syncs::HaveEnded),
+        };
+        let syncs = match timeout(SYNC_GRACE, self.op.cluster.watch_until(address, look)).await {
+            Ok(ended) => ended?,
+            Err(_) => {
+                let detail = format!(
+                    "For {} seconds its status has said that a sync is under way, so this run went on without it. If \
+                     kustomize-controller is only slow, that sync may put back what was changed. Plan again to see.",
+                    SYNC_GRACE.as_secs()
+                );
+                self.op.warn(format!("{address} may still be syncing"), detail);
+                Syncs::MayGoOn
+            }
+        };
+        self.op.done_with(address);
+        Ok(syncs)
+    }
+}
