@@ -82,16 +82,16 @@ case! {
         race.install_in_git();
         race.stop_the_controller_in_a_sync();
         race.use_branch("next");
-        // The last request to the root follows all of the provider's own applies.
+        // The source is asked to fetch after the provider's apply of it, and before the root is resumed.
         let api = race.cluster.api.clone();
         race.proxy.answer(move |seen| {
-            let is_request = seen.is("PATCH", "/kustomizations/flux-system") && seen.body.contains("requestedAt");
-            if is_request && api.object(ROOT)["spec"]["suspend"] != true {
+            if seen.is("PATCH", "/gitrepositories/flux-system") && seen.body.contains("requestedAt") {
                 api.patch(SOURCE, json!({ "spec": { "ref": { "branch": "main" } } }));
             }
             Answer::Pass
         });
         race.workspace.apply().says(&["may still be syncing"]);
+        assert_eq!(race.cluster.api.object(SOURCE)["spec"]["ref"]["branch"], "main");
         race.workspace.plan().says(&["drifted"]);
     }
 
