@@ -85,6 +85,12 @@ pub fn version_of(object: &Object) -> Option<Version> {
     object.label(VERSION)?.parse().ok()
 }
 
+/// Gives the root Kustomization as `flux bootstrap` and the official provider name it.
+pub fn root_of_the_cli(namespace: &str) -> Reference {
+    let (group, kind) = KUSTOMIZATION;
+    Reference::new(&format!("{group}/v1"), kind, namespace, namespace)
+}
+
 /// The Kustomization that applied an object.
 pub fn kustomization_of(object: &Object) -> Option<Reference> {
     deployer_of(object, KUSTOMIZATION).map(|id| Reference { id, version: "v1".into() })

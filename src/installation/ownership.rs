@@ -64,6 +64,11 @@ fn is_from_our_commit(live: &Object, entry: &Entry, record: &Record) -> bool {
     record.is_in_git && matches!(entry.role, Role::Flux | Role::Sync) && parent.is_some_and(|it| it.role == Role::Sync)
 }
 
+/// Whether the object was last installed by something other than this provider.
+pub(super) fn has_other_installer(live: &Object) -> bool {
+    marks::owner(live).is_none() || is_reinstalled_by_tool(live)
+}
+
 /// Whether the Flux CLI or Helm has installed a controller since we last applied it. That leaves our mark in place.
 pub(super) fn is_reinstalled_by_tool(live: &Object) -> bool {
     live.is(kinds::DEPLOYMENT) && flux::controller_of(live).is_some() && is_installed_since(live, our_last_apply(live))

@@ -41,6 +41,28 @@ case! {
         adoption(&Race::start(true));
     }
 
+    #[needs(long_run)]
+    fn an_adoption_lets_a_first_sync_end() {
+        adoption_before_the_first_sync(&Race::start(false));
+    }
+
+    #[needs(controllers)]
+    fn an_adoption_lets_a_first_sync_end_with_real_controllers() {
+        adoption_before_the_first_sync(&Race::start(true));
+    }
+
+    #[needs(long_run)]
+    fn a_root_that_has_yet_to_sync_is_protected_though_no_sync_is_declared() {
+        let race = Race::start(false);
+        race.install_with_the_first_sync_to_come();
+        race.workspace.bootstrap("adopt = true").apply();
+        for key in [ROOT, SOURCE] {
+            let annotations = race.cluster.api.object(key)["metadata"]["annotations"].take();
+            assert_eq!(annotations["kustomize.toolkit.fluxcd.io/prune"], "disabled", "{key}");
+        }
+        race.workspace.assert_settled();
+    }
+
     #[needs(long_run, releases)]
     fn a_move_in_git_lets_it_end() {
         move_in_git(&Race::start(false));
@@ -112,6 +134,13 @@ fn adoption(race: &Race) {
     race.workspace.assert_settled();
 }
 
+fn adoption_before_the_first_sync(race: &Race) {
+    race.install_with_the_first_sync_to_come();
+    race.configure_adoption();
+    race.run("apply", SOURCE, |source| source["spec"]["interval"] == "3m");
+    race.workspace.assert_settled();
+}
+
 fn move_in_git(race: &Race) {
     race.install_in_git();
     race.use_branch("next");
@@ -147,11 +176,19 @@ impl Race {
 
     /// Installs a Flux that applies its own source and root.
     fn install_from_git(&self) {
-        install_with_kubectl(&self.cluster);
-        let (api, own) = (&self.cluster.api, sync_of_the_cli(&self.host.repository.url));
-        self.host.repository.commit("main", &[("eu/all.yaml", own.clone())]);
-        own.iter().for_each(|object| drop(api.apply(object)));
+        self.install_with_the_first_sync_to_come();
+        let api = &self.cluster.api;
+        api.patch(ROOT, json!({ "spec": { "suspend": null } }));
         eventually("Flux manages itself", || api.object(ROOT)["status"]["inventory"].is_object());
+    }
+
+    /// The root is suspended, so no object has the labels that its sync gives.
+    fn install_with_the_first_sync_to_come(&self) {
+        install_with_kubectl(&self.cluster);
+        let mut own = sync_of_the_cli(&self.host.repository.url);
+        self.host.repository.commit("main", &[("eu/all.yaml", own.clone())]);
+        own[1]["spec"]["suspend"] = true.into();
+        own.iter().for_each(|object| drop(self.cluster.api.apply(object)));
     }
 
     /// Installs `flux_bootstrap_git` on the branch `main`.
@@ -225,7 +262,7 @@ impl Race {
         eventually("Flux is writing", || {
             api.patch(key, json!({ "spec": { "interval": "7m" } }));
             let request = json!({ "reconcile.fluxcd.io/requestedAt": fastrand::u64(..).to_string() });
-            api.patch(ROOT, json!({ "metadata": { "annotations": request } }));
+            api.patch(ROOT, json!({ "metadata": { "annotations": request }, "spec": { "suspend": null } }));
             holds_by(Instant::now() + Duration::from_secs(2), || {
                 call = listener.accept().ok();
                 call.is_some()

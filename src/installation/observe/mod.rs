@@ -18,6 +18,7 @@ use super::{
     inventory::{self, Inventory},
     marks,
     observed::Observed,
+    ownership,
     plan::{self, Workloads},
     record::Entry,
 };
@@ -81,7 +82,11 @@ pub(super) async fn for_install(cluster: &Cluster, spec: &Spec, record: &Record)
     )?;
     (observed.addresses, observed.kubernetes_minor) = (addresses, kubernetes_minor);
     add_unrecorded(cluster, record, &mut observed).await?;
-    let parents = observed.objects.values().filter_map(|live| names::kustomization_of(live)).collect();
+    let mut parents: Vec<_> = observed.objects.values().filter_map(|live| names::kustomization_of(live)).collect();
+    // No label leads to the root of another installer before its first sync.
+    if observed.controllers().any(|live| spec.has(&live.id()) && ownership::has_other_installer(live)) {
+        parents.push(names::root_of_the_cli(&spec.namespace));
+    }
     add_missing(cluster, parents, &mut observed).await?;
     let next_sources = spec.objects.objects().filter(|it| it.is(names::KUSTOMIZATION)).filter_map(names::source_of);
     add_sources(cluster, next_sources.collect(), &mut observed).await?;

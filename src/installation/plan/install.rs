@@ -25,7 +25,7 @@ pub enum Action {
 pub struct Install<'a> {
     /// Each batch is annotated so that Flux does not prune it, one batch after the other.
     pub protections: Vec<Vec<Protection>>,
-    /// These Kustomizations have applied what we take over, and a sync of theirs may not have seen the annotations.
+    /// These Kustomizations apply what we take over, and a sync of theirs may not have seen the annotations.
     pub former_appliers: Vec<Address>,
     pub missing_namespaces: Vec<String>,
     /// A destroy that did not finish has suspended these, and they are resumed.
@@ -224,10 +224,9 @@ impl<'a> Situation<'a, '_> {
         Some(Write { document, address, seen: seen.cloned(), method, removes_additions })
     }
 
-    fn is_adopted(&self, live: &Object) -> bool {
+    pub(super) fn is_adopted(&self, live: &Object) -> bool {
         let is_imported = self.record.entry_of(live).is_some_and(Entry::is_imported);
-        let has_other_installer = marks::owner(live).is_none() || ownership::is_reinstalled_by_tool(live);
-        (self.spec.adopt || is_imported) && has_other_installer
+        (self.spec.adopt || is_imported) && ownership::has_other_installer(live)
     }
 
     /// If a new source were applied together with a new path or `prune`, Flux could act on one without the other, and

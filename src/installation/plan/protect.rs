@@ -1,4 +1,5 @@
-//! Keeping a Kustomization from pruning Flux itself. Only objects that a Kustomization has applied are annotated.
+//! Keeping a Kustomization from pruning Flux itself. Only objects that a Kustomization has applied, or whose root has
+//! yet to sync, are annotated.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use crate::{
         Record, Spec, marks,
         ownership::{self, Owner},
     },
-    manifest::{Object, Role, kinds},
+    manifest::{Document, Id, Object, Role, kinds},
 };
 
 pub type Switches = &'static [(&'static str, &'static str)];
@@ -41,46 +42,79 @@ pub fn of_namespace(namespace: &Live) -> Option<Protection> {
 /// Gives batches to annotate in order. Flux then does not revert what we take over, and when the old files leave Git
 /// it prunes neither that, nor its Namespace, its CRDs, or the root Kustomization with all its workloads.
 pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
-    let Situation { spec, record, observed, .. } = *situation;
+    let Situation { spec, observed, .. } = *situation;
     let mut first: Vec<_> = observed.namespace_named(&spec.namespace).and_then(of_namespace).into_iter().collect();
     let asked_for = spec.objects.documents().filter_map(|document| situation.live_of(document));
     let (exposed, switches): (Vec<_>, Switches) = if !spec.is_in_git {
-        (asked_for.filter(|live| is_taken_from_git(live, spec, record)).collect(), &[NEVER_PRUNE, NEVER_APPLY])
+        (to_take_from_git(situation), &[NEVER_PRUNE, NEVER_APPLY])
     } else if commit_would_prune(situation) {
         (asked_for.filter(|live| live.is(kinds::DEPLOYMENT)).chain(crds_from_root(situation)).collect(), &[NEVER_PRUNE])
     } else {
         return vec![first];
     };
-    let parents: BTreeSet<_> = exposed.iter().filter_map(|live| names::kustomization_of(live)).collect();
+    let parents = parents_of(&exposed, situation);
     if parents.is_empty() {
         return vec![first];
     }
 
-    let parents = parents.iter().filter_map(|parent| observed.live(&parent.id));
+    let parents = parents.iter().filter_map(|parent| observed.live(parent));
     let syncs = parents.flat_map(|parent| observed.source_of(parent).into_iter().chain([parent]));
     let support = observed.objects.values().filter(|live| observed.looks_like_support(live));
-    first.extend(lacking(
-        syncs.chain(observed.flux_crds()).chain(observed.controllers()).chain(support),
-        &[NEVER_PRUNE],
-    ));
-    vec![first, lacking(exposed.into_iter(), switches)]
+    let labels_are_to_come = !unsynced_roots(situation).is_empty();
+    let may_be_in_git = |live: &&Live| labels_are_to_come || names::kustomization_of(live).is_some();
+    let parts = syncs.chain(observed.flux_crds()).chain(observed.controllers()).chain(support);
+    first.extend(lacking(parts.filter(may_be_in_git), &[NEVER_PRUNE]));
+    vec![first, lacking(exposed.into_iter().filter(may_be_in_git), switches)]
 }
 
-/// Gives the Kustomizations that have applied what is taken from Git, even if an earlier run has annotated all of it.
+/// Gives the Kustomizations that apply what is taken from Git, even if an earlier run has annotated all of it.
 pub(super) fn former_appliers(situation: &Situation) -> Vec<Address> {
-    let Situation { spec, record, observed, .. } = *situation;
-    let asked_for = spec.objects.documents().filter_map(|document| situation.live_of(document));
-    let taken = asked_for.filter(|live| is_taken_from_git(live, spec, record));
-    let parents: BTreeSet<_> = taken.filter_map(|live| names::kustomization_of(live)).collect();
-    parents.iter().filter_map(|parent| observed.live(&parent.id)).map(Live::address).collect()
+    let parents = parents_of(&to_take_from_git(situation), situation);
+    parents.iter().filter_map(|parent| situation.observed.live(parent)).map(Live::address).collect()
+}
+
+/// Gives what is to be ours alone, and which Flux applies from Git or may be about to.
+fn to_take_from_git<'a>(situation: &'a Situation) -> Vec<&'a Live> {
+    let labels_are_to_come = !unsynced_roots(situation).is_empty();
+    let mut taken = Vec::new();
+    for document in situation.spec.objects.documents() {
+        let Some(live) = situation.live_of(document) else { continue };
+        let may_be_applied_soon = labels_are_to_come && is_fluxs(document) && !situation.needs_no_write(document, live);
+        if may_be_applied_soon || is_taken_from_git(live, situation.spec, situation.record) {
+            taken.push(live);
+        }
+    }
+    taken
+}
+
+/// Gives the Kustomizations that have applied these objects, and those that may be about to.
+fn parents_of(objects: &[&Live], situation: &Situation) -> BTreeSet<Id> {
+    let labelled = objects.iter().filter_map(|live| names::kustomization_of(live)).map(|parent| parent.id);
+    labelled.chain(unsynced_roots(situation)).collect()
+}
+
+/// Gives the roots of a Flux that is being adopted whose first sync has not ended. Only that sync labels what is in Git,
+/// so until then any of Flux's own objects may be.
+fn unsynced_roots(situation: &Situation) -> Vec<Id> {
+    let Situation { spec, observed, .. } = *situation;
+    let is_adoption = observed.controllers().any(|live| spec.has(&live.id()) && situation.is_adopted(live));
+    if spec.is_in_git || !is_adoption {
+        return Vec::new();
+    }
+    let declared = spec.root().map(|root| root.object.id());
+    let roots = declared.into_iter().chain([names::root_of_the_cli(&spec.namespace).id]);
+    roots.filter(|id| observed.live(id).is_some_and(|root| root["status"]["lastAppliedRevision"].is_null())).collect()
+}
+
+fn is_fluxs(document: &Document) -> bool {
+    matches!(document.role, Role::Flux | Role::Sync)
 }
 
 /// Whether Flux applies from Git an object that is to be ours alone. One of `manifests` that is already ours is not
 /// taken, because its user is handing it to Flux. A mark does not say that: `flux_bootstrap_git` marks what it leaves
 /// to Flux too.
 pub(super) fn is_taken_from_git(live: &Object, spec: &Spec, record: &Record) -> bool {
-    let is_fluxs =
-        spec.objects.get(&live.id()).is_some_and(|document| matches!(document.role, Role::Flux | Role::Sync));
+    let is_fluxs = spec.objects.get(&live.id()).is_some_and(is_fluxs);
     let is_already_ours = marks::owner(live).is_some() && ownership::owner_of(live, record) == Owner::Us;
     !spec.is_in_git && names::kustomization_of(live).is_some() && (is_fluxs || !is_already_ours)
 }
@@ -102,8 +136,7 @@ fn crds_from_root<'a>(situation: &Situation<'_, 'a>) -> impl Iterator<Item = &'a
 }
 
 fn lacking<'a>(objects: impl Iterator<Item = &'a Live>, switches: Switches) -> Vec<Protection> {
-    let exposed = objects.filter(|live| names::kustomization_of(live).is_some()).filter(|live| lacks(live, switches));
-    exposed.map(|live| Protection { live: live.clone(), switches }).collect()
+    objects.filter(|live| lacks(live, switches)).map(|live| Protection { live: live.clone(), switches }).collect()
 }
 
 /// What a drain has protected is so only until the apply undoes that.

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::*;
 use crate::installation::{
     NeededSecret, Part, Proof, Unknown,
@@ -280,6 +282,32 @@ fn what_leaves_git_with_the_old_files_is_protected_first() {
         let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
         assert_eq!(steps.protections.iter().flatten().any(|it| it.live.id() == id(key)), is_protected, "{case}");
         assert!(steps.protected.is_empty(), "{case}");
+    }
+}
+
+#[test]
+fn a_root_that_has_yet_to_sync_may_hold_all_of_the_flux_that_is_adopted() {
+    let unmark: Edit = |it| {
+        it.set_mark(&[CONTROLLER, HELM, ACCOUNT, CRD, SOURCE, ROOT, TOOL], None);
+        it.observed.objects.remove(&id(LOGIN));
+        it.observed.objects.remove(&id(INVENTORY));
+        it.record = Record::new("flux");
+    };
+    let sync: Edit = |it| it.edit(ROOT, json!({ "status": { "lastAppliedRevision": "main@sha1:1" } }));
+    let cases: [(&str, &[Edit], &[&str]); 3] = [
+        ("an adoption before the first sync", &[unmark], &[CONTROLLER, HELM, ACCOUNT, CRD, SOURCE, ROOT]),
+        ("one after a sync that has labelled nothing", &[unmark, sync], &[]),
+        ("a Flux that is already ours", &[], &[]),
+    ];
+    for (case, edits, expected) in cases {
+        let mut world = World::installed();
+        edits.iter().for_each(|edit| edit(&mut world));
+        let spec = Spec { adopt: true, ..world.spec() };
+        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
+        let skipped = steps.protections.iter().flatten().filter(|it| it.switches.contains(&names::NEVER_APPLY));
+        let skipped: BTreeSet<_> = skipped.map(|it| it.live.id()).collect();
+        assert_eq!(skipped, expected.iter().map(|key| id(key)).collect(), "{case}");
+        assert_eq!(steps.former_appliers.len(), usize::from(!expected.is_empty()), "{case}");
     }
 }
 
