@@ -97,8 +97,12 @@ case! {
         proxy.take();
         let moved = json!({ "url": "https://git.example/other", "path": "moved", "substitutions": { "region": "eu" } });
         workspace.bootstrap(&sync(moved)).apply().says(&["Flux may prune workloads", "from ./apps in"]);
-        let applies: Vec<_> = proxy.take().into_iter().filter(|it| it.is("PATCH", "force=true")).map(|it| it.body.contains("\"suspend\":true")).collect();
-        assert_eq!(applies, [true, false, false]);
+        let applies = proxy.take().into_iter().filter(|it| it.is("PATCH", "force=true"));
+        let bodies = applies.map(|it| serde_json::from_str::<serde_json::Value>(&it.body).unwrap());
+        let mut order: Vec<_> = bodies.map(|it| json!([it["kind"], it["spec"]["suspend"]])).collect();
+        // A write that meets a conflict is sent again, as the resume is once Flux has answered our request.
+        order.dedup();
+        assert_eq!(json!(order), json!([["Kustomization", true], ["GitRepository", null], ["Kustomization", null]]));
         assert_eq!(cluster.api.object(ROOT)["spec"]["postBuild"], json!({ "substitute": { "region": "eu" } }));
 
         workspace.bootstrap(&sync(json!({ "url": "oci://registry.example/fleet", "path": "moved" }))).apply();
