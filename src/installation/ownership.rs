@@ -61,7 +61,7 @@ fn is_imported(entry: &Entry, record: &Record) -> bool {
 /// When one of its own parts is deleted, a Flux that manages itself makes it again from Git, where it has no mark.
 fn is_from_our_commit(live: &Object, entry: &Entry, record: &Record) -> bool {
     let parent = names::kustomization_of(live).and_then(|parent| record.entry(&parent.id));
-    record.is_in_git && matches!(entry.role, Role::Flux | Role::Sync) && parent.is_some_and(|it| it.role == Role::Sync)
+    record.is_in_git && entry.role.is_fluxs() && parent.is_some_and(|it| it.role == Role::Sync)
 }
 
 /// Whether the object was last installed by something other than this provider.

@@ -369,7 +369,7 @@ impl Entry {
     }
 
     pub(super) fn shows_values(&self) -> bool {
-        matches!(self.role, Role::Flux | Role::Sync)
+        self.role.is_fluxs()
     }
 
     pub(super) fn is_controller(&self) -> bool {

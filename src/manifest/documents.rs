@@ -43,6 +43,13 @@ pub enum Role {
     Extra,
 }
 
+impl Role {
+    /// Whether the object is Flux or its sync, which are the two that an installer commits to Git.
+    pub fn is_fluxs(self) -> bool {
+        matches!(self, Role::Flux | Role::Sync)
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{origin}: {problem}.")]
 pub struct Error {

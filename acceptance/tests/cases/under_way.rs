@@ -262,6 +262,7 @@ impl Race {
         eventually("Flux is writing", || {
             api.patch(key, json!({ "spec": { "interval": "7m" } }));
             let request = json!({ "reconcile.fluxcd.io/requestedAt": fastrand::u64(..).to_string() });
+            // A root that was installed suspended has never synced, so resuming it here starts its first sync.
             api.patch(ROOT, json!({ "metadata": { "annotations": request }, "spec": { "suspend": null } }));
             holds_by(Instant::now() + Duration::from_secs(2), || {
                 call = listener.accept().ok();

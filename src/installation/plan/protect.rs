@@ -16,7 +16,7 @@ use crate::{
         Record, Spec, marks,
         ownership::{self, Owner},
     },
-    manifest::{Document, Id, Object, Role, kinds},
+    manifest::{Id, Object, kinds},
 };
 
 pub type Switches = &'static [(&'static str, &'static str)];
@@ -45,14 +45,16 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
     let Situation { spec, observed, .. } = *situation;
     let mut first: Vec<_> = observed.namespace_named(&spec.namespace).and_then(of_namespace).into_iter().collect();
     let asked_for = spec.objects.documents().filter_map(|document| situation.live_of(document));
+    let unsynced = unsynced_roots(situation);
+    let labels_are_to_come = !unsynced.is_empty();
     let (exposed, switches): (Vec<_>, Switches) = if !spec.is_in_git {
-        (to_take_from_git(situation), &[NEVER_PRUNE, NEVER_APPLY])
+        (to_take_from_git(situation, &unsynced), &[NEVER_PRUNE, NEVER_APPLY])
     } else if commit_would_prune(situation) {
         (asked_for.filter(|live| live.is(kinds::DEPLOYMENT)).chain(crds_from_root(situation)).collect(), &[NEVER_PRUNE])
     } else {
         return vec![first];
     };
-    let parents = parents_of(&exposed, situation);
+    let parents = parents_of(&exposed, &unsynced);
     if parents.is_empty() {
         return vec![first];
     }
@@ -60,7 +62,6 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
     let parents = parents.iter().filter_map(|parent| observed.live(parent));
     let syncs = parents.flat_map(|parent| observed.source_of(parent).into_iter().chain([parent]));
     let support = observed.objects.values().filter(|live| observed.looks_like_support(live));
-    let labels_are_to_come = !unsynced_roots(situation).is_empty();
     let may_be_in_git = |live: &&Live| labels_are_to_come || names::kustomization_of(live).is_some();
     let parts = syncs.chain(observed.flux_crds()).chain(observed.controllers()).chain(support);
     first.extend(lacking(parts.filter(may_be_in_git), &[NEVER_PRUNE]));
@@ -69,17 +70,19 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
 
 /// Gives the Kustomizations that apply what is taken from Git, even if an earlier run has annotated all of it.
 pub(super) fn former_appliers(situation: &Situation) -> Vec<Address> {
-    let parents = parents_of(&to_take_from_git(situation), situation);
+    let unsynced = unsynced_roots(situation);
+    let parents = parents_of(&to_take_from_git(situation, &unsynced), &unsynced);
     parents.iter().filter_map(|parent| situation.observed.live(parent)).map(Live::address).collect()
 }
 
 /// Gives what is to be ours alone, and which Flux applies from Git or may be about to.
-fn to_take_from_git<'a>(situation: &'a Situation) -> Vec<&'a Live> {
-    let labels_are_to_come = !unsynced_roots(situation).is_empty();
+fn to_take_from_git<'a>(situation: &'a Situation, unsynced_roots: &[Id]) -> Vec<&'a Live> {
+    let labels_are_to_come = !unsynced_roots.is_empty();
     let mut taken = Vec::new();
     for document in situation.spec.objects.documents() {
         let Some(live) = situation.live_of(document) else { continue };
-        let may_be_applied_soon = labels_are_to_come && is_fluxs(document) && !situation.needs_no_write(document, live);
+        let may_be_applied_soon =
+            labels_are_to_come && document.role.is_fluxs() && !situation.needs_no_write(document, live);
         if may_be_applied_soon || is_taken_from_git(live, situation.spec, situation.record) {
             taken.push(live);
         }
@@ -88,9 +91,9 @@ fn to_take_from_git<'a>(situation: &'a Situation) -> Vec<&'a Live> {
 }
 
 /// Gives the Kustomizations that have applied these objects, and those that may be about to.
-fn parents_of(objects: &[&Live], situation: &Situation) -> BTreeSet<Id> {
+fn parents_of(objects: &[&Live], unsynced_roots: &[Id]) -> BTreeSet<Id> {
     let labelled = objects.iter().filter_map(|live| names::kustomization_of(live)).map(|parent| parent.id);
-    labelled.chain(unsynced_roots(situation)).collect()
+    labelled.chain(unsynced_roots.iter().cloned()).collect()
 }
 
 /// Gives the roots of a Flux that is being adopted whose first sync has not ended. Only that sync labels what is in Git,
@@ -106,15 +109,11 @@ fn unsynced_roots(situation: &Situation) -> Vec<Id> {
     roots.filter(|id| observed.live(id).is_some_and(|root| root["status"]["lastAppliedRevision"].is_null())).collect()
 }
 
-fn is_fluxs(document: &Document) -> bool {
-    matches!(document.role, Role::Flux | Role::Sync)
-}
-
 /// Whether Flux applies from Git an object that is to be ours alone. One of `manifests` that is already ours is not
 /// taken, because its user is handing it to Flux. A mark does not say that: `flux_bootstrap_git` marks what it leaves
 /// to Flux too.
 pub(super) fn is_taken_from_git(live: &Object, spec: &Spec, record: &Record) -> bool {
-    let is_fluxs = spec.objects.get(&live.id()).is_some_and(is_fluxs);
+    let is_fluxs = spec.objects.get(&live.id()).is_some_and(|document| document.role.is_fluxs());
     let is_already_ours = marks::owner(live).is_some() && ownership::owner_of(live, record) == Owner::Us;
     !spec.is_in_git && names::kustomization_of(live).is_some() && (is_fluxs || !is_already_ours)
 }

@@ -71,8 +71,7 @@ impl Config {
     pub fn spec(&self, unknown: Option<Role>) -> Spec {
         let mut documents = self.documents();
         documents.retain(|document| Some(document.role) != unknown);
-        for document in documents.iter_mut().filter(|it| !self.is_in_git && matches!(it.role, Role::Flux | Role::Sync))
-        {
+        for document in documents.iter_mut().filter(|it| !self.is_in_git && it.role.is_fluxs()) {
             [NEVER_PRUNE, NEVER_APPLY].into_iter().for_each(|(key, value)| document.object.annotate(key, value));
         }
         let existing = NeededSecret { attribute: "existing_secret", name: "login".into(), keys: &[] };
