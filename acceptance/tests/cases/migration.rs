@@ -78,6 +78,8 @@ case! {
             cluster.api.set_status("GitRepository/flux-system/flux-system", json!({ "artifact": artifact }));
             cluster.api.set_status(ROOT, json!({ "lastAttemptedRevision": revision }));
             running.finish().succeeds();
+            // While its source stays at one revision, the stand-in would not look at the path again.
+            cluster.api.set_status("GitRepository/flux-system/flux-system", json!({ "artifact": null }));
             let size = follow_git(&cluster, &server);
             eventually("Flux manages itself", || inventory_size(&cluster) == Some(size));
 
