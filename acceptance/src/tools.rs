@@ -61,6 +61,12 @@ pub fn command(program: &str) -> Command {
     let mut command = Command::new(PREFIX.join("bin").join(program));
     let path = format!("{}:{}", PREFIX.join("bin").display(), env::var("PATH").unwrap_or_default());
     command.env_clear().env("PATH", path).env("HOME", PREFIX.join("home"));
+    // These two only tune Go's runtime, which CI does to save time.
+    for name in ["GOMAXPROCS", "GOGC"] {
+        if let Some(value) = env::var_os(name) {
+            command.env(name, value);
+        }
+    }
     command
 }
 
