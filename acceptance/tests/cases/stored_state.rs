@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use acceptance::{Cluster, Workspace, fixtures::object, git_server::GitServer, text, tools};
+use acceptance::{Cluster, Workspace, fixtures::object, git_host::GitHost, text, tools};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
@@ -13,6 +13,9 @@ use crate::{
     install::manifests,
     wait::exporting,
 };
+
+const OWNER: &str = "terraform-provider-flux/owner";
+const INVENTORY: &str = "Secret/flux-system/terraform-provider-flux-inventory";
 
 pub fn private(instance: &Value) -> Value {
     serde_json::from_str(&acceptance::private_state(instance)).unwrap()
@@ -33,18 +36,46 @@ pub fn edit_private(workspace: &Workspace, edit: impl FnOnce(&mut Value)) {
     });
 }
 
-/// Gives the fixtures of the one resource that the workspace has just applied.
-fn fixtures(workspace: &Workspace, resource: &str) -> Vec<String> {
-    let folder = tools::project().join("acceptance/fixtures");
+/// Gives the fixtures that have the address of the one resource which the workspace has just applied.
+fn fixtures(workspace: &Workspace, file_name: &str) -> Vec<String> {
+    let (folder, applied) = (tools::project().join("acceptance/fixtures"), workspace.folder.read("terraform.tfstate"));
     if let Ok(commit) = std::env::var("FLUX_WRITE_FIXTURES") {
-        fs::write(folder.join(format!("{resource}-{commit}.json")), workspace.folder.read("terraform.tfstate"))
-            .unwrap();
+        fs::write(folder.join(format!("{file_name}-{commit}.json")), &applied).unwrap();
     }
+    let address = |state: &str| {
+        let state: Value = serde_json::from_str(state).unwrap();
+        ["type", "name"].map(|part| state["resources"][0][part].clone())
+    };
     let mut all: Vec<_> =
         fs::read_dir(folder).unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    all.retain(|state| serde_json::from_str::<Value>(state).unwrap()["resources"][0]["type"] == resource);
+    all.retain(|state| address(state) == address(&applied));
     assert!(!all.is_empty());
     all
+}
+
+/// Puts the mark of the state that is now in place on the cluster, as the apply that wrote that state would have.
+fn mark_as_stored(workspace: &Workspace, cluster: &Cluster) {
+    let stored = workspace.instances().remove(0);
+    let mark = json!({ "metadata": { "annotations": { OWNER: private(&stored)["owner"] } } });
+    let keys = stored["attributes"]["objects"].as_object().unwrap().keys().map(String::as_str);
+    for key in keys.filter(|key| !key.starts_with("CustomResourceDefinition/")).chain([INVENTORY]) {
+        cluster.api.patch(key, mark.clone());
+    }
+}
+
+/// It has a sync and a patch, whose text is sensitive.
+fn synced(secret: &str) -> String {
+    format!(
+        r#"resource "flux_bootstrap" "synced" {{
+          manifests_source = "flux.yaml"
+          wait             = "controllers"
+          sync             = {{ url = sensitive("https://git.example/{secret}"), path = "eu" }}
+          patches = [{{
+            target = {{ kind = "Deployment", name = "helm-controller" }}
+            patch  = sensitive("{{metadata: {{labels: {{team: {secret}}}}}}}")
+          }}]
+        }}"#
+    )
 }
 
 /// Puts a fixture in place, with only the cluster's identity changed, since that is new for each test. It checks that
@@ -86,7 +117,7 @@ case! {
             workspace.bootstrap_from("flux.yaml", &body);
             let stored = open(&workspace, &cluster, &fixture);
             workspace.assert_settled().never_says(&["Warning"]);
-            assert_eq!(cluster.api.object(notes)["metadata"]["annotations"]["terraform-provider-flux/owner"], private(&stored)["owner"]);
+            assert_eq!(cluster.api.object(notes)["metadata"]["annotations"][OWNER], private(&stored)["owner"]);
         }
 
         edit_state(&workspace, |instance| instance["private"] = Value::Null);
@@ -95,16 +126,34 @@ case! {
         assert!(!cluster.api.has(notes));
     }
 
-    #[needs(releases, sshd)]
+    fn the_state_of_a_patched_flux_with_a_sync_opens_whole() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        workspace.folder.write("flux.yaml", fs::read(&*tools::WHOLE_EXPORT).unwrap());
+        workspace.write(&synced("former-marker")).apply();
+        workspace.write(&synced("present-marker")).apply();
+        for fixture in fixtures(&workspace, "flux_bootstrap-synced") {
+            open(&workspace, &cluster, &fixture);
+            mark_as_stored(&workspace, &cluster);
+            workspace.apply();
+            workspace.assert_settled();
+        }
+        workspace.destroy();
+        cluster.assert_no_flux();
+    }
+
+    #[needs(releases)]
     fn the_state_of_flux_bootstrap_git_opens_whole() {
-        let (cluster, server) = (Cluster::start(), GitServer::start());
-        let workspace = crate::git::workspace(&cluster, &server.settings());
+        let (cluster, host) = (Cluster::start(), GitHost::start());
+        let login = json!({ "username": "team", "password": "not-checked", "allow_insecure_http": true });
+        let workspace = crate::git::workspace(&cluster, &json!({ "url": host.repository.url, "http": login }));
         std::os::unix::fs::symlink(tools::releases(), workspace.folder.join("releases")).unwrap();
         workspace.write(&crate::git::resource("path = \"eu\"").replace(tools::releases(), "releases")).apply();
         for fixture in fixtures(&workspace, "flux_bootstrap_git") {
             // The Git server's address is new for each test too, so the source and its file differ, and nothing else.
             let stored = open(&workspace, &cluster, &fixture);
-            workspace.run(&["apply", "saved"]).succeeds();
+            mark_as_stored(&workspace, &cluster);
+            workspace.apply();
             workspace.assert_settled().never_says(&["Warning"]);
             let mut changed = stored["attributes"]["objects"].as_object().unwrap().clone();
             changed.retain(|key, digest| workspace.attribute("objects")[key] != *digest);
