@@ -1,14 +1,40 @@
-//! Generates the gRPC server stubs, and stages the release that `FLUX_EMBED` names. protox stands in for protoc.
+//! Generates the gRPC server stubs, names the build, and stages the release that `FLUX_EMBED` names. protox stands in
+//! for protoc.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::{
+    env,
+    error::Error,
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::PathBuf,
+};
+
+use walkdir::WalkDir;
 
 fn main() -> Result<(), Box<dyn Error>> {
+    name_build()?;
     stage_release()?;
     let files = ["proto/tfplugin6.proto", "proto/plugin.proto"];
     for file in files {
         println!("cargo::rerun-if-changed={file}");
     }
     tonic_prost_build::configure().build_client(false).compile_fds(protox::compile(files, ["proto"])?)?;
+    Ok(())
+}
+
+/// Many commits have one version, so only a digest of the source tells whether two builds render alike.
+fn name_build() -> Result<(), Box<dyn Error>> {
+    let mut hasher = DefaultHasher::new();
+    for root in ["src", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={root}");
+        for entry in WalkDir::new(root).sort_by_file_name() {
+            let entry = entry?;
+            if entry.file_type().is_file() {
+                fs::read(entry.path())?.hash(&mut hasher);
+            }
+        }
+    }
+    println!("cargo::rustc-env=FLUX_PROVIDER_BUILD={}+{:016x}", env::var("CARGO_PKG_VERSION")?, hasher.finish());
     Ok(())
 }
 

@@ -24,6 +24,8 @@ use crate::{
 };
 
 const FORMAT: u32 = 2;
+/// This is the provider's version, with a digest of its source.
+pub(super) const THIS_BUILD: &str = env!("FLUX_PROVIDER_BUILD");
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// This stands for the value of a field that is not there.
@@ -45,8 +47,8 @@ pub struct Record {
     pub(super) former_owner: Option<String>,
     #[serde(rename = "standing")]
     pub phase: Phase,
-    /// This version of the provider rendered the objects that the digests are of.
-    pub rendered_by: String,
+    /// This build of the provider rendered the objects that the digests are of.
+    pub(super) rendered_by: String,
     /// This version of Flux was last asked for.
     pub version: Option<String>,
     /// State had lost its private part, and the installation was known again by our mark. An apply clears this.
@@ -200,6 +202,11 @@ impl Record {
 
     pub fn is_blank(&self) -> bool {
         self.cluster.is_empty()
+    }
+
+    /// Another build may render other objects from the same arguments and the same release.
+    pub fn is_of_this_build(&self) -> bool {
+        self.rendered_by == THIS_BUILD
     }
 
     /// Terraform destroys what a failed create leaves, though nobody has asked for anything to go. State that has lost

@@ -37,6 +37,7 @@ mod kubectl;
 mod leaks;
 mod limits;
 mod migration;
+mod new_build;
 mod oci;
 mod on_destroy;
 mod overrides;

@@ -9,7 +9,7 @@ use crate::{
         inventory::Inventory,
         marks,
         plan::{self, Install, Protection},
-        record::DrainProgress,
+        record::{DrainProgress, THIS_BUILD},
     },
     manifest::{Document, Role, health},
     operation::{Error, Pruning},
@@ -111,7 +111,7 @@ impl Executor<'_> {
         }
         record.phase = Phase::Complete;
         record.is_moving = false;
-        record.rendered_by = env!("CARGO_PKG_VERSION").to_owned();
+        record.rendered_by = THIS_BUILD.to_owned();
         Ok(())
     }
 

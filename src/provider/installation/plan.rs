@@ -64,8 +64,7 @@ impl<F: Front> Planner<'_, F> {
             is_unchanged &=
                 stale.iter().all(StaleSecrets::is_empty) && self.record.iter().all(|it| it.credentials().eq(&ids));
         }
-        let is_same_rendering = self.record.iter().all(|record| record.rendered_by == env!("CARGO_PKG_VERSION"));
-        if is_unchanged && is_same_rendering && F::has_immutable_source(&self.config) && self.is_as_applied() {
+        if is_unchanged && self.is_of_this_build() && F::has_immutable_source(&self.config) && self.is_as_applied() {
             return Ok(());
         }
 
@@ -95,7 +94,7 @@ impl<F: Front> Planner<'_, F> {
     async fn plan_partly_known(&mut self) -> Result<(), Diagnostic> {
         // Unknown settings of the provider are no reason for an update by themselves.
         let has_known_arguments = shaping::<F>(&self.config).all(|(_, value)| value.is_wholly_known());
-        if has_known_arguments && self.asks_for_the_same() && self.is_as_applied() {
+        if has_known_arguments && self.asks_for_the_same() && self.is_of_this_build() && self.is_as_applied() {
             return Ok(());
         }
         self.leave_for_apply();
@@ -125,9 +124,14 @@ impl<F: Front> Planner<'_, F> {
             fatal => return Err(fatal.into_diagnostic()),
         };
         self.call.report.add(warning);
-        match self.record.as_ref().filter(|_| is_unchanged) {
-            Some(record) => self.planned.set("objects", Value::map(record.applied_digests())),
-            None => self.leave_for_apply(),
+        match &self.record {
+            Some(record) if is_unchanged => self.planned.set("objects", Value::map(record.applied_digests())),
+            _ => self.leave_for_apply(),
+        }
+        if is_unchanged && !self.is_of_this_build() {
+            let detail = "Another build of the provider made the last apply, and without the manifests this one cannot \
+                          tell whether it would change the objects. Plan again once they can be fetched.";
+            self.call.report.add(Diagnostic::warning("Cannot tell whether Flux is up to date", detail));
         }
         if self.record.is_some() && self.planned.get("objects") != self.before.get("objects") {
             OVERVIEW.into_iter().for_each(|name| self.planned.set(name, Value::Unknown));
@@ -256,6 +260,10 @@ impl<F: Front> Planner<'_, F> {
     /// Whether the same objects are asked for as in the last apply, write-only values aside, and that apply finished.
     fn asks_for_the_same(&self) -> bool {
         self.record.as_ref().is_some_and(|record| record.phase == Phase::Complete) && self.has_same_arguments()
+    }
+
+    fn is_of_this_build(&self) -> bool {
+        self.record.as_ref().is_some_and(Record::is_of_this_build)
     }
 
     fn has_same_arguments(&self) -> bool {
