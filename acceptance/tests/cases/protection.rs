@@ -8,7 +8,10 @@ use acceptance::{
 };
 use serde_json::json;
 
-use crate::sync::{URL, commit_workload, sync};
+use crate::{
+    install::{WIDGETS, manifests},
+    sync::{URL, commit_workload, sync},
+};
 
 const ON: &str = "deletion_protection = true\n";
 
@@ -55,5 +58,25 @@ case! {
         host.repository.commit("main", &[("flux-system/kustomization.yaml", vec![in_git]), ("flux-system/notes.yaml", vec![config_map("default", "notes")])]);
         let workspace = Workspace::with_provider("tofu", &format!("git = {}", crate::overrides::settings(&host)));
         workspace.write(&crate::git::resource(ON)).plan().fails(&["deletion_protection refuses", "- notes.yaml"]);
+    }
+
+    fn protection_goes_by_what_an_object_is_and_not_by_its_name() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        let namesake = |selected: &str| {
+            let mut workload = deployment("default", selected);
+            workload["metadata"]["name"] = "notification-controller".into();
+            workload.to_string()
+        };
+        let database = "{apiVersion: test.example/v1, kind: Widget, metadata: {name: database}}";
+        let declare = |texts: &[&str], variables: &str| {
+            workspace.bootstrap(&format!("{ON}wait = \"none\"\nvariables = {{ {variables} }}\n{}", manifests(texts)))
+        };
+        declare(&[&namesake("one"), WIDGETS, database], "region = \"eu\"").apply();
+
+        let refusal = "deletion_protection refuses";
+        declare(&[&namesake("other"), WIDGETS, database], "region = \"eu\"").plan().fails(&[refusal, "- Deployment/default/notification-controller"]);
+        declare(&[&namesake("one"), WIDGETS], "region = \"eu\"").plan().fails(&[refusal, "- Widget/flux-system/database"]);
+        declare(&[&namesake("one"), WIDGETS, database], "").plan().fails(&[refusal, "deploys an empty text"]);
     }
 }

@@ -59,7 +59,7 @@ impl From<Hazard> for Notice {
                     all_bullets(ids)
                 ),
             ),
-            Hazard::Recreates(ids) => Self::new(
+            Hazard::Recreates(ids) | Hazard::RecreatesWorkloads(ids) => Self::new(
                 "This deletes and recreates objects",
                 format!(
                     "{}\n\nThe change is to a field that cannot be changed in place. Each is missing for a moment, and \

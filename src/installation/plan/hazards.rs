@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cluster::{Live, resource::CONFIG_MAPS},
-    flux::{Version, names, storage, variables},
+    flux::{self, Version, names, storage, variables},
     installation::{
         inventory::Inventory,
         observed::{DryRun, Observed},
@@ -43,7 +43,10 @@ pub enum Hazard {
     ObjectsGoWithCrds(Vec<Count>),
     DeletesWorkloads(Vec<Id>),
     DeletesSecrets(Vec<Id>),
+    /// These are deleted and made again, and none of them runs anything of the user's.
     Recreates(Vec<Id>),
+    /// These workloads of the user's are deleted and made again.
+    RecreatesWorkloads(Vec<Id>),
     /// We may not make a dry run of the change to these, so it is not known whether they would be recreated.
     MayRecreate(Vec<Id>),
     /// A change to this field of each has Flux remove what it deployed, and deploy anew.
@@ -148,18 +151,46 @@ pub struct Count {
 }
 
 impl Hazard {
-    /// Whether an install with this hazard may delete what runs or holds data.
+    /// Whether a change with this hazard may delete what runs or holds data, so that `deletion_protection` refuses it.
+    /// Every variant is named, so that a new one does not compile until it has been judged.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn deletes_workloads(&self) -> bool {
         match self {
             Self::SyncMoves { .. }
             | Self::SyncMayMove { .. }
             | Self::ObjectsGoWithCrds(_)
             | Self::DeletesWorkloads(_)
-            | Self::Redeploys(_) => true,
-            Self::Recreates(ids) => {
-                ids.iter().any(|id| kinds::is_workload(id) && !names::COMPONENTS.contains(&id.name.as_str()))
-            }
-            _ => false,
+            | Self::RecreatesWorkloads(_)
+            | Self::Redeploys(_)
+            | Self::LosesVariables(_)
+            | Self::Uninstalls { .. }
+            | Self::Drains { .. }
+            | Self::DeletesNamespace { .. } => true,
+            // The apply knows what the plan could not tell, and judges that.
+            Self::MayRecreate(_) | Self::CannotTell(_) | Self::Unreadable(_) => false,
+            // The apply that held the root was judged for its move, and only an apply can end the hold.
+            Self::HeldSyncResumes { .. } => false,
+            // These delete nothing that runs. A removed field that Flux would prune for is among `Redeploys`.
+            Self::DeletesSecrets(_) | Self::Recreates(_) | Self::RemovesAdditions(_) => false,
+            // These tell of what stays or of what was found.
+            Self::CarriesOn { .. }
+            | Self::UndeclaredControllers(_)
+            | Self::OtherClusterSyncsFiles
+            | Self::KubernetesTooOld { .. }
+            | Self::KeepsCrds(_)
+            | Self::Forgets { .. }
+            | Self::SharesCrds { .. }
+            | Self::NotOurs(_)
+            | Self::DrainKeeps(_)
+            | Self::KeepsNamespace { .. }
+            | Self::KeepsNamespaceAndFiles(_)
+            | Self::OnAnotherCluster
+            | Self::Unrecognised { .. }
+            | Self::LeftAlone { .. }
+            | Self::TakenOver { .. }
+            | Self::Unhealthy(_)
+            | Self::Overridden(_)
+            | Self::NamespacePrunable(_) => false,
         }
     }
 }
@@ -198,16 +229,7 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
     hazards.extend(unless_empty(lost_variables(situation), Hazard::LosesVariables));
     hazards.extend(unless_empty(removed_additions(situation), Hazard::RemovesAdditions));
 
-    let (mut recreated, mut untried) = (Vec::new(), Vec::new());
-    for document in spec.objects.documents() {
-        let Some(live) = situation.live_of(document).filter(|it| checks::may_recreate(document, it, situation)) else {
-            continue;
-        };
-        recreated.extend(situation.immutable_field(document).map(|_| live.id()));
-        untried.extend((observed.dry_runs.get(&live.id()) == Some(&DryRun::Forbidden)).then(|| live.id()));
-    }
-    hazards.extend(unless_empty(recreated, Hazard::Recreates));
-    hazards.extend(unless_empty(untried, Hazard::MayRecreate));
+    hazards.extend(of_recreations(situation));
 
     // An entry that the known part lacks may yet be asked for by an unknown one.
     let (certain, doubtful): (Vec<_>, Vec<_>) =
@@ -225,6 +247,33 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
         hazards.push(Hazard::CannotTell(unknowns.into_iter().map(String::from).collect()));
     }
     hazards
+}
+
+fn of_recreations(situation: &Situation) -> Vec<Hazard> {
+    let (mut workloads, mut others, mut untried) = (Vec::new(), Vec::new(), Vec::new());
+    for document in situation.spec.objects.documents() {
+        let Some(live) = situation.live_of(document).filter(|it| checks::may_recreate(document, it, situation)) else {
+            continue;
+        };
+        if situation.observed.dry_runs.get(&live.id()) == Some(&DryRun::Forbidden) {
+            untried.push(live.id());
+        }
+        if situation.immutable_field(document).is_none() {
+            continue;
+        }
+        let is_controller = document.role == Role::Flux && flux::controller_of(live).is_some();
+        if kinds::is_workload(&live.id()) && !is_controller {
+            workloads.push(live.id());
+        } else {
+            others.push(live.id());
+        }
+    }
+    let hazards = [
+        unless_empty(workloads, Hazard::RecreatesWorkloads),
+        unless_empty(others, Hazard::Recreates),
+        unless_empty(untried, Hazard::MayRecreate),
+    ];
+    hazards.into_iter().flatten().collect()
 }
 
 pub(super) fn of_uninstall(
@@ -263,13 +312,17 @@ fn going_with_crds(teardown: &Teardown, observed: &Observed) -> Vec<Count> {
 
 /// Gives what a teardown deletes that runs, or that holds data or an address.
 fn workloads(teardown: &Teardown) -> Vec<Id> {
-    let mut ids = Vec::new();
+    // A rendered file may bring a Deployment of its own, which is stopped together with the controllers.
+    let beside_flux = teardown.controllers.other_deployments.iter().filter(|it| flux::controller_of(it).is_none());
+    let mut ids: Vec<_> = beside_flux.map(|live| live.id()).collect();
     for leftover in &teardown.leftovers {
         let (live, id) = (&leftover.live, leftover.live.id());
         let takes_workloads = names::deploys_workloads(&id) && leftover.deletion == Deletion::Plain;
         let is_volume = id.kind.starts_with("PersistentVolume") && !storage::is_cache(live);
         let holds_data = is_volume || live["spec"]["type"] == "LoadBalancer";
-        if takes_workloads || holds_data || kinds::is_workload(&id) {
+        // Only its operator knows what a custom object stands for, and that may be a database.
+        let is_operators = !kinds::is_built_in(&id) && !names::is_flux_group(&id.group);
+        if takes_workloads || holds_data || is_operators || kinds::is_workload(&id) {
             ids.push(id);
         }
     }

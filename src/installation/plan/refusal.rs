@@ -102,7 +102,18 @@ impl Refusal {
             | Self::UnknownKind { .. }
             | Self::SecretMissing { .. }
             | Self::SecretLacksKeys { .. } => Urgency::WaitsForTheApply,
-            _ => Urgency::WarnsInThePlan,
+            Self::Operator
+            | Self::TakenOver { .. }
+            | Self::InstalledByOtherTool { .. }
+            | Self::NamespaceTerminating(_)
+            | Self::ForeignSecret { .. }
+            | Self::ForeignObject { .. }
+            | Self::SyncsElsewhere { .. }
+            | Self::SyncsMore { .. }
+            | Self::Immutable { .. }
+            | Self::ProtectedFromUninstall { .. }
+            | Self::CannotDrainWithout(_)
+            | Self::NamespaceWouldHang { .. } => Urgency::WarnsInThePlan,
         }
     }
 }

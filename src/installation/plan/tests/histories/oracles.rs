@@ -55,7 +55,9 @@ impl Warnings {
                     self.deployers.insert(kustomization.clone());
                 }
                 Hazard::DeletesWorkloads(ids) => self.deployers.extend(ids.clone()),
-                Hazard::DeletesSecrets(ids) | Hazard::Recreates(ids) => self.objects.extend(ids.clone()),
+                Hazard::DeletesSecrets(ids) | Hazard::Recreates(ids) | Hazard::RecreatesWorkloads(ids) => {
+                    self.objects.extend(ids.clone())
+                }
                 Hazard::ObjectsGoWithCrds(counts) => self.kinds.extend(counts.iter().map(|it| it.kind.clone())),
                 Hazard::Uninstalls { with_crds, own, .. } => {
                     self.kinds.extend(with_crds.iter().map(|it| it.kind.clone()));
