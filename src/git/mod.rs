@@ -3,6 +3,7 @@
 //! libgit2 holds the objects, but the transport is ours: libgit2's own has one CA and one timeout for the whole
 //! process, cannot be interrupted, and needs OpenSSL.
 
+mod checks;
 mod protocol;
 mod signing;
 mod store;
@@ -10,6 +11,7 @@ mod transport;
 
 use std::{collections::BTreeMap, time::Duration};
 
+pub use checks::{check_author, check_branch, check_message, check_path, check_tag};
 pub use signing::Signer;
 use store::Store;
 pub use transport::Remote;
@@ -117,17 +119,4 @@ impl Branch {
     fn reference(&self) -> String {
         format!("refs/heads/{}", self.name)
     }
-}
-
-pub fn check_branch(name: &str) -> Result<(), String> {
-    let is_valid = !name.contains('\0') && git2::Reference::is_valid_name(&format!("refs/heads/{name}"));
-    is_valid.then_some(()).ok_or_else(|| format!("{name:?} is not a branch's name. Give one such as main."))
-}
-
-/// A path must stay inside the repository's files.
-pub fn check_path(path: &str) -> Result<(), String> {
-    let is_bad = |part: &str| part == ".." || part.eq_ignore_ascii_case(".git") || part.contains(char::is_control);
-    (!path.split(['/', '\\']).any(is_bad))
-        .then_some(())
-        .ok_or_else(|| format!("{path:?} leads out of the repository's files. Give a path with no `..` or `.git`."))
 }

@@ -13,6 +13,7 @@ pub mod owned;
 pub mod patch;
 mod scalar;
 mod set;
+pub mod validation;
 pub mod yaml;
 
 pub use documents::{Document, Error, Origin, Role, read_documents, read_documents_within, read_file};

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     Document, Error, Id, Object, documents,
     kinds::{self, Crd},
+    validation,
 };
 
 #[derive(Clone, Default)]
@@ -26,12 +27,15 @@ impl ObjectSet {
             // Once more, since a patch may have broken the object.
             documents::check(&document.object).map_err(|problem| document.error(problem))?;
             let id = document.object.id();
-            match kinds::is_namespaced(&id).or_else(|| defined.get(&(id.group, id.kind)).copied()) {
+            let is_namespaced_by_crd = defined.get(&(id.group.clone(), id.kind.clone())).copied();
+            match kinds::is_namespaced(&id).or(is_namespaced_by_crd) {
                 Some(true) if id.namespace.is_empty() => document.object.set_namespace(namespace),
                 Some(false) => document.object.set_namespace(""),
                 _ => {}
             }
             normalize(&mut document.object).map_err(|problem| document.error(problem))?;
+            validation::check(&document.object, is_namespaced_by_crd.is_some())
+                .map_err(|problem| document.error(problem))?;
             let id = document.object.id();
             if let Some(first) = set.documents.get(&id) {
                 return Err(document.error(format!("{id} is already in {}; keep one of the two", first.origin)));

@@ -7,6 +7,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::{
     flux::{Since, Version, variables},
+    manifest::validation,
     terraform::{Diagnostic, Field, Map, Report},
 };
 
@@ -65,15 +66,15 @@ pub(super) fn flag(field: &Field<bool>, variable: &str, variables: Variables) ->
 }
 
 pub(super) fn dns_label(name: &str) -> Result<(), String> {
-    (is_label(name) && name.len() <= 63).then_some(()).ok_or_else(|| {
+    validation::is_dns_label(name).then_some(()).ok_or_else(|| {
         format!("{name:?} is not a valid name. Use up to 63 lower-case letters, digits and inner dashes.")
     })
 }
 
 pub(super) fn dns_name(name: &str) -> Result<(), String> {
-    (name.split('.').all(is_label) && name.len() <= 253).then_some(()).ok_or_else(|| {
+    validation::is_dns_subdomain(name).then_some(()).ok_or_else(|| {
         // Not quoted: people put the secret itself where its name belongs.
-        "this is not a valid name. Use lower-case letters, digits, and inner dashes and dots.".into()
+        "this is not a valid name. Use up to 253 lower-case letters, digits, and inner dashes and dots.".into()
     })
 }
 
@@ -84,9 +85,10 @@ pub(super) fn object_name(name: &str) -> Result<(), String> {
         .ok_or_else(|| format!("{name:?} is not a name. Give the object's name alone."))
 }
 
-fn is_label(part: &str) -> bool {
-    let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-    !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part
+pub(super) fn toleration_key(key: &str) -> Result<(), String> {
+    validation::is_key(key)
+        .then_some(())
+        .ok_or_else(|| format!("{key:?} is not a taint's key. Give the key alone, as {}.", validation::KEY_FORM))
 }
 
 pub(super) fn version(text: &str) -> Result<(), String> {
@@ -94,9 +96,9 @@ pub(super) fn version(text: &str) -> Result<(), String> {
 }
 
 pub(super) fn registry(text: &str) -> Result<(), String> {
-    (!text.contains("://") && !text.contains(['@', ' ']))
+    (!text.contains("://") && text.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:/[]".contains(it)))
         .then_some(())
-        .ok_or_else(|| "give a host and path such as ghcr.io/fluxcd, with no scheme or credentials.".into())
+        .ok_or_else(|| "give a host and path such as ghcr.io/fluxcd, with no scheme, credentials or spaces.".into())
 }
 
 pub(super) fn certificate(text: &str) -> Result<(), String> {
@@ -119,6 +121,13 @@ pub(super) fn duration(text: &str) -> Result<(), String> {
     parse_duration(text)
         .map(drop)
         .ok_or_else(|| format!("{text:?} is not a positive duration. Write one as 90s, 10m or 1h30m."))
+}
+
+/// The files in Git have an interval in whole seconds, and Flux takes one of zero for none at all.
+pub(super) fn duration_of_seconds(text: &str) -> Result<(), String> {
+    duration(text)?;
+    let is_long_enough = parse_duration(text).is_some_and(|duration| duration.as_secs() > 0);
+    is_long_enough.then_some(()).ok_or_else(|| format!("{text:?} is less than a second. Write 1s or more."))
 }
 
 /// As Go writes them, in the units that Flux accepts.

@@ -49,7 +49,7 @@ attributes! {
         /// Network policies deny traffic into Flux's namespace, but for metrics and webhooks, unless this is `false`.
         network_policy: bool = optional(),
         /// The controllers tolerate the taints that have these keys.
-        toleration_keys: Set<String> = optional(),
+        toleration_keys: Set<String> = optional().check(checks::toleration_key),
         /// Set this to `false` to have Flux reconcile only the objects in its own namespace.
         watch_all_namespaces: bool = optional(),
         /// The ID is the SHA-256 of `path` and `content`.

@@ -18,11 +18,11 @@ attributes! {
         /// Flux's files are committed to this branch, which is made if it is missing. The default is `main`.
         branch: String = optional().check(git::check_branch),
         /// The provider's commits have this author. The default is `Flux`.
-        author_name: String = optional(),
+        author_name: String = optional().check(git::check_author),
         /// The provider's commits have this address as their author's.
-        author_email: String = optional(),
+        author_email: String = optional().check(git::check_author),
         /// This text is added to the message of each commit.
-        commit_message_appendix: String = optional(),
+        commit_message_appendix: String = optional().check(git::check_message),
         /// Commits are signed with a key from the file at this path, as `gpg --export-secret-keys` writes it.
         gpg_key_ring: String = optional(),
         /// Commits are signed with this key of `gpg_key_ring`. The default is the ring's first.
@@ -112,8 +112,8 @@ impl GitArgs {
         let branch = Branch {
             remote,
             name: self.branch.text().unwrap_or("main").to_owned(),
-            author_name: self.author_name.text().unwrap_or("Flux").to_owned(),
-            author_email: self.author_email.text().unwrap_or("flux@localhost").to_owned(),
+            author_name: self.author_name.text().unwrap_or("Flux").trim().to_owned(),
+            author_email: self.author_email.text().unwrap_or("flux@localhost").trim().to_owned(),
             signer: self.signer()?,
         };
         Ok(Repository { branch, location, access, appendix: self.commit_message_appendix.owned() })

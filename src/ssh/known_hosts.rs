@@ -8,6 +8,8 @@ use ssh_key::{
     known_hosts::{Entry, HostPatterns},
 };
 
+const LONGEST_TEXT: usize = 1000 << 10;
+
 #[derive(Clone)]
 pub struct Host {
     pub name: String,
@@ -15,6 +17,10 @@ pub struct Host {
 }
 
 pub fn check_known_hosts(text: &str) -> Result<(), String> {
+    // The text goes in a Secret, beside a key.
+    if text.len() > LONGEST_TEXT {
+        return Err(format!("it is longer than {} KiB. Give the entries of the Git host alone.", LONGEST_TEXT >> 10));
+    }
     match entries(text)?.len() {
         0 => Err("it has no entry. Give the output of ssh-keyscan.".into()),
         _ => Ok(()),

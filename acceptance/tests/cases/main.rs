@@ -63,6 +63,7 @@ mod stored_state;
 mod sync;
 mod under_way;
 mod upgrade;
+mod validation;
 mod wait;
 mod walkthroughs;
 

@@ -44,7 +44,7 @@ attributes! {
         /// Network policies deny traffic into Flux's namespace, but for metrics and webhooks, unless this is `false`.
         network_policy: bool = optional(),
         /// The controllers tolerate the taints that have these keys.
-        toleration_keys: List<String> = optional(),
+        toleration_keys: List<String> = optional().check(checks::toleration_key),
         /// Set this to `false` to have Flux reconcile only the objects in its own namespace.
         watch_all_namespaces: bool = optional(),
         /// Choose ready-made changes to the controllers, which are made before `patches`.

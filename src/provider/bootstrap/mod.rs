@@ -47,12 +47,13 @@ impl Front for Bootstrap {
 
     fn validate(config: &Value, report: &Report) {
         let args = Args::read(config);
-        report.check(spec::extras(&args).and_then(|documents| spec::object_set(&args, documents)));
         args.patches.items().for_each(|field| drop(report.check(spec::patch(field))));
         let installed = Installed::as_declared(&args);
         spec::check_sync(&args, installed.version.as_ref(), report);
         settings::check(&args, &installed, report);
-        report.check(spec::own_secrets(&args));
+        if !report.has_error() {
+            report.check(spec::check_documents(&args));
+        }
     }
 
     fn removal(state: &Value) -> Removal {

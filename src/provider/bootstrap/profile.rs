@@ -8,6 +8,7 @@ use url::Url;
 use super::settings::Installed;
 use crate::{
     flux::{Cloud, Gate, Identity, Profile, Proxy, Size, Storage, names},
+    manifest::validation,
     provider::checks,
     terraform::{List, Map, Report, Set, attributes, optional, required},
 };
@@ -90,6 +91,7 @@ impl ProfileArgs {
             let detail = "it has no effect without profile.multitenant = true. Set that, or remove this.";
             report.add(self.tenant_service_account.error("Missing argument", detail));
         }
+        self.check_shards(installed, report);
         if self.storage.is_set() {
             installed.needs_component(&self.storage, names::SOURCE, report);
         }
@@ -100,6 +102,18 @@ impl ProfileArgs {
             report.add(self.proxy.error("Missing argument", "it names no proxy. Set http, https or both."));
         }
         self.feature_gates.keys().for_each(|name| self.check_gate(name, installed, report));
+    }
+
+    /// A shard's name follows its controller's in a label. The longest names come first here.
+    fn check_shards(&self, installed: &Installed, report: &Report) {
+        let sharded = [names::IMAGE_AUTOMATION, names::IMAGE_REFLECTOR, names::KUSTOMIZE, names::SOURCE, names::HELM];
+        let Some(longest) = sharded.into_iter().find(|component| installed.is_declared(component)) else { return };
+        for shard in self.shards.strings() {
+            if !validation::is_dns_label(&format!("{longest}-{shard}")) {
+                let detail = format!("{longest}-{shard} would be longer than 63 characters. Shorten {shard:?}.");
+                report.add(self.shards.error("Invalid name", detail));
+            }
+        }
     }
 
     fn check_gate(&self, name: &str, installed: &Installed, report: &Report) {

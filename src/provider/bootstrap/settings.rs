@@ -2,21 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use super::{args::Args, metadata};
+use super::{
+    args::{Args, SecretArgs},
+    metadata,
+};
 use crate::{
     flux::{self, Feature, Gate, Options, Version, names, variables},
-    manifest::{Document, Role},
+    manifest::{
+        Document, Role,
+        validation::{self, DATA_KEY_FORM, MOST_DATA_BYTES},
+    },
     provider::{checks, flux_objects::FluxObjects},
     terraform::{Field, Report},
 };
-
-/// Kubernetes takes no larger ConfigMap.
-const MOST_VARIABLE_BYTES: usize = 1 << 20;
 
 /// What is known of the Flux that the settings are for. A check that needs an unknown part waits for the plan.
 pub(super) struct Installed {
     pub version: Option<Version>,
     components: Option<BTreeSet<String>>,
+    /// The arguments ask for these, or leave them to the default.
+    declared: BTreeSet<String>,
 }
 
 impl Installed {
@@ -24,15 +29,25 @@ impl Installed {
     pub(super) fn as_declared(args: &Args) -> Self {
         let is_known =
             args.components.is_set() && args.components.is_wholly_known() && args.components_extra.is_wholly_known();
-        let components = args.components.strings().into_iter().chain(args.components_extra.strings());
+        let mut declared: BTreeSet<_> =
+            args.components.strings().into_iter().chain(args.components_extra.strings()).collect();
+        if args.components.is_unset() {
+            declared.extend(Options::default().components);
+        }
         Self {
             version: args.version.text().and_then(|text| text.parse().ok()),
-            components: is_known.then(|| components.collect()),
+            components: is_known.then(|| declared.clone()),
+            declared,
         }
     }
 
     pub(super) fn as_rendered(flux: &FluxObjects) -> Self {
-        Self { version: Some(flux.options.version.clone()), components: Some(flux.options.components.clone()) }
+        let Options { version, components, .. } = flux.options.clone();
+        Self { version: Some(version), components: Some(components.clone()), declared: components }
+    }
+
+    pub(super) fn is_declared(&self, component: &str) -> bool {
+        self.declared.contains(component)
     }
 
     pub(super) fn may_have(&self, component: &str) -> bool {
@@ -76,7 +91,8 @@ pub(super) fn check(args: &Args, installed: &Installed, report: &Report) {
     check_variables(args, installed, report);
     check_digests(args, installed, report);
     args.profile.get().inspect(|profile| profile.check(installed, report));
-    for (_, secret) in args.secrets_wo.entries() {
+    for (name, secret) in args.secrets_wo.entries() {
+        check_secret(name, secret, report);
         metadata::check_for_secret(&secret.labels, &secret.annotations, report);
     }
     let Some(common) = args.common_metadata.get() else { return };
@@ -88,6 +104,22 @@ pub(super) fn check(args: &Args, installed: &Installed, report: &Report) {
     }
 }
 
+/// This needs no value, since an ephemeral one is unknown at validate.
+fn check_secret(name: &str, secret: &SecretArgs, report: &Report) {
+    if name.starts_with(flux::metadata::PROVIDER_DOMAIN) {
+        let detail = format!(
+            "names that begin with {} are the provider's own. Choose another.",
+            flux::metadata::PROVIDER_DOMAIN
+        );
+        report.add(secret.data.error("Reserved name", detail));
+    }
+    for key in secret.data.keys().filter(|key| !validation::is_data_key(key)) {
+        report.add(
+            secret.data.error("Invalid key", format!("a Secret cannot have the key {key:?}. Use {DATA_KEY_FORM}.")),
+        );
+    }
+}
+
 fn check_variables(args: &Args, installed: &Installed, report: &Report) {
     let field = &args.variables;
     if !field.is_set() {
@@ -96,7 +128,7 @@ fn check_variables(args: &Args, installed: &Installed, report: &Report) {
     checks::variable_names(field, report);
     checks::needs_release(field, Feature::WatchedConfigMaps.since(), installed.version.as_ref(), report);
     installed.needs_component(field, names::KUSTOMIZE, report);
-    if field.bytes() > MOST_VARIABLE_BYTES {
+    if field.bytes() > MOST_DATA_BYTES {
         report.add(field.error("The variables are too large", "a ConfigMap holds 1 MiB. Shorten them."));
     }
     for (name, _) in field.entries().filter(|(_, value)| value.trim_end().contains('\n')) {

@@ -28,8 +28,15 @@ use crate::{
 const ANY_KEYS: &[&[&str]] = &[];
 const PROXY_KEYS: &[&[&str]] = &[&["address"]];
 
+/// Checks the objects that need no release, as far as they are known.
+pub(super) fn check_documents(args: &Args) -> Result<(), Diagnostic> {
+    let mut documents = secrets(args, sync(args)?.as_ref())?;
+    documents.extend(extras(args)?);
+    object_set(args, documents).map(drop)
+}
+
 /// Gives the user's own documents, as far as they are known.
-pub(super) fn extras(args: &Args) -> Result<Vec<Document>, Diagnostic> {
+fn extras(args: &Args) -> Result<Vec<Document>, Diagnostic> {
     let (mut documents, mut copies) = (Vec::new(), Copies::default());
     for field in args.manifests.items() {
         let read = read_documents_within(
@@ -44,15 +51,19 @@ pub(super) fn extras(args: &Args) -> Result<Vec<Document>, Diagnostic> {
     Ok(documents)
 }
 
-pub(super) fn object_set(args: &Args, documents: Vec<Document>) -> Result<ObjectSet, Diagnostic> {
+fn object_set(args: &Args, documents: Vec<Document>) -> Result<ObjectSet, Diagnostic> {
     ObjectSet::new(documents, &args.namespace.value()).map_err(|error| invalid(args, &error))
 }
 
 /// Points at the attribute that the faulty document came from.
 fn invalid(args: &Args, error: &crate::manifest::Error) -> Diagnostic {
     let mut paths = args.manifests.items().map(Field::path);
-    let path = paths.find(|path| path.to_string() == error.origin.source).unwrap_or(args.manifests_source.path());
     let diagnostic = Diagnostic::error("Invalid manifest", error);
+    let path = match paths.find(|path| path.to_string() == error.origin.source) {
+        Some(path) => path,
+        None if error.origin.place.is_some() => args.manifests_source.path(),
+        None => return diagnostic,
+    };
     // The CLI would print the lines that it is pointed at.
     let may_hold_secret = args.manifests.strings().iter().any(|text| text.contains("Secret"));
     if may_hold_secret { diagnostic } else { diagnostic.at(path) }
@@ -194,13 +205,16 @@ pub(super) fn secrets(args: &Args, sync: Option<&Sync>) -> Result<Vec<Document>,
     Ok(documents)
 }
 
-pub(super) fn own_secrets(args: &Args) -> Result<Vec<Document>, Diagnostic> {
+fn own_secrets(args: &Args) -> Result<Vec<Document>, Diagnostic> {
     let document = |(name, secret): (&String, &SecretArgs)| {
         checks::dns_name(name).map_err(|problem| {
             args.secrets_wo.error("Invalid Secret name", format!("for one of its keys, {problem}"))
         })?;
         let namespace = secret.namespace.owned().unwrap_or(args.namespace.value());
-        let mut object = flux::sync::secret(&namespace, name, secret.r#type.text(), secret.data.entries());
+        // A type demands keys, and one whose value is unknown is not there yet.
+        let is_known = secret.data.is_wholly_known() && secret.annotations.is_wholly_known();
+        let kind = if is_known { secret.r#type.text() } else { None };
+        let mut object = flux::sync::secret(&namespace, name, kind, secret.data.entries());
         Metadata { labels: secret.labels.to_map(), annotations: secret.annotations.to_map() }.apply(&mut object);
         Ok(Document::made_by("secrets_wo", Role::Credential, object))
     };

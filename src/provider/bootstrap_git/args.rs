@@ -45,11 +45,11 @@ attributes! {
         /// Network policies deny traffic into Flux's namespace, but for metrics and webhooks, unless this is `false`.
         network_policy: bool = optional().default_to(true),
         /// The controllers tolerate the taints that have these keys.
-        toleration_keys: Set<String> = optional(),
+        toleration_keys: Set<String> = optional().check(checks::toleration_key),
         /// Set this to `false` to have Flux reconcile only the objects in its own namespace.
         watch_all_namespaces: bool = optional().default_to(true),
         /// Flux checks the repository this often.
-        interval: String = optional().default_to("1m0s").check(checks::duration),
+        interval: String = optional().default_to("1m0s").check(checks::duration_of_seconds),
         /// Set this to `true` to have Flux fetch the repository's submodules too.
         recurse_submodules: bool = optional(),
         /// Flux signs in to Git through the Secret of this name.

@@ -40,6 +40,12 @@ impl Front for BootstrapGit {
         checks::conflict(&args.manifests_path, &args.manifests_source, report);
         checks::needs(&args.registry_credentials, &args.image_pull_secret, report);
         report.check(overlay::source(&args));
+        let makes_both = args.registry_credentials.is_set() && !args.disable_secret_creation.is_true();
+        if makes_both && args.secret_name.is_wholly_known() && args.image_pull_secret.text() == args.secret_name.text()
+        {
+            let detail = "secret_name has the same name, and each makes a Secret of its own. Rename one of the two.";
+            report.add(args.image_pull_secret.error("Conflicting arguments", detail));
+        }
     }
 
     fn removal(state: &Value) -> Removal {

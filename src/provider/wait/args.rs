@@ -6,6 +6,7 @@ use crate::{
     manifest::{
         FieldPath, Reference,
         patch::{Selectors, Target},
+        validation::{DATA_KEY_FORM, is_data_key},
     },
     provider::{
         checks::{self, needs},
@@ -103,13 +104,9 @@ impl Args {
                     .error("Missing argument", "object.namespace is unset too. Name the namespace to export to."),
             );
         }
-        let is_key =
-            |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
-        for name in self.fields.get().into_iter().flat_map(|fields| fields.keys()).filter(|name| !is_key(name)) {
-            report.add(self.fields.error(
-                "Invalid name",
-                format!("{name:?} cannot be a key of export_to. Use letters, digits and - _ ."),
-            ));
+        for name in self.fields.keys().filter(|name| !is_data_key(name)) {
+            let detail = format!("{name:?} cannot be a key of export_to. Use {DATA_KEY_FORM}.");
+            report.add(self.fields.error("Invalid name", detail));
         }
     }
 

@@ -11,6 +11,7 @@ pub(super) use rules::check;
 
 use crate::{
     flux::sync::{Access, Location, SignIn, SourceKind, Sync},
+    git,
     provider::checks,
     ssh::{self, Key},
     terraform::{Block, Diagnostic, Field, List, Map, Report, Value, attributes, optional, required},
@@ -24,9 +25,9 @@ attributes! {
         /// Flux syncs from the bucket of this name, at the endpoint in `url`.
         bucket: String = optional(),
         /// Flux follows this Git branch. The default is `main`.
-        branch: String = optional(),
+        branch: String = optional().check(git::check_branch),
         /// Flux follows this Git or OCI tag. The default for OCI is `latest`.
-        tag: String = optional(),
+        tag: String = optional().check(git::check_tag),
         /// Flux follows the newest Git or OCI tag in this range of versions.
         semver: String = optional(),
         /// Flux stays on this Git commit, whose hash must be whole.
