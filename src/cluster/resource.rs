@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, ops::Deref};
 
-use crate::manifest::{Id, Object, Reference, kinds::Crd};
+use crate::manifest::{Id, Object, Reference, admission, kinds::Crd};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
@@ -31,6 +31,14 @@ pub static CLUSTER_ROLES: Resource = Resource::built_in(RBAC, "ClusterRole", "cl
 pub static CLUSTER_BINDINGS: Resource = Resource::built_in(RBAC, "ClusterRoleBinding", "clusterrolebindings", false);
 pub static CRDS: Resource =
     Resource::built_in("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
+pub static ADMISSION_POLICIES: Resource =
+    Resource::built_in(admission::API_VERSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", false);
+pub static ADMISSION_BINDINGS: Resource = Resource::built_in(
+    admission::API_VERSION,
+    "ValidatingAdmissionPolicyBinding",
+    "validatingadmissionpolicybindings",
+    false,
+);
 
 /// These are what Flux has beside its CRDs and Deployments.
 pub static SUPPORT: [&Resource; 6] = [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];

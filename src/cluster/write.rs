@@ -84,6 +84,21 @@ impl Writer<'_> {
         seen: &Object,
         edit: impl Fn(&Object) -> Option<Value>,
     ) -> Result<(), Error> {
+        self.edit_by(resource, seen, edit, |address| async move { self.cluster.get_metadata(&address).await }).await
+    }
+
+    /// Does as [`Self::edit`] for a patch that depends on more than metadata.
+    pub async fn edit_whole(&self, seen: &Live, edit: impl Fn(&Object) -> Option<Value>) -> Result<(), Error> {
+        self.edit_by(&seen.resource, seen, edit, |address| async move { self.cluster.get(&address).await }).await
+    }
+
+    async fn edit_by<Reading: Future<Output = Result<Option<Object>, Error>>>(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+        edit: impl Fn(&Object) -> Option<Value>,
+        read_again: impl Fn(Address) -> Reading,
+    ) -> Result<(), Error> {
         let address = resource.of(seen);
         let (mut fresh, mut conflicts) = (None, 0);
         loop {
@@ -94,7 +109,7 @@ impl Writer<'_> {
                 Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
                 result => return result.map(drop),
             }
-            fresh = self.cluster.get_metadata(&address).await?;
+            fresh = read_again(address.clone()).await?;
             if fresh.is_none() {
                 return Ok(());
             }

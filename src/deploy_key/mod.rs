@@ -9,9 +9,12 @@ use plan::{KeySource, Refusal};
 
 use crate::{
     cluster::{Address, Live, Writer},
-    flux::{names::DEFAULT_NAMESPACE, sync},
+    flux::{
+        names::{DEFAULT_NAMESPACE, NEVER_PRUNE},
+        sync,
+    },
     manifest::Object,
-    operation::{Error, Operation, Pruning},
+    operation::{Error, Operation},
     ssh::Key,
 };
 
@@ -76,8 +79,11 @@ pub async fn write(
     let mut secret = sync::secret(&address.namespace, &address.name, None, data);
     secret.annotate(OWNER, &owner);
     // The key often comes before the Flux that uses it, and so makes its namespace.
-    let pruning = if address.namespace == DEFAULT_NAMESPACE { Pruning::Disabled } else { Pruning::Allowed };
-    op.ensure_namespace(writer(op), &address.namespace, pruning).await?;
+    let mut namespace = Object::new("v1", "Namespace", "", &address.namespace);
+    if address.namespace == DEFAULT_NAMESPACE {
+        namespace.annotate(NEVER_PRUNE.0, NEVER_PRUNE.1);
+    }
+    op.ensure_namespace(writer(op), &namespace).await?;
     match writer(op).apply_over(address, &secret, seen.as_ref()).await {
         Ok(_) => {}
         // Our own write conflicts too, if its reply was lost and it was sent again.

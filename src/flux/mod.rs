@@ -3,6 +3,8 @@
 mod controller;
 pub mod deployed;
 pub mod files;
+pub mod guard;
+pub mod inputs;
 pub mod metadata;
 pub mod names;
 mod options;

@@ -32,10 +32,24 @@ pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
 pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");
-pub const HELM_CHART: Kind = ("source.toolkit.fluxcd.io", "HelmChart");
+pub const HELM_CHART: Kind = (SOURCE_GROUP, "HelmChart");
+pub const HELM_REPOSITORY: Kind = (SOURCE_GROUP, "HelmRepository");
+pub const EXTERNAL_ARTIFACT: Kind = (SOURCE_GROUP, "ExternalArtifact");
+pub const ARTIFACT_GENERATOR: Kind = ("source.extensions.fluxcd.io", "ArtifactGenerator");
+pub const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
+/// What a Kustomization or a HelmRelease deploys may pass through any of these.
+pub const SOURCES: [Kind; 7] = [
+    (SOURCE_GROUP, "GitRepository"),
+    (SOURCE_GROUP, "OCIRepository"),
+    (SOURCE_GROUP, "Bucket"),
+    HELM_REPOSITORY,
+    HELM_CHART,
+    EXTERNAL_ARTIFACT,
+    ARTIFACT_GENERATOR,
+];
 
 pub fn is_flux_group(group: &str) -> bool {
-    group.ends_with(".toolkit.fluxcd.io") || group == "source.extensions.fluxcd.io"
+    group.ends_with(".toolkit.fluxcd.io") || group == ARTIFACT_GENERATOR.0
 }
 
 pub fn is_flux_crd(id: &Id) -> bool {

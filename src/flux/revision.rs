@@ -13,6 +13,8 @@ pub fn reached(object: &Object) -> Vec<String> {
         &status["artifact"]["revision"],
         &release["chartVersion"],
         &release["ociDigest"],
+        // A release that is told not to track digests has no upgrade in its history for a new one.
+        &status["lastAttemptedRevisionDigest"],
         &status["observedSourceArtifactRevision"],
         // An OCI artifact may say which commit it was built from.
         &status["lastAppliedOriginRevision"],

@@ -27,7 +27,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use import::{Imported, Proof, import};
 pub use overview::Overview;
-pub use plan::{Action, OnDestroy, Refreshed, Removal, StaleSecrets, Staleness};
+pub use plan::{Action, OnDestroy, OnNamespace, Refreshed, Removal, StaleSecrets, Staleness};
 pub use record::{Foresight, Phase, Record};
 pub use spec::{Knowledge, NeededSecret, Part, Spec, Unknown, Wait};
 

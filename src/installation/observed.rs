@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cluster::{Address, Live},
-    flux::{self, names},
+    flux::{self, guard, names},
     manifest::{Id, Object, Reference, kinds, kinds::Kind},
 };
 
@@ -26,6 +26,8 @@ pub(super) struct Observed {
     /// Flux also runs in these namespaces. Each has the whole Deployments of its controllers.
     pub neighbours: BTreeMap<String, Vec<Object>>,
     pub operator: Operator,
+    /// We may not read the admission policy that guards the Namespace, so it may well be there.
+    pub is_guard_unreadable: bool,
     /// This is the minor release of Kubernetes 1, which is asked only for an install, and which a gateway may not tell.
     pub kubernetes_minor: Option<u64>,
     /// This is where each object that is asked for goes. One whose kind is unknown is missing.
@@ -60,8 +62,10 @@ pub(super) enum Operator {
 #[derive(Default)]
 pub(super) struct Scan {
     pub objects: BTreeMap<Id, Live>,
-    /// These resources and API versions could not be read.
+    /// We may not list these resources.
     pub unreadable: Vec<String>,
+    /// These resources and API versions fail for everyone, as that of a metrics server which is down does.
+    pub unavailable: Vec<String>,
 }
 
 impl Observed {
@@ -106,6 +110,13 @@ impl Observed {
     /// Gives the Secret that holds the inventory, whoever wrote it.
     pub(super) fn inventory_secret(&self) -> Option<&Live> {
         self.objects.get(&inventory::address(&self.namespace).id())
+    }
+
+    /// Whether the object is the admission policy that guards the Namespace, or its binding, whichever resource made it.
+    pub(super) fn is_guard(&self, live: &Object) -> bool {
+        kinds::is_admission_policy(&live.id())
+            && live.name() == guard::policy_name(&self.namespace)
+            && marks::owner(live).is_some()
     }
 
     pub(super) fn is_inventory(&self, live: &Object) -> bool {

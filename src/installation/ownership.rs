@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     cluster::FIELD_MANAGER,
-    flux::{self, names},
-    manifest::{Object, Role, array, kinds, text},
+    flux::{self, deployed, names},
+    manifest::{Id, Object, Role, array, kinds, owned, text},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +62,17 @@ fn is_imported(entry: &Entry, record: &Record) -> bool {
 fn is_from_our_commit(live: &Object, entry: &Entry, record: &Record) -> bool {
     let parent = names::kustomization_of(live).and_then(|parent| record.entry(&parent.id));
     record.is_in_git && entry.role.is_fluxs() && parent.is_some_and(|it| it.role == Role::Sync)
+}
+
+/// Whether a Kustomization or a HelmRelease has applied the object, and has not been told to leave it since.
+pub(super) fn is_deployed_by_flux(live: &Object) -> bool {
+    // A manifest that was copied from a cluster brings these labels along, and then only we have set them.
+    let is_labelled_by_flux = |deployer: Id| {
+        let label = format!("{}/name", deployer.group);
+        let owners = owned::owners_of(live, &["metadata", "labels", &label]);
+        owners.is_empty() || owners.iter().any(|owner| owner.manager() != FIELD_MANAGER)
+    };
+    deployed::parents(live).any(is_labelled_by_flux) && !deployed::has_switch(live, names::NEVER_APPLY)
 }
 
 /// Whether the object was last installed by something other than this provider.

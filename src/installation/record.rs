@@ -64,9 +64,22 @@ pub struct Record {
     pub(super) is_in_git: bool,
     /// A field that was added by hand is drift.
     pub(super) is_strict: bool,
+    pub(super) guard: Guard,
     pub(super) objects: Vec<Entry>,
     #[serde(flatten)]
     pub(super) drain: DrainProgress,
+}
+
+/// What keeps Flux from deleting its own Namespace.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Guard {
+    /// No apply has seen to that yet.
+    #[default]
+    None,
+    Policy,
+    /// The cluster has no admission policies, or we may not make one, so the Namespace itself is annotated.
+    Annotation,
 }
 
 /// What a plan has seen of its run, for the delete of that same run. It is cleared wherever a record is stored.
@@ -78,6 +91,12 @@ pub struct Foresight {
     /// The delete is the first half of a replacement in the same namespace.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_replaced: bool,
+    /// The replacement no longer has these keys of `objects`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub dropped: BTreeSet<String>,
+    /// The CLI has planned a delete, which it does not do for the first half of a replacement in the same namespace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_final: bool,
     /// These arguments decide what a destroy does, and the configuration has other values for them than state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unapplied: Vec<String>,
@@ -144,6 +163,9 @@ pub(super) struct Entry {
     /// An apply has recorded the object ahead of writing it. So what is in its place until then is not ours.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_pending: bool,
+    /// Flux has taken the object over, and the user has been told so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_handed_over: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// These are the fields as we last sent them, so that drift can be named with no release at hand.
@@ -219,6 +241,11 @@ impl Record {
     /// too, but is an update, which the next apply goes on with.
     pub fn is_failed_create(&self) -> bool {
         self.phase == Phase::Creating && !self.is_moving
+    }
+
+    /// Whether this delete only makes way for a create. With no refresh, the plan of that cannot tell us so.
+    pub(super) fn is_followed_by_create(&self) -> bool {
+        self.foresight.is_replaced || (self.is_failed_create() && !self.foresight.is_final)
     }
 
     /// What a failed create leaves is replaced by the next apply, which needs the same files. After a move that did not
@@ -314,6 +341,12 @@ impl Record {
         self.put(entry);
     }
 
+    /// Records a document that is not written, since Flux has its object. With no fingerprint, the object has drifted
+    /// as soon as it is ours again.
+    pub(super) fn put_handed_over(&mut self, document: &Document) {
+        self.put(Entry { is_handed_over: true, ..Entry::declared(document, None) });
+    }
+
     pub(super) fn put(&mut self, entry: Entry) {
         match self.position(&entry.reference.id) {
             Ok(index) => self.objects[index] = entry,
@@ -338,6 +371,7 @@ impl Entry {
             stamp: None,
             seen,
             is_pending: false,
+            is_handed_over: false,
             image: None,
             fields: Fields::new(),
             former: Fields::new(),

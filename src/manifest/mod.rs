@@ -1,5 +1,6 @@
 //! Kubernetes objects as data: no I/O and no clock.
 
+pub mod admission;
 mod data;
 mod documents;
 mod field_path;

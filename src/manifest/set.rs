@@ -1,4 +1,4 @@
-//! The objects of one installation. A set cannot hold a Namespace, or one object twice.
+//! The objects of one installation. No Namespace is among them, and no object is there twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,17 +13,19 @@ use super::{
 #[derive(Clone, Default)]
 pub struct ObjectSet {
     documents: BTreeMap<Id, Document>,
+    /// These have the labels and annotations of the Namespace documents, by name.
+    built_namespaces: BTreeMap<String, Object>,
 }
 
 impl ObjectSet {
-    /// Drops Namespaces. A namespaced object that names no namespace gets `namespace`.
+    /// Sets Namespaces aside. A namespaced object that names no namespace gets `namespace`.
     pub fn new(documents: Vec<Document>, namespace: &str) -> Result<Self, Error> {
         let defined: BTreeMap<_, _> = (documents.iter().map(|document| Crd(&document.object)))
             .filter(|crd| crd.0.is(kinds::CRD))
             .map(|crd| ((crd.group().to_owned(), crd.kind().to_owned()), crd.is_namespaced()))
             .collect();
         let mut set = Self::default();
-        for mut document in documents.into_iter().filter(|document| !document.object.is(kinds::NAMESPACE)) {
+        for mut document in documents {
             // Once more, since a patch may have broken the object.
             documents::check(&document.object).map_err(|problem| document.error(problem))?;
             let id = document.object.id();
@@ -37,6 +39,10 @@ impl ObjectSet {
             validation::check(&document.object, is_namespaced_by_crd.is_some())
                 .map_err(|problem| document.error(problem))?;
             let id = document.object.id();
+            if id.is(kinds::NAMESPACE) {
+                set.add_namespace(&document.object);
+                continue;
+            }
             if let Some(first) = set.documents.get(&id) {
                 return Err(document.error(format!("{id} is already in {}; keep one of the two", first.origin)));
             }
@@ -63,6 +69,24 @@ impl ObjectSet {
 
     pub fn namespaces(&self) -> BTreeSet<&str> {
         self.objects().map(Object::namespace).filter(|namespace| !namespace.is_empty()).collect()
+    }
+
+    /// Gives the Namespace as its documents have it, or a bare one.
+    pub fn built_namespace(&self, name: &str) -> Object {
+        self.built_namespaces.get(name).cloned().unwrap_or_else(|| Object::new("v1", "Namespace", "", name))
+    }
+
+    /// Charts and bundles often each declare the one Namespace, so several documents add up.
+    fn add_namespace(&mut self, document: &Object) {
+        let mut namespace = self.built_namespace(document.name());
+        for field in ["labels", "annotations"] {
+            for (key, value) in document["metadata"][field].as_object().into_iter().flatten() {
+                if let Some(text) = value.as_str() {
+                    namespace.put(&["metadata", field, key], text);
+                }
+            }
+        }
+        self.built_namespaces.insert(document.name().to_owned(), namespace);
     }
 }
 

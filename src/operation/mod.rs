@@ -13,7 +13,6 @@ use std::{
 };
 
 pub use limit::{Cutoff, Limit, Timeout};
-pub use namespace::Pruning;
 pub use ready::deletion_blockers;
 
 use crate::{

@@ -63,6 +63,9 @@ pub trait Resource<P: Provider>: Send + Sync {
     /// Checks beyond the schema's own. Runs with no provider configuration, and with unknowns.
     fn validate(&self, config: &Value, report: &Report);
 
+    /// Brings state of this version of the schema up to date. It has been read with the present schema.
+    fn upgrade(&self, _version: i64, _state: &mut Value) {}
+
     /// Nothing if the resource is gone.
     async fn read(&self, call: &Call<P>, stored: Stored) -> Result<Option<Stored>, Diagnostic>;
 

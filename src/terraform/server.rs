@@ -115,11 +115,13 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
     async fn upgrade_resource_state(&self, request: Request<proto::Upgrade>) -> Reply<proto::StateReply> {
         let request = request.into_inner();
         let (state, findings) = guarded(&Report::default(), async {
-            let (_, schema) = self.resource(&request.type_name)?;
+            let (resource, schema) = self.resource(&request.type_name)?;
             if request.version > schema.version {
                 return Err(Diagnostic::error("State is from a newer provider", "Upgrade the provider to open it."));
             }
-            encode_state(codec::from_json(&request.stored.unwrap_or_default().json, &schema.ty())?, &schema)
+            let mut state = codec::from_json(&request.stored.unwrap_or_default().json, &schema.ty())?;
+            resource.upgrade(request.version, &mut state);
+            encode_state(state, &schema)
         })
         .await;
         Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))

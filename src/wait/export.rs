@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{Address, Live},
     manifest::{Id, Object},
-    operation::{Error, Operation, Pruning},
+    operation::{Error, Operation},
 };
 
 const MOST_CONFLICTS: usize = 20;
@@ -73,7 +73,7 @@ impl Export<'_> {
             let result = match decide(live.as_ref()).map_err(|taken| self.refusal(&taken))? {
                 Step::Nothing => Ok(()),
                 Step::Create(object) => {
-                    op.ensure_namespace(writer, &self.address.namespace, Pruning::Allowed).await?;
+                    op.ensure_namespace(writer, &Object::new("v1", "Namespace", "", &self.address.namespace)).await?;
                     writer.create(&self.address, &object).await.map(drop)
                 }
                 Step::Patch(patch) => writer.patch(&self.address, &patch).await.map(drop),

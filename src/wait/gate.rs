@@ -10,7 +10,8 @@ use tokio::sync::Notify;
 
 use super::{
     Awaited,
-    tree::{self, Node, Nodes, Rules},
+    node::{Node, Nodes},
+    tree::{self, Rules},
 };
 use crate::{
     cluster::{Change, Query, Resource},
@@ -23,7 +24,7 @@ use crate::{
 struct Feed {
     resource: Resource,
     query: Query,
-    /// Whether it has the awaited objects themselves. Any other feed has objects that may be below them.
+    /// Whether it has the awaited objects themselves. Any other feed has objects that may be below them, or their sources.
     has_awaited: bool,
 }
 
@@ -80,11 +81,12 @@ impl Awaited {
 
     async fn feeds(&self, op: &Operation, resource: &Resource) -> Result<Vec<Feed>, Error> {
         let mut feeds = vec![Feed { resource: resource.clone(), query: self.query(), has_awaited: true }];
-        for (group, kind) in [names::KUSTOMIZATION, names::HELM_RELEASE, names::HELM_CHART] {
+        if !self.descendants {
+            return Ok(feeds);
+        }
+        for (group, kind) in [names::KUSTOMIZATION, names::HELM_RELEASE].into_iter().chain(names::SOURCES) {
             let any = Reference::new(&format!("{group}/v1"), kind, "", "");
-            if self.descendants
-                && let Some(address) = op.cluster.locate(&any, "").await?
-            {
+            if let Some(address) = op.cluster.locate(&any, "").await? {
                 feeds.push(Feed {
                     resource: address.resource,
                     query: Query::default().whole_objects(),

@@ -3,8 +3,10 @@
 mod export;
 mod fields;
 mod gate;
+mod node;
 mod plan;
 mod reconcile;
+mod sources;
 mod tree;
 
 pub use export::Export;

@@ -4,33 +4,30 @@ use std::collections::BTreeSet;
 
 use crate::{
     cluster::{Live, concurrently},
-    flux::names,
-    manifest::{Reference, health},
+    flux::{inputs, names},
+    manifest::health,
     operation::{Error, Operation},
 };
 
 /// It returns once each has answered, whether or not it is ready then.
 pub(super) async fn reconcile(op: &Operation, objects: Vec<Live>) -> Result<(), Error> {
     op.begin("waiting for Flux to answer the request to reconcile");
-    let sources = find_all(op, objects.iter().filter_map(|live| names::source_of(live))).await?;
-    let charts = find_all(op, objects.iter().filter_map(|live| names::chart_of(live))).await?;
-    // A release's source may be a HelmChart, which has a source of its own.
-    let origins = find_all(op, sources.iter().filter_map(|live| names::source_of(live))).await?;
-    for stage in [origins, sources, charts, objects] {
+    let (mut stages, mut known) = (vec![objects], BTreeSet::new());
+    while let Some(stage) = stages.last().filter(|stage| !stage.is_empty()) {
+        let sources = stage.iter().flat_map(|live| inputs::of(live)).map(|input| input.source);
+        let unseen: Vec<_> = sources.filter(|source| known.insert(source.id.clone())).collect();
+        let found = concurrently(unseen.iter().map(|source| op.cluster.find(source, ""))).await?;
+        stages.push(found.into_iter().flatten().collect());
+    }
+    for stage in stages.into_iter().rev() {
         concurrently(stage.iter().map(|live| ask(op, live))).await?;
     }
     Ok(())
 }
 
-async fn find_all(op: &Operation, references: impl Iterator<Item = Reference>) -> Result<Vec<Live>, Error> {
-    let references: BTreeSet<_> = references.collect();
-    let found = concurrently(references.iter().map(|reference| op.cluster.find(reference, ""))).await?;
-    Ok(found.into_iter().flatten().collect())
-}
-
 async fn ask(op: &Operation, live: &Live) -> Result<(), Error> {
     // No controller would answer for these.
-    if health::is_suspended(live) || health::is_static(live) || live.kind() == "ExternalArtifact" {
+    if health::is_suspended(live) || health::is_static(live) || live.is(names::EXTERNAL_ARTIFACT) {
         return Ok(());
     }
     #[expect(clippy::disallowed_methods, reason = "this is the executor of `reconcile`")]

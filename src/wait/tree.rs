@@ -4,30 +4,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::{
+    node::{Node, Nodes},
+    sources::Sources,
+};
 use crate::{
-    flux::{deployed, names, revision},
-    manifest::{Id, Object, health::Health, text},
+    flux::{names, revision},
+    manifest::Id,
 };
 
 /// The drawing of a tree is cut here, since nobody reads more and its first lines already name causes.
 const MOST_LINES: usize = 60;
-
-/// All that the verdict needs of one object, so that thousands take little memory.
-pub(super) struct Node {
-    health: Health,
-    source: Option<Id>,
-    revisions: Vec<String>,
-    /// These are the Kustomizations and HelmReleases in its inventory.
-    children: Vec<Id>,
-    /// Helm keeps no inventory in older releases, so what it installs is known by its labels.
-    installed_by: Option<Id>,
-    /// A HelmRelease's chart is built by this HelmChart.
-    chart: Option<Id>,
-    /// A HelmChart was built from this revision of its source.
-    built_from: String,
-}
-
-pub(super) type Nodes = BTreeMap<Id, Node>;
 
 pub(super) struct Rules<'a> {
     pub revision: Option<&'a str>,
@@ -45,6 +32,7 @@ pub(super) struct Verdict {
 
 struct Walk<'a> {
     others: &'a Nodes,
+    sources: Sources<'a>,
     installed: BTreeMap<&'a Id, Vec<&'a Id>>,
     descendants: bool,
     visited: BTreeSet<&'a Id>,
@@ -58,32 +46,7 @@ struct Expected<'a> {
     revision: &'a str,
 }
 
-impl Node {
-    pub(super) fn new(object: &Object, health: Health) -> Self {
-        let inventory = deployed::inventory(object).into_iter().map(|reference| reference.id);
-        let chart = names::chart_of(object).map(|reference| reference.id);
-        let source = names::source_of(object).map(|reference| reference.id);
-        Self {
-            health,
-            chart: source.clone().filter(|source| source.is(names::HELM_CHART)).or(chart),
-            source,
-            revisions: revision::reached(object),
-            children: inventory.filter(names::deploys_workloads).collect(),
-            installed_by: names::deployer_of(object, names::HELM_RELEASE)
-                .filter(|_| names::deploys_workloads(&object.id())),
-            built_from: text(&object["status"]["observedSourceArtifactRevision"]).to_owned(),
-        }
-    }
-
-    fn unready(&self) -> Option<String> {
-        match &self.health {
-            Health::Ready => None,
-            Health::Waiting(why) | Health::Failed(why) => Some(why.clone()),
-        }
-    }
-}
-
-/// `others` has every Kustomization, HelmRelease and HelmChart of the cluster.
+/// `others` has every Kustomization, HelmRelease and source of the cluster.
 pub(super) fn judge(awaited: &Nodes, others: &Nodes, rules: &Rules) -> Verdict {
     let mut installed: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (id, node) in others {
@@ -93,6 +56,7 @@ pub(super) fn judge(awaited: &Nodes, others: &Nodes, rules: &Rules) -> Verdict {
     }
     let mut walk = Walk {
         others,
+        sources: Sources::new(others),
         installed,
         descendants: rules.descendants,
         visited: awaited.keys().collect(),
@@ -100,7 +64,7 @@ pub(super) fn judge(awaited: &Nodes, others: &Nodes, rules: &Rules) -> Verdict {
     };
     for (id, node) in awaited {
         let why = node.unready().or_else(|| revision::shortfall(&node.revisions, rules.revision?));
-        let expected = node.source.as_ref().zip(node.revisions.first()).filter(|_| id.is(names::KUSTOMIZATION));
+        let expected = node.source().zip(node.revisions.first()).filter(|_| id.is(names::KUSTOMIZATION));
         walk.branch(id, node, why, expected.map(|(source, revision)| Expected { source, revision }));
     }
     walk.verdict
@@ -130,32 +94,22 @@ impl<'a> Walk<'a> {
             for child in children.into_iter().rev() {
                 if self.descendants && self.visited.insert(child) {
                     let node = self.others.get(child);
-                    let why = node.map_or(Some("it does not exist".into()), |node| self.problem(node, expected));
+                    let why = node.map_or(Some("it does not exist".into()), |node| self.problem(child, node, expected));
                     stack.push((depth + 1, child, node, why));
                 }
             }
         }
     }
 
-    fn problem(&self, node: &Node, expected: Option<Expected>) -> Option<String> {
-        // A release with a `chartRef` to a HelmChart shares whatever source that chart has.
-        let builder = node.chart.as_ref().and_then(|chart| self.others.get(chart)).unwrap_or(node);
-        let Some(Expected { revision, .. }) = expected.filter(|it| builder.source.as_ref() == Some(it.source)) else {
-            return node.unready();
-        };
-        node.unready().or_else(|| match &node.chart {
-            Some(chart) => self.chart_shortfall(node, chart, revision),
-            None => revision::shortfall(&node.revisions, revision),
-        })
-    }
-
-    /// A release knows only its chart's version, so the commit is traced through the HelmChart.
-    fn chart_shortfall(&self, release: &Node, chart: &Id, revision: &str) -> Option<String> {
-        match self.others.get(chart).filter(|chart| chart.built_from == revision) {
-            Some(built) => built.unready().map(|why| format!("{chart}: {why}")).or_else(|| {
-                revision::shortfall(&release.revisions, built.revisions.first().map_or("", String::as_str))
-            }),
-            None => Some(format!("{chart} has not been built from {revision} yet")),
+    fn problem(&mut self, id: &Id, node: &'a Node, expected: Option<Expected>) -> Option<String> {
+        let problem = node.unready().or_else(|| self.sources.problem_behind(node));
+        match expected {
+            _ if problem.is_some() => problem,
+            // The source may have moved on since, and a Kustomization that is still at the awaited commit will do.
+            Some(Expected { source, revision }) if node.source() == Some(source) => {
+                revision::shortfall(&node.revisions, revision)
+            }
+            _ => self.sources.shortfall(id, node),
         }
     }
 }
@@ -182,6 +136,17 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::manifest::{Object, health::Health};
+
+    fn git(name: &str, revision: &str) -> (Id, Node) {
+        let artifact = json!({ "revision": revision, "digest": "sha256:1", "url": "http://source/1.tar.gz" });
+        node(names::SOURCES[0], name, json!({ "status": { "artifact": artifact } }))
+    }
+
+    fn causes(children: &[&str], others: impl Into<Nodes>) -> String {
+        let found = verdict(kustomization("root", "fleet", "new", children), others).causes;
+        found.into_iter().map(|(_, why)| why).collect()
+    }
 
     fn node(kind: (&str, &str), name: &str, fields: Value) -> (Id, Node) {
         let mut object = Object::new(&format!("{}/v1", kind.0), kind.1, "n", name);
@@ -214,6 +179,8 @@ mod tests {
             kustomization("late", "fleet", "old", &["unseen"]),
             kustomization("elsewhere", "other", "its-own", &[]),
             kustomization("fine", "fleet", "new", &[]),
+            git("fleet", "new"),
+            git("other", "its-own"),
         ];
         let drawn = verdict(kustomization("root", "fleet", "new", &["root", "fine", "apps"]), others).drawn();
         let expected = "  - Kustomization/n/root: ready\n    - Kustomization/n/apps: ready\n      \
@@ -239,13 +206,44 @@ mod tests {
                     json!({ "spec": spec["chart"]["spec"], "status": { "observedSourceArtifactRevision": built_from, "artifact": { "revision": "2.0.0" } } }),
                 ),
                 node(names::KUSTOMIZATION, "child", json!({ "metadata": { "labels": labels }, "fails": child })),
+                git("fleet", "new"),
             ];
-            let found = verdict(kustomization("root", "fleet", "new", &["release-a"]), others).causes;
-            found.into_iter().map(|(_, why)| why).collect::<String>()
+            causes(&["release-a"], others)
         };
         assert_eq!(causes("old", "2.0.0", Value::Null), "HelmChart/n/a has not been built from new yet");
         assert_eq!(causes("new", "1.0.0", Value::Null), "it is at 1.0.0, and not at 2.0.0");
         assert_eq!(causes("new", "2.0.0", "broken".into()), "broken");
         assert_eq!(causes("new", "2.0.0", Value::Null), "");
+    }
+
+    #[test]
+    fn a_child_with_a_source_of_its_own_must_be_at_what_that_gives_now() {
+        let failing = node(names::SOURCES[0], "team", json!({ "fails": "no such branch" }));
+        let including = |name| {
+            node(names::SOURCES[0], "team", json!({ "spec": { "include": [{ "repository": { "name": name } }] } }))
+        };
+        for (source, expected) in [
+            (git("team", "first"), ""),
+            (git("team", "second"), "it is at first, and not at second"),
+            (failing, "GitRepository/n/team: no such branch"),
+            (git("renamed", "first"), "GitRepository/n/team does not exist"),
+            (including("absent"), "GitRepository/n/absent does not exist"),
+            (including("team"), "GitRepository/n/team is built from itself, or through too many sources"),
+        ] {
+            assert_eq!(causes(&["child"], [kustomization("child", "team", "first", &[]), source]), expected);
+        }
+    }
+
+    #[test]
+    fn a_release_from_a_registry_must_run_the_digest_that_its_source_has() {
+        for (running, expected) in [("sha256:2", ""), ("sha256:1", "it is at 1.0.0, and not at sha256:2")] {
+            let spec = json!({ "chartRef": { "kind": "OCIRepository", "name": "chart" } });
+            let status = json!({ "history": [{ "chartVersion": "1.0.0", "ociDigest": running }] });
+            let others = [
+                node(names::HELM_RELEASE, "release-a", json!({ "spec": spec, "status": status })),
+                node(names::SOURCES[1], "chart", json!({ "status": { "artifact": { "revision": "1.0.0@sha256:2" } } })),
+            ];
+            assert_eq!(causes(&["release-a"], others), expected);
+        }
     }
 }

@@ -14,7 +14,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
-    World,
+    World, charts,
     deployer::{self, Memory},
 };
 use crate::{Api, api::Refusal, key_of, text};
@@ -26,7 +26,7 @@ pub(super) type Failure = (&'static str, String);
 
 fn kinds_of(controller: &str) -> &'static [&'static str] {
     match controller {
-        "source-controller" => &["GitRepository", "OCIRepository", "Bucket", "HelmRepository", "HelmChart"],
+        "source-controller" => &["GitRepository", "HelmChart", "OCIRepository", "Bucket", "HelmRepository"],
         "kustomize-controller" => &["Kustomization"],
         "helm-controller" => &["HelmRelease"],
         "notification-controller" => &["Receiver", "Provider"],
@@ -51,9 +51,9 @@ pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc
     if let Some(binary) = real.filter(|binary| binary.exists()) {
         return super::real::start(&binary, &admin.with_token(&token), world, pod, is_alive);
     }
-    // A cluster with a hosted repository has no other kind of source, and may lack their CRDs.
+    // A cluster with a hosted repository has no source but that and its charts, and may lack the other CRDs.
     let is_git_only = kinds[0] == "GitRepository" && world.hosted.lock().unwrap().is_some();
-    for kind in if is_git_only { &kinds[..1] } else { kinds } {
+    for kind in if is_git_only { &kinds[..2] } else { kinds } {
         let (api, world, is_alive, home) =
             (admin.with_token(&token), world.clone(), is_alive.clone(), namespace.to_owned());
         thread::spawn(move || {
@@ -113,6 +113,7 @@ fn reconcile(api: &Api, world: &World, object: &Value, memory: &mut Memory) -> R
     }
     let outcome = match kind {
         "Kustomization" | "HelmRelease" => deployer::deploy(api, world, object, memory),
+        "HelmChart" => charts::build(api, object),
         _ => sign_in(api, object).and_then(|()| fetch(world, object)),
     };
     let status = status_after(object, outcome);

@@ -12,10 +12,15 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
-    World,
+    World, charts,
     controllers::{Failure, Outcome},
 };
-use crate::{Api, api::Refusal, fixtures::source_of, items, key_of, text};
+use crate::{
+    Api,
+    api::Refusal,
+    fixtures::{documents, source_of},
+    items, key_of, text,
+};
 
 /// What one controller has last deployed, by the deployer's UID. Flux deploys again only for a cause or when the
 /// interval is over, and a stand-in that did so at once would hide what happens in between.
@@ -38,9 +43,11 @@ pub(super) fn deploy(api: &Api, world: &World, parent: &Value, memory: &mut Memo
     }
 
     check_dependencies(api, parent)?;
-    let objects = build(world, parent, revision.as_deref())?;
+    let mut status = charts::make(api, parent).map_err(failed)?;
+    let mut objects = build(world, parent, revision.as_deref())?;
+    objects.iter_mut().for_each(|object| annotate_by_patches(object, parent));
     let entries = client_for(api, parent).and_then(|api| apply(&api, world, parent, objects)).map_err(failed)?;
-    let mut status = json!({ "inventory": { "entries": entries } });
+    status["inventory"] = json!({ "entries": entries });
     if !is_release(parent) {
         status["lastAppliedRevision"] = revision.into();
         status["lastAttemptedRevision"] = status["lastAppliedRevision"].clone();
@@ -50,6 +57,7 @@ pub(super) fn deploy(api: &Api, world: &World, parent: &Value, memory: &mut Memo
 }
 
 pub(super) fn finalize(api: &Api, world: &World, parent: &Value) -> Result<(), Refusal> {
+    charts::delete(api, parent)?;
     let prunes = match text(&parent["spec"]["deletionPolicy"]) {
         "" | "MirrorPrune" => parent["spec"]["prune"] != false,
         policy => policy != "Orphan",
@@ -99,6 +107,18 @@ fn build(world: &World, parent: &Value, revision: Option<&str>) -> Result<Vec<Va
     objects.ok_or(("ArtifactFailed", format!("kustomization path not found: stat {path}: no such file or directory")))
 }
 
+/// Of a Kustomization's patches it knows only those that annotate an object which their target names.
+fn annotate_by_patches(object: &mut Value, parent: &Value) {
+    for patch in items(&parent["spec"]["patches"]) {
+        if patch["target"]["kind"] == object["kind"] && patch["target"]["name"] == object["metadata"]["name"] {
+            let partial = documents(text(&patch["patch"])).remove(0);
+            for (key, value) in partial["metadata"]["annotations"].as_object().into_iter().flatten() {
+                object["metadata"]["annotations"][key] = value.clone();
+            }
+        }
+    }
+}
+
 /// Gives the client with which the deployer's objects are written: another cluster's, or another account's.
 fn client_for(api: &Api, parent: &Value) -> Result<Api, Refusal> {
     let (spec, namespace, mut client) = (&parent["spec"], text(&parent["metadata"]["namespace"]), api.clone());
@@ -123,7 +143,7 @@ fn apply(api: &Api, world: &World, parent: &Value, mut objects: Vec<Value>) -> R
             for (label, value) in owner_labels(parent) {
                 object["metadata"]["labels"][label] = value;
             }
-            api.try_apply(&object, "kustomize-controller")?;
+            api.try_apply(&object, if is_release(parent) { "helm-controller" } else { "kustomize-controller" })?;
         }
         let (group, version) = text(&object["apiVersion"]).split_once('/').unwrap_or(("", "v1"));
         let [namespace, name] = ["namespace", "name"].map(|field| text(&object["metadata"][field]));

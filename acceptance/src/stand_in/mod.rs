@@ -1,5 +1,6 @@
 //! Stand-ins for what needs container images: a kubelet, and Flux's controllers.
 
+mod charts;
 mod controllers;
 mod deployer;
 mod kubelet;
@@ -33,8 +34,8 @@ pub struct World {
     without_controllers: AtomicBool,
     /// A folder with real controllers to run in place of the stand-ins.
     real_controllers: Mutex<Option<PathBuf>>,
-    /// The real source-controller of each namespace serves its artifacts on this port.
-    storage_ports: Mutex<HashMap<String, u16>>,
+    /// A real controller serves its artifacts on this port, by its namespace and its binary.
+    storage_ports: Mutex<HashMap<(String, PathBuf), u16>>,
     has_ended: AtomicBool,
 }
 

@@ -32,10 +32,11 @@ pub(super) fn start(binary: &Path, api: &Api, world: &Arc<World>, pod: &Value, i
     // The pod's own arguments, and then, since the last one wins, loopback for every address.
     command.args(pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().map(text));
     command.args(["--events-addr=", "--enable-leader-election=false", "--metrics-addr=0", "--health-addr=127.0.0.1:0"]);
-    if binary.ends_with("source-controller") {
+    if binary.ends_with("source-controller") || binary.ends_with("source-watcher") {
         // As behind its Service, a new pod serves the artifacts at the address of the old one.
         let mut ports = world.storage_ports.lock().unwrap();
-        let port = ports.entry(text(&pod["metadata"]["namespace"]).to_owned()).or_insert_with(free_port);
+        let port =
+            ports.entry((text(&pod["metadata"]["namespace"]).to_owned(), binary.to_owned())).or_insert_with(free_port);
         let address = format!("127.0.0.1:{port}");
         command.args(["--storage-addr", &address, "--storage-adv-addr", &address]).arg("--storage-path").arg(&*folder);
     }

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use crate::sync::{ROOT, sync};
 
-const ROOT_OBJECT: &str = "object = { api_version = \"kustomize.toolkit.fluxcd.io/v1\", kind = \"Kustomization\", namespace = \"flux-system\", name = \"flux-system\" }";
+pub const ROOT_OBJECT: &str = "object = { api_version = \"kustomize.toolkit.fluxcd.io/v1\", kind = \"Kustomization\", namespace = \"flux-system\", name = \"flux-system\" }";
 const BRIEFLY: &str = "timeouts = { create = \"6s\", update = \"6s\" }";
 
-fn wait(body: &str) -> String {
+pub fn wait(body: &str) -> String {
     format!("resource \"flux_wait\" \"this\" {{\n{body}\n}}\n")
 }
 
@@ -23,7 +23,7 @@ fn child(name: &str) -> Value {
 }
 
 /// Flux looks at the source once an hour, so only the gate's own request brings a commit in.
-fn gates_on_commits(cluster: &Cluster, with_release: bool) {
+fn gates_on_commits(cluster: &Cluster) {
     let (host, flux, workspace) = (GitHost::start(), Workspace::on(cluster), Workspace::on(cluster));
     let repository = &host.repository;
     cluster.world.fetch_from(repository);
@@ -40,17 +40,14 @@ fn gates_on_commits(cluster: &Cluster, with_release: bool) {
         commit(&[("root/apps.yaml", vec![child("apps")]), ("apps/one.yaml", vec![config_map("default", "one")])]);
     flux.bootstrap(&sync(json!({ "url": repository.url, "path": "root", "interval": "1h" }))).apply();
 
-    let mut files =
-        vec![("apps/leaf.yaml", vec![child("leaf")]), ("leaf/two.yaml", vec![config_map("default", "two")])];
-    if with_release {
-        files.extend([
-            ("leaf/release.yaml", vec![helm_release("flux-system", "web")]),
-            ("web-chart/three.yaml", vec![config_map("default", "three")]),
-        ]);
-    }
-    let second = commit(&files);
+    let second = commit(&[
+        ("apps/leaf.yaml", vec![child("leaf")]),
+        ("leaf/two.yaml", vec![config_map("default", "two")]),
+        ("leaf/release.yaml", vec![helm_release("flux-system", "web")]),
+        ("web-chart/three.yaml", vec![config_map("default", "three")]),
+    ]);
     gate(&second[..7], "").apply();
-    assert!(cluster.api.has("ConfigMap/default/two") && cluster.api.has("ConfigMap/default/three") == with_release);
+    assert!(cluster.api.has("ConfigMap/default/two") && cluster.api.has("ConfigMap/default/three"));
 
     // The branch has moved past this commit.
     gate(&first, BRIEFLY).try_apply().fails(&[
@@ -73,14 +70,14 @@ fn gates_on_commits(cluster: &Cluster, with_release: bool) {
 
 case! {
     fn a_gate_opens_once_a_commit_is_applied_all_the_way_down() {
-        gates_on_commits(&Cluster::start(), false);
+        gates_on_commits(&Cluster::start());
     }
 
     #[needs(controllers)]
     fn a_gate_opens_alike_under_the_real_controllers() {
         let cluster = Cluster::start();
         cluster.world.run_real_controllers();
-        gates_on_commits(&cluster, true);
+        gates_on_commits(&cluster);
     }
 
     fn a_selector_waits_for_enough_objects_in_all_namespaces_by_one_watch() {

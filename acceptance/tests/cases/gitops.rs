@@ -31,6 +31,14 @@ impl GitOps {
         self.git.repository.commit("main", &[(&format!("{folder}/all.yaml"), objects)]);
     }
 
+    pub fn url(&self) -> &str {
+        &self.git.repository.url
+    }
+
+    pub fn head(&self) -> String {
+        self.git.repository.head("main").unwrap()
+    }
+
     pub fn configure(&self, more: &str) -> &Workspace {
         self.workspace
             .bootstrap(&(sync(json!({ "url": self.git.repository.url, "path": "apps", "interval": "2s" })) + more))

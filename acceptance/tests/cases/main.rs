@@ -26,10 +26,12 @@ mod drift;
 mod examples;
 mod faults;
 mod gate;
+mod gate_sources;
 mod git;
 mod git_hosts;
 mod gitops;
 mod guides;
+mod handover;
 mod hazards;
 mod input;
 mod install;
@@ -37,6 +39,7 @@ mod kubectl;
 mod leaks;
 mod limits;
 mod migration;
+mod namespace_deletion;
 mod new_build;
 mod oci;
 mod on_destroy;
@@ -106,6 +109,12 @@ mod needs {
     pub fn controllers() -> Result<(), Skip> {
         let reason = "opt-in: set FLUX_CONTROLLERS to a folder with source-, kustomize- and helm-controller".into();
         acceptance::tools::real_controllers().map(drop).ok_or(Skip { reason, is_opt_in: true })
+    }
+
+    pub fn source_watcher() -> Result<(), Skip> {
+        let reason = "opt-in: put source-watcher in the folder of FLUX_CONTROLLERS too".into();
+        let binary = acceptance::tools::real_controllers().map(|folder| folder.join("source-watcher"));
+        binary.filter(|binary| binary.exists()).map(drop).ok_or(Skip { reason, is_opt_in: true })
     }
 
     /// This is for a costly test whose ground a cheaper one or a planner's table covers too, to keep CI short.

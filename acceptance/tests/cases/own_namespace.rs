@@ -2,9 +2,11 @@
 
 use acceptance::{
     Cluster, Workspace, eventually,
-    fixtures::{config_map, deployment, flux_object, kustomization, namespace, object},
-    git_server::GitServer,
-    key_of, tools,
+    fixtures::{config_map, helm_release, kustomization, namespace, object},
+    git_host::GitHost,
+    key_of,
+    proxy::{Answer, Proxy},
+    tools,
 };
 use serde_json::json;
 
@@ -12,10 +14,14 @@ use crate::{
     destroy::installed,
     git::{resource, workspace},
     gitops::GitOps,
-    install::WIDGETS,
+    install::manifests,
+    overrides::settings,
     render::as_kubectl_reads,
+    sync::{ROOT, URL, sync},
 };
 
+const KUBERNETES: &str = "registry.terraform.io/hashicorp/kubernetes";
+const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 const NAMESPACE: &str = "Namespace/flux-system";
 
 /// Commits `folder` without the Namespace, and waits until Flux has pruned it.
@@ -52,16 +58,65 @@ fn a_kustomization_that_comes_later_cannot_prune_the_namespace(gitops: GitOps) {
 
     api.patch(NAMESPACE, json!({ "metadata": { "annotations": null } }));
     comes_to_own_it("second");
-    gitops.workspace.apply().says(&["Flux could prune its own Namespace", "1 changed"]);
+    gitops.workspace.apply().says(&["not yet protected from Flux's pruning", "1 changed"]);
     drop_from_git(&gitops, "second", "ConfigMap/default/second");
     gitops.workspace.assert_settled();
 }
 
-fn in_git() -> (Cluster, GitServer, Workspace) {
-    let (cluster, server) = (Cluster::start(), GitServer::start());
-    let workspace = workspace(&cluster, &server.settings());
-    workspace.write(&resource("path = \"eu\"")).apply();
-    (cluster, server, workspace)
+/// The Namespace is declared as most users declare it, with the real Kubernetes provider.
+fn make_the_namespace_in_terraform(gitops: &GitOps) -> &Workspace {
+    let workspace = &gitops.workspace;
+    let provider = format!("provider \"kubernetes\" {{ config_path = {:?} }}", gitops.cluster.kubeconfig);
+    workspace.folder.write(
+        "namespace.tf",
+        provider + "\nresource \"kubernetes_namespace_v1\" \"flux\" {\nmetadata { name = \"flux-system\" }\n}\n",
+    );
+    let required = workspace.folder.read("versions.tf");
+    workspace.folder.write(
+        "versions.tf",
+        required.replace("flux = {", &format!("kubernetes = {{ source = {KUBERNETES:?} }}\nflux = {{")),
+    );
+    workspace.run(&["init"]).succeeds();
+    gitops.commit("apps", vec![config_map("default", "root")]);
+    gitops.configure("namespace = kubernetes_namespace_v1.flux.id").apply();
+    workspace.assert_settled();
+    workspace
+}
+
+fn git_cannot_take_along_a_namespace_that_terraform_has_made(gitops: GitOps) {
+    let (api, workspace) = (&gitops.cluster.api, make_the_namespace_in_terraform(&gitops));
+    let is_owned_by = |group: &str| {
+        api.object(NAMESPACE)["metadata"]["labels"][format!("{group}.toolkit.fluxcd.io/name")].is_string()
+    };
+    gitops.commit("apps", vec![namespace("flux-system"), config_map("default", "marker")]);
+    eventually("the root owns it", || is_owned_by("kustomize") && api.has("ConfigMap/default/marker"));
+    drop_from_git(&gitops, "apps", "ConfigMap/default/marker");
+    // This takes off what Flux has left on the Namespace.
+    workspace.apply();
+    workspace.assert_settled();
+
+    let is_refused =
+        |key: &str| api.object(key)["status"]["conditions"].to_string().contains("Flux runs in this Namespace");
+    gitops.commit("child", vec![namespace("flux-system")]);
+    let child = key_of(&api.apply(&kustomization("default", "child", json!({}))));
+    eventually("the child owns it", || is_owned_by("kustomize"));
+    gitops.commit("child", vec![config_map("default", "of-child")]);
+    eventually("its pruning is refused", || is_refused(&child) || !gitops.keeps(NAMESPACE));
+    assert!(gitops.keeps(NAMESPACE));
+    workspace.apply();
+    workspace.assert_settled();
+    workspace.destroy();
+    assert!(!api.has(NAMESPACE) && api.keys("ValidatingAdmissionPolicy", "").is_empty());
+}
+
+fn a_release_cannot_uninstall_the_namespace(gitops: GitOps) {
+    gitops.commit("base-chart", vec![namespace("flux-system")]);
+    gitops.commit("apps", vec![helm_release("default", "base")]);
+    gitops.configure("").apply();
+    gitops.wait_until_deployed(&["HelmRelease/default/base"]);
+    gitops.commit("apps", vec![config_map("default", "root")]);
+    eventually("the release is deleted", || !gitops.keeps("HelmRelease/default/base"));
+    acceptance::throughout(5, "the Namespace stays", || gitops.keeps(NAMESPACE));
 }
 
 case! {
@@ -92,30 +147,83 @@ case! {
         plan().says(&["Flux's CRDs stay", "- 1 GitRepository - 1 Kustomization"]);
     }
 
-    #[needs(releases, sshd)]
-    fn s6_a_namespace_that_would_hang_stops_the_destroy_before_it_begins() {
-        let (cluster, _server, workspace) = in_git();
-        cluster.run("kubectl", &["apply", "-f", &cluster.folder.write("crd.yaml", WIDGETS)]);
-        let finalizers = json!({ "metadata": { "finalizers": ["finalizers.tf.contrib.fluxcd.io"] } });
-        let held = key_of(&cluster.api.apply(&object("Widget/flux-system/stack", finalizers)));
-        let controller = key_of(&cluster.api.apply(&deployment("flux-system", "tofu-runner")));
-        workspace.write(&resource("path = \"eu\"\ntimeouts = { delete = \"40s\" }")).apply();
-        let keys = cluster.flux_keys();
-        workspace.try_destroy().fails(&["could hang", &format!("{held}: finalizers.tf.contrib.fluxcd.io"), &controller]);
-        assert_eq!(cluster.flux_keys(), keys);
-
-        cluster.api.patch(&held, json!({ "metadata": { "finalizers": null } }));
-        workspace.run(&["plan", "-destroy"]).succeeds().says(&[&format!("it holds: - {controller} - {held}")]);
+    fn a_namespace_that_terraform_has_made_survives_git() {
+        git_cannot_take_along_a_namespace_that_terraform_has_made(GitOps::with_stand_ins());
     }
 
-    #[needs(long_run, releases, sshd)]
-    fn s6_a_namespace_with_a_neighbours_objects_stays() {
-        let (cluster, _server, workspace) = in_git();
-        Workspace::on(&cluster).release("namespace = \"neighbour\"").apply();
-        let workload = cluster.deploy_workload("flux-system");
-        cluster.api.apply(&flux_object("GitRepository", "flux-system", "spare"));
-        let outcome = workspace.destroy();
-        assert!(cluster.api.has("Kustomization/flux-system/app") && cluster.api.has(&workload));
-        outcome.says(&["The namespace flux-system stays", "- Kustomization/flux-system/app"]);
+    #[needs(controllers)]
+    fn a_namespace_that_terraform_has_made_survives_git_under_the_real_controllers() {
+        git_cannot_take_along_a_namespace_that_terraform_has_made(GitOps::with_real_controllers());
+    }
+
+    fn the_namespace_survives_a_chart() {
+        a_release_cannot_uninstall_the_namespace(GitOps::with_stand_ins());
+    }
+
+    #[needs(controllers)]
+    fn the_namespace_survives_a_chart_under_the_real_controllers() {
+        a_release_cannot_uninstall_the_namespace(GitOps::with_real_controllers());
+    }
+
+    fn the_guard_keeps_the_roots_other_patches_and_falls_back_on_an_annotation() {
+        let cluster = Cluster::start();
+        let proxy = Proxy::before(&cluster);
+        let (api, workspace) = (&cluster.api, proxy.workspace());
+        api.apply(&namespace("flux-system"));
+        workspace.bootstrap(&sync(json!({ "url": URL, "path": "./" }))).apply();
+        let theirs = json!({ "target": { "kind": "Deployment" }, "patch": "[]" });
+        api.patch(ROOT, json!({ "spec": { "patches": [theirs] } }));
+        workspace.apply().says(&["not yet protected"]);
+        let patches = api.object(ROOT)["spec"]["patches"].take();
+        assert!(patches[0] == theirs && patches[1]["target"]["kind"] == "Namespace");
+        assert!(api.object(NAMESPACE)["metadata"]["annotations"].is_null());
+
+        // Kubernetes has no admission policies before 1.30.
+        proxy.answer(|seen| if seen.path.contains("/validatingadmission") { Answer::Status(404) } else { Answer::Pass });
+        workspace.apply();
+        assert_eq!(api.object(NAMESPACE)["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+        workspace.assert_settled();
+    }
+
+    #[needs(releases)]
+    fn a_flux_whose_files_leave_git_does_not_prune_itself() {
+        let (cluster, host) = (Cluster::start(), GitHost::start());
+        cluster.world.fetch_from(&host.repository);
+        host.repository.commit("main", &[("eu/all.yaml", vec![config_map("default", "kept"), config_map("default", "marker")])]);
+        let workspace = workspace(&cluster, &settings(&host));
+        workspace.write(&resource("path = \"eu\"")).apply();
+        let keys = cluster.flux_keys();
+        let files = ["eu/flux-system/gotk-components.yaml", "eu/flux-system/gotk-sync.yaml"].map(|path| (path, Vec::new()));
+        host.repository.commit("main", &[&files[..], &[("eu/all.yaml", vec![config_map("default", "kept")])]].concat());
+        eventually("Flux has pruned", || !cluster.api.has("ConfigMap/default/marker"));
+        acceptance::throughout(2, "all else stays", || cluster.flux_keys() == keys && cluster.api.has("ConfigMap/default/kept"));
+    }
+
+    #[needs(releases)]
+    fn the_namespace_is_made_as_an_override_builds_it() {
+        let (cluster, host) = (Cluster::start(), GitHost::start());
+        // As on Talos, a pod is admitted only to a Namespace that has the label.
+        let guard = acceptance::fixtures::policy("host-network", "CREATE", "pods", &format!("!has(namespaceObject.metadata.labels) || !('{ENFORCE}' in namespaceObject.metadata.labels)"), "'no'");
+        guard.iter().for_each(|part| drop(cluster.api.apply(part)));
+        let patch = object(NAMESPACE, json!({ "apiVersion": "v1", "metadata": { "labels": { ENFORCE: "privileged" }, "annotations": { "team": "platform" } } }));
+        let file = json!({ "resources": ["gotk-components.yaml", "gotk-sync.yaml"], "patches": [{ "patch": patch.to_string() }] });
+        let body = format!("path = \"eu\"\ntimeouts = {{ create = \"60s\" }}\nkustomization_override = {:?}", file.to_string());
+        workspace(&cluster, &settings(&host)).write(&resource(&body)).apply();
+        let metadata = cluster.api.object(NAMESPACE)["metadata"].take();
+        assert_eq!([&metadata["labels"][ENFORCE], &metadata["annotations"]["team"]], ["privileged", "platform"]);
+    }
+
+    fn a_namespace_that_we_make_gets_the_labels_of_its_document_even_later() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        let declare = |level: &str| {
+            let document = object("Namespace/agents", json!({ "apiVersion": "v1", "metadata": { "labels": { ENFORCE: level } } }));
+            workspace.bootstrap(&manifests(&[&document.to_string(), &config_map("agents", "notes").to_string()])).apply();
+            assert_eq!(cluster.api.object("Namespace/agents")["metadata"]["labels"][ENFORCE], level);
+        };
+        declare("baseline");
+        declare("privileged");
+        workspace.destroy();
+        assert!(cluster.api.has("Namespace/agents"));
     }
 }

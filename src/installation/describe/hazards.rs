@@ -2,9 +2,10 @@
 
 use super::with_finalizers;
 use crate::{
+    flux::names::NEVER_APPLY,
     installation::{
         ownership::Claim,
-        plan::{Count, Hazard, Reason, Workloads},
+        plan::{Count, Hazard, Obstacle, Reason, Spared, Workloads},
     },
     manifest::{Id, kinds},
     operation::Notice,
@@ -126,9 +127,9 @@ impl From<Hazard> for Notice {
             ),
             Hazard::OtherClusterSyncsFiles => Self::new(
                 "The other cluster may still sync these files",
-                "If it still exists and this one has the same path and branch, every commit reaches both. A destroy, \
-                 which removes the files, would then have its Flux prune itself and its workloads. Give this cluster a \
-                 path of its own, which leaves the old files in Git, or first uninstall Flux there.",
+                "If it still exists and this one has the same path and branch, every commit reaches both, and so does \
+                 the removal of the files by a destroy. Give this cluster a path of its own, which leaves the old files \
+                 in Git, or first uninstall Flux there.",
             ),
             Hazard::KubernetesTooOld { flux, kubernetes_minor } => Self::new(
                 "This Kubernetes is older than Flux supports",
@@ -177,6 +178,20 @@ impl From<Hazard> for Notice {
                 "Some objects are left in place",
                 format!("{}\n\nSomething else has made them, or has taken them over.", bullets(ids)),
             ),
+            Hazard::Spares(spared) => Self::new(
+                "Some objects of this resource stay",
+                all_bullets(spared.iter().map(|(id, reason)| format!("{id}: {}", spared_because(*reason)))),
+            ),
+            Hazard::HandedOver(ids) => Self::new(
+                "Flux has taken objects over",
+                format!(
+                    "{}\n\nThese are Flux's now, so this resource neither changes nor deletes them, and you may remove \
+                     them from its configuration. To take one back, annotate it with {}: {}.",
+                    all_bullets(ids),
+                    NEVER_APPLY.0,
+                    NEVER_APPLY.1
+                ),
+            ),
             Hazard::Drains { deployers, objects } => {
                 let holds_more = |id: &Id| id.is(kinds::NAMESPACE) || id.is(kinds::CRD) || id.kind.starts_with("PersistentVolume");
                 let (holders, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(holds_more);
@@ -203,19 +218,14 @@ impl From<Hazard> for Notice {
             Hazard::DeletesNamespace { namespace, contents, held } => Self::new(
                 "The namespace goes with Flux",
                 paragraphs([
-                    format!("{namespace} is deleted with all that is in it. To keep it, first apply keep_namespace = true."),
-                    titled("Beside Flux, it holds:", all_bullets(contents)),
+                    format!("{namespace} is deleted. To keep it, first apply keep_namespace = true."),
+                    titled("keep_namespace is false, so all else that it holds goes too:", all_bullets(contents)),
                     titled("It hangs unless the owners of these finalizers remove them:", with_finalizers(&held)),
                 ]),
             ),
-            Hazard::KeepsNamespace { namespace, neighbours_objects } => Self::new(
-                format!("The namespace {namespace} stays"),
-                format!(
-                    "{}\n\nAnother Flux may reconcile these, and would answer their deletion by deleting workloads. \
-                     Delete the namespace yourself once they have moved.",
-                    bullets(neighbours_objects)
-                ),
-            ),
+            Hazard::KeepsNamespace { namespace, obstacle } => {
+                Self::new(format!("The namespace {namespace} stays"), in_the_way(obstacle))
+            }
             Hazard::KeepsNamespaceAndFiles(namespace) => Self::new(
                 format!("The namespace {namespace} stays"),
                 "So do the files in Git. This is, or may be, what a failed create has left, and they may be older than \
@@ -264,13 +274,6 @@ impl From<Hazard> for Notice {
                     bullets(overrides.iter().map(|it| format!("{} of {}, set by {}", it.field, it.object, it.managers)))
                 ),
             ),
-            Hazard::NamespacePrunable(namespace) => Self::new(
-                "Flux could prune its own Namespace",
-                format!(
-                    "A Kustomization has come to own {namespace}. If the Namespace leaves its source, Flux deletes it, \
-                     and it hangs. Apply before you remove it there: the apply annotates it so that Flux leaves it."
-                ),
-            ),
         }
     }
 }
@@ -286,6 +289,45 @@ fn fate(workloads: Workloads) -> &'static str {
     }
 }
 
+fn in_the_way(obstacle: Obstacle) -> String {
+    match obstacle {
+        Obstacle::Contents(ids) => format!(
+            "{}\n\nIt holds these beside Flux. Delete it yourself if nothing needs them. With keep_namespace = false a \
+             destroy deletes them too.",
+            all_bullets(ids)
+        ),
+        Obstacle::Unreadable(resources) => format!(
+            "{}\n\nThe provider may not list these, so it cannot tell whether the namespace is empty. Delete it yourself \
+             if nothing in it is needed.",
+            bullets(resources)
+        ),
+        Obstacle::NeighboursObjects(ids) => format!(
+            "{}\n\nAnother Flux may reconcile these, and would answer their deletion by deleting workloads. Delete the \
+             namespace yourself once they have moved.",
+            bullets(ids)
+        ),
+        Obstacle::Unavailable(apis) => format!(
+            "{}\n\nThese APIs do not answer, so a deleted namespace would hang in Terminating. Repair or delete their \
+             APIServices, and then delete the namespace yourself.",
+            bullets(apis)
+        ),
+        Obstacle::LingeringPods(ids) => format!(
+            "{}\n\nThese have not stopped, so a deleted namespace would hang in Terminating. Delete it yourself once \
+             they have gone.",
+            bullets(ids)
+        ),
+    }
+}
+
+fn spared_because(reason: Spared) -> &'static str {
+    match reason {
+        Spared::DeployedByFlux => "Flux has taken it over",
+        Spared::Protected => "it is protected from pruning",
+        Spared::InUse => "it has objects that are not deleted, and would take them along",
+        Spared::ForTheNextCreate => "the create that follows takes it up",
+    }
+}
+
 fn because(reason: &Reason) -> String {
     match reason {
         Reason::Suspended => "it is suspended".into(),
@@ -297,6 +339,7 @@ fn because(reason: &Reason) -> String {
         Reason::PartOfFlux => "it is part of Flux".into(),
         Reason::Below(deployer) => format!("{deployer} deployed it"),
         Reason::WouldTake(kept) => format!("it would take {kept} along"),
+        Reason::WouldHang(apis) => format!("it would hang in Terminating, since {apis} does not answer"),
         Reason::AccountOf(user) => format!("{user} needs it to the end"),
     }
 }

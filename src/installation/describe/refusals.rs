@@ -77,6 +77,10 @@ impl Refusal {
                      If that is meant, set adopt = true; otherwise choose another name."
                 ),
             ),
+            Self::HandedOverMeanwhile(id) => Notice::new(
+                format!("Flux has just taken {id} over"),
+                "That happened during this apply, so the object was left as Flux has it. Apply again.",
+            ),
             Self::CrdWithoutItsController { crd, component } => Notice::new(
                 "This would delete Flux's workloads",
                 format!("The CRD {crd} is gone from the manifests, but {component} is not. Keep both, or drop both."),
@@ -135,7 +139,7 @@ impl Refusal {
             Self::Immutable { id, error } => Notice::new(
                 format!("{id} cannot be changed in place"),
                 format!(
-                    "{error}\n\nRecreating it could lose data, an address or a running workload, so delete it yourself, or undo the change."
+                    "{error}\n\nIt is protected from pruning, or recreating it could lose data, an address or a running workload. So delete it yourself, or undo the change."
                 ),
             ),
             Self::ProtectedFromUninstall { namespace } => Notice::new(

@@ -159,6 +159,7 @@ impl Executor<'_> {
                     seen = self.op.cluster.get(&write.address).await?;
                     let Some(live) = &seen else { continue };
                     plan::check_overwrite(write.document, live, spec, record)?;
+                    plan::check_not_handed_over_since(write, live, spec)?;
                     if ownership::is_held_by_another(live, record) {
                         self.check_inventory_is_ours(record).await?;
                     }

@@ -2,17 +2,17 @@
 
 use super::{Executor, under_way::Syncs};
 use crate::{
-    cluster::{Live, concurrently, resource::NAMESPACES},
+    cluster::{Live, concurrently},
     flux::{names, storage},
     installation::{
         Phase, Record, Spec, Wait,
         inventory::Inventory,
         marks,
-        plan::{self, Install, Protection},
+        plan::{Install, Protection},
         record::{DrainProgress, THIS_BUILD},
     },
     manifest::{Document, Role, health},
-    operation::{Error, Pruning},
+    operation::Error,
 };
 
 /// Every object that is asked for, as the cluster had it once it was applied.
@@ -45,10 +45,11 @@ impl Executor<'_> {
         let of_former_appliers = self.wait_out_syncs(&steps.former_appliers).await?;
         commit.await?;
         self.op.begin("preparing the cluster");
-        self.create_namespaces(&steps.missing_namespaces, spec).await?;
+        self.prepare_namespaces(&steps.namespaces).await?;
         self.undo_alterations(&steps.suspended).await?;
         self.store_inventory(&steps.record, steps.inventory.clone()).await?;
         *record = steps.record;
+        record.guard = self.guard_namespace(&spec.namespace, &steps.namespaces.policy).await?;
         for (document, live) in &steps.current {
             record.put_applied(document, live);
         }
@@ -66,6 +67,11 @@ impl Executor<'_> {
         self.apply_in_stages(&steps.writes, spec, record, &mut applied).await?;
         if let Some(root) = held_root {
             self.resume(root, spec, record, &mut applied).await?;
+        }
+        if steps.namespaces.patches_root
+            && let Some(root) = applied.with_role(Role::Sync).find(|live| live.is(names::KUSTOMIZATION))
+        {
+            self.guard_by_root(root, &spec.namespace).await?;
         }
 
         let listed = Inventory::of(record);
@@ -130,15 +136,6 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Looks at the Namespace as it is now, and protects it if a Kustomization has come to own it.
-    pub(super) async fn protect_namespace(self, name: &str) -> Result<(), Error> {
-        let live = self.op.cluster.find(&NAMESPACES.named("", name).reference(), "").await?;
-        match live.as_ref().and_then(plan::of_namespace) {
-            Some(protection) => self.protect(&protection).await,
-            None => Ok(()),
-        }
-    }
-
     pub(super) async fn undo_alterations(self, altered: &[Live]) -> Result<(), Error> {
         let mut undoing = Vec::new();
         for (live, patch) in altered.iter().filter_map(|live| Some((live, marks::undo(live)?))) {
@@ -151,14 +148,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    async fn protect(self, protection: &Protection) -> Result<(), Error> {
+    pub(super) async fn protect(self, protection: &Protection) -> Result<(), Error> {
         Ok(self.writer.patch_seen(&protection.live, &protection.patch()).await?)
-    }
-
-    async fn create_namespaces(self, names: &[String], spec: &Spec) -> Result<(), Error> {
-        let pruning = |name: &str| if name == spec.namespace { Pruning::Disabled } else { Pruning::Allowed };
-        concurrently(names.iter().map(|name| self.op.ensure_namespace(self.writer, name, pruning(name))))
-            .await
-            .map(drop)
     }
 }

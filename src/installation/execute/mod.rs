@@ -6,6 +6,7 @@ mod drain;
 mod install;
 mod inventory;
 mod migrate;
+mod namespaces;
 mod rehearsal;
 mod sync;
 mod teardown;

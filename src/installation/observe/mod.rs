@@ -14,7 +14,7 @@ pub(super) use scan::what_flux_deployed;
 pub(super) use surroundings::{neighbours, workloads};
 
 use super::{
-    OnDestroy, Record, Removal, Spec,
+    OnDestroy, OnNamespace, Record, Removal, Spec,
     inventory::{self, Inventory},
     marks,
     observed::Observed,
@@ -25,9 +25,9 @@ use super::{
 use crate::{
     cluster::{
         Cluster, Error, Live, Query, Resource, concurrently,
-        resource::{CLAIMS, CRDS, NAMESPACES, SECRETS},
+        resource::{ADMISSION_BINDINGS, ADMISSION_POLICIES, CLAIMS, CRDS, NAMESPACES, SECRETS},
     },
-    flux::{names, storage},
+    flux::{guard, names, storage},
     manifest::{Object, Reference, kinds},
 };
 
@@ -36,11 +36,13 @@ pub(super) async fn for_refresh(cluster: &Cluster, record: &Record) -> Result<Ob
     let stamped: Vec<_> = record.objects.iter().filter(|entry| entry.stamp.is_some()).collect();
     let mut others = recorded(record);
     others.retain(|reference| stamped.iter().all(|entry| entry.reference != *reference));
-    let (crds, others, inventory) = try_join!(
+    let (crds, others, inventory, guard) = try_join!(
         concurrently(stamped.into_iter().map(|entry| crd_as_needed(cluster, entry)).collect::<Vec<_>>()),
         find_all(cluster, others, &record.namespace),
-        inventory_secret(cluster, &record.namespace)
+        inventory_secret(cluster, &record.namespace),
+        namespace_guard(cluster, &record.namespace),
     )?;
+    add_guard(&mut observed, guard);
     add(&mut observed, crds.into_iter().flatten().chain(others).chain(inventory));
     add_unrecorded(cluster, record, &mut observed).await?;
     // A refresh is frequent, so it asks about the operator only when the controllers hint at one.
@@ -109,12 +111,21 @@ pub(super) async fn for_destroy(cluster: &Cluster, record: &Record, removal: Rem
     let mut observed = for_teardown(cluster, record).await?;
     // Forgetting costs only what would hold our own namespace.
     let scope = if removal.mode == OnDestroy::Forget { Query::within(&record.namespace) } else { Query::default() };
-    observed.counts = count_objects(cluster, observed.of_kind(kinds::CRD).collect(), scope).await?;
+    let of_flux = count_objects(cluster, observed.flux_crds().collect(), scope).await?;
+    observed.counts.extend(of_flux);
     if plan::fate_of_workloads(record, removal) == Workloads::AreDrained {
         observed.scan = what_flux_deployed(cluster).await?;
-    } else if removal.deletes_namespace {
+    } else if removal.namespace != OnNamespace::Keep {
         observed.scan = scan::namespace_contents(cluster, &observed).await?;
     }
+    Ok(observed)
+}
+
+/// This is the second look at a namespace that is to be deleted, once Flux has gone from it.
+pub(super) async fn for_namespace_deletion(cluster: &Cluster, namespace: &str) -> Result<Observed, Error> {
+    let mut observed = start(cluster, namespace).await?;
+    observed.neighbours = neighbours(cluster, namespace).await?;
+    observed.scan = scan::namespace_contents(cluster, &observed).await?;
     Ok(observed)
 }
 
@@ -125,6 +136,8 @@ pub(super) async fn for_teardown(cluster: &Cluster, record: &Record) -> Result<O
     let listed = observed.flux_crds().filter(|crd| crd["spec"].is_null()).map(|crd| crd.reference()).collect();
     observed.objects.retain(|id, crd| !id.is(kinds::CRD) || !crd["spec"].is_null());
     add_missing(cluster, listed, &mut observed).await?;
+    let own_crds = observed.of_kind(kinds::CRD).filter(|crd| !names::is_flux_crd(&crd.id()));
+    observed.counts = count_objects(cluster, own_crds.collect(), Query::default()).await?;
     Ok(observed)
 }
 
@@ -134,6 +147,24 @@ pub(super) async fn inventory_secret(cluster: &Cluster, namespace: &str) -> Resu
         Err(error) if error.is_forbidden() => Ok(None),
         result => result,
     }
+}
+
+/// Gives what there is of the policy that guards the Namespace and of its binding, or nothing if we may not know.
+async fn namespace_guard(cluster: &Cluster, namespace: &str) -> Result<Option<Vec<Live>>, Error> {
+    let find = |resource: &'static Resource| async move {
+        let found = cluster.get(&resource.named("", &guard::policy_name(namespace))).await?;
+        Ok::<_, Error>(found.map(|object| Live::new(resource, object)))
+    };
+    match concurrently([&ADMISSION_POLICIES, &ADMISSION_BINDINGS].map(find)).await {
+        Ok(found) => Ok(Some(found.into_iter().flatten().collect())),
+        Err(error) if error.is_forbidden() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+fn add_guard(observed: &mut Observed, guard: Option<Vec<Live>>) {
+    observed.is_guard_unreadable = guard.is_none();
+    add(observed, guard.into_iter().flatten());
 }
 
 pub(super) async fn find_all(
@@ -169,11 +200,12 @@ async fn start(cluster: &Cluster, namespace: &str) -> Result<Observed, Error> {
 async fn installation(cluster: &Cluster, namespace: &str, mut wanted: Vec<Reference>) -> Result<Observed, Error> {
     let mut observed = start(cluster, namespace).await?;
     wanted.push(NAMESPACES.named("", namespace).reference());
-    let (support, crds, workloads, inventory, wanted, neighbours, instances) = try_join!(
+    let (support, crds, workloads, inventory, guard, wanted, neighbours, instances) = try_join!(
         surroundings::support(cluster, namespace),
         cluster.list(&CRDS, Query::default().labelled(names::PART_OF_FLUX)),
         workloads(cluster, namespace),
         inventory_secret(cluster, namespace),
+        namespace_guard(cluster, namespace),
         find_all(cluster, wanted, namespace),
         neighbours(cluster, namespace),
         surroundings::flux_instances(cluster),
@@ -181,6 +213,7 @@ async fn installation(cluster: &Cluster, namespace: &str, mut wanted: Vec<Refere
     let crds = crds.into_iter().filter(|crd| names::is_flux_crd(&crd.id())).map(|crd| Live::new(&CRDS, crd));
     // Whole objects come last, so that they take the place of those that were only listed.
     add(&mut observed, support.into_iter().chain(crds).chain(workloads).chain(inventory).chain(wanted));
+    add_guard(&mut observed, guard);
     observed.neighbours = neighbours;
     observed.operator = surroundings::operator(cluster, &observed, instances).await?;
     Ok(observed)

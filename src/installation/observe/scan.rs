@@ -13,7 +13,7 @@ use crate::{
     manifest::{Id, Object},
 };
 
-/// These are many, and only ever follow from other objects.
+/// These are many, and Flux seldom deploys one.
 const DERIVED_KINDS: [&str; 6] = ["Event", "Endpoints", "EndpointSlice", "Lease", "ControllerRevision", "ReplicaSet"];
 /// A drain needs more of these than their metadata.
 const WHOLE_KINDS: [&str; 4] = ["RoleBinding", "ClusterRoleBinding", "PersistentVolume", "PersistentVolumeClaim"];
@@ -49,12 +49,12 @@ pub async fn what_flux_deployed(cluster: &Cluster) -> Result<Scan, Error> {
 /// Finds what the installation's namespace holds. Flux's own kinds matter only where a neighbour keeps their CRDs.
 pub(super) async fn namespace_contents(cluster: &Cluster, observed: &Observed) -> Result<Scan, Error> {
     let mut catalog = cluster.catalog().await?;
-    catalog.resources.retain(|it| it.is_namespaced && !DERIVED_KINDS.contains(&&*it.kind));
+    catalog.resources.retain(|it| it.is_namespaced && it.kind != "Event");
     catalog.resources.retain(|it| !observed.neighbours.is_empty() || !names::is_flux_group(it.group()));
     scan(cluster, catalog, &observed.namespace, &|_| true, &|_| false).await
 }
 
-/// A resource that is refused to us is only noted as unreadable, unless it `is_required`.
+/// A resource that is refused to us is only noted, unless it `is_required`.
 async fn scan(
     cluster: &Cluster,
     catalog: Catalog,
@@ -69,19 +69,20 @@ async fn scan(
             let query = if WHOLE_KINDS.contains(&&*resource.kind) { query.whole_objects() } else { query };
             let wanted = cluster.stream(resource, query).try_filter(|object| ready(is_wanted(object)));
             match wanted.map_ok(|object| Live::new(resource, trimmed(object))).try_collect::<Vec<_>>().await {
-                Ok(found) => Ok(Some(found)),
+                Ok(found) => Ok(Ok(found)),
                 // Its CRD has gone since the catalog was made.
-                Err(error) if error.is_not_found() => Ok(Some(Vec::new())),
-                Err(error) if error.code().is_some() && !is_required(resource) => Ok(None),
+                Err(error) if error.is_not_found() => Ok(Ok(Vec::new())),
+                Err(error) if error.code().is_some() && !is_required(resource) => Ok(Err(error)),
                 Err(error) => Err(error),
             }
         });
     }
-    let mut scan = Scan { unreadable: catalog.unavailable.clone(), ..Scan::default() };
+    let mut scan = Scan { unavailable: catalog.unavailable.clone(), ..Scan::default() };
     for (resource, found) in catalog.resources.iter().zip(concurrently(lists).await?) {
         match found {
-            Some(found) => scan.objects.extend(found.into_iter().map(|live| (live.id(), live))),
-            None => scan.unreadable.push(resource.to_string()),
+            Ok(found) => scan.objects.extend(found.into_iter().map(|live| (live.id(), live))),
+            Err(error) if error.is_forbidden() => scan.unreadable.push(resource.to_string()),
+            Err(_) => scan.unavailable.push(resource.to_string()),
         }
     }
     Ok(scan)

@@ -1,6 +1,6 @@
 //! Everything that can refuse an install before its first write.
 
-use super::{Action, Refusal, controllers, install::Situation, moves, upgrade};
+use super::{Action, Refusal, Write, controllers, install::Situation, moves, spare, upgrade};
 use crate::{
     cluster::{Live, resource::SECRETS},
     flux::{self, deployed, names},
@@ -21,7 +21,7 @@ pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
     check_claim(situation)?;
     check_dropped_crds(situation)?;
     upgrade::check(&upgrade::crd_changes(spec, record, observed), observed)?;
-    for document in spec.objects.documents() {
+    for document in situation.documents() {
         let Some(live) = situation.live_of(document) else { continue };
         check_overwrite(document, live, spec, record)?;
         if let Some(error) = situation.immutable_field(document).filter(|_| !may_recreate(document, live, situation)) {
@@ -30,8 +30,11 @@ pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
     }
     check_first_sync(situation)?;
 
-    if let Some(name) = situation.missing_namespaces().into_iter().next().filter(|_| !spec.create_namespace) {
-        return Err(Refusal::NamespaceMissing(name));
+    let missing = situation.needed_namespaces().into_iter().find(|name| observed.namespace_named(name).is_none());
+    if !spec.create_namespace
+        && let Some(name) = missing
+    {
+        return Err(Refusal::NamespaceMissing(name.to_owned()));
     }
     if let Some(unknown) = spec.objects.documents().find(|it| !observed.addresses.contains_key(&it.object.id())) {
         return Err(Refusal::UnknownKind { reference: unknown.object.reference(), origin: unknown.origin.clone() });
@@ -60,6 +63,15 @@ pub fn check_overwrite(document: &Document, live: &Object, spec: &Spec, record: 
         return Ok(());
     }
     Err(Refusal::ForeignObject { id, origin })
+}
+
+/// A sync may take an object over between our look at it and our write, which would then revert it.
+pub fn check_not_handed_over_since(write: &Write, now: &Object, spec: &Spec) -> Result<(), Refusal> {
+    let was_fluxs = write.seen.as_ref().is_some_and(|seen| deployed::parents(seen).next().is_some());
+    if !spec.is_in_git && !write.document.role.is_fluxs() && !was_fluxs && ownership::is_deployed_by_flux(now) {
+        return Err(Refusal::HandedOverMeanwhile(now.id()));
+    }
+    Ok(())
 }
 
 /// Gives the needed namespaces that are being deleted, and that do not report a finalizer as holding them.
@@ -136,7 +148,8 @@ fn check_needed_secret(needed: &NeededSecret, situation: &Situation) -> Result<(
 pub(super) fn may_recreate(document: &Document, live: &Object, situation: &Situation) -> bool {
     let is_missed = matches!(live.kind(), "Deployment" | "DaemonSet") || situation.owner_of(live) == Owner::Stranger;
     let is_unwarned = situation.action == Action::Create && document.role == Role::Extra;
-    is_safe_to_recreate(live) && !(is_missed && is_unwarned)
+    let is_protected = !document.role.is_fluxs() && spare::is_protected(live);
+    is_safe_to_recreate(live) && !is_protected && !(is_missed && is_unwarned)
 }
 
 /// These kinds hold nothing but what their manifest says.

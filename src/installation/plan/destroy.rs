@@ -4,14 +4,17 @@
 //!
 //! - Flux's controllers in our namespace, whoever made them, with their ReplicaSets, pods and accounts;
 //! - Flux's CRDs, and so every Flux object, unless `keep_crds` is set or another Flux shares them;
-//! - every object that is ours, which is one that has our mark or that an import recorded;
+//! - every object that is ours, which is one that has our mark or that an import recorded, unless `spare` keeps it;
 //! - with `on_destroy = "drain"`, what Flux deployed, less what `drain` finds must stay;
-//! - for `flux_bootstrap_git`, its namespace with all in it, unless `namespace` finds that unsafe.
+//! - for `flux_bootstrap_git`, its namespace, if `namespace_deletion` finds nothing against that.
 //!
 //! [`destroy`] decides which of those apply, and [`fate`] judges one object. An update removes what it no longer asks
 //! for by the same [`teardown`], with a smaller [`Extent`].
 
-use super::{Decision, Drain, Extent, Hazard, Refusal, Stopping, Workloads, controllers, drain, hazards, namespace};
+use super::{
+    Decision, Drain, Extent, Hazard, NamespaceDeletion, OnNamespace, Refusal, Spared, Stopping, Workloads, controllers,
+    drain, hazards, namespace_deletion, spare,
+};
 use crate::{
     cluster::Live,
     flux::{Options, names},
@@ -27,7 +30,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Removal {
     pub mode: OnDestroy,
-    pub deletes_namespace: bool,
+    pub namespace: OnNamespace,
     pub is_protected: bool,
 }
 
@@ -52,7 +55,7 @@ pub struct Uninstall {
     pub drain: Option<Drain>,
     pub extent: Extent,
     pub teardown: Teardown,
-    pub namespace: Option<Live>,
+    pub namespace: Option<NamespaceDeletion>,
 }
 
 /// The steps of a teardown. No other order both keeps the workloads and frees the namespaces.
@@ -74,6 +77,8 @@ pub struct Teardown {
     pub inventory: Option<Live>,
     /// These stay, with a warning: they are recorded or look like Flux's, but are not ours.
     pub not_ours: Vec<Id>,
+    /// These are ours, and stay all the same.
+    pub spared: Vec<(Id, Spared)>,
 }
 
 /// The objects that lose Flux's finalizers. A neighbour, which is a Flux in another namespace, keeps its own.
@@ -154,10 +159,10 @@ fn uninstall(
     }
 
     let mut namespace = None;
-    if removal.deletes_namespace && record.may_be_failed_create() {
+    if removal.namespace != OnNamespace::Keep && record.may_be_failed_create() {
         hazards.push(Hazard::KeepsNamespaceAndFiles(record.namespace.clone()));
-    } else if removal.deletes_namespace {
-        namespace = namespace::to_delete(&teardown, &record, observed, hazards)?;
+    } else if removal.namespace != OnNamespace::Keep {
+        namespace = namespace_deletion::to_delete(removal.namespace, &teardown, observed, hazards)?;
     }
     Ok(Uninstall { record, drain: draining, extent, teardown, namespace })
 }
@@ -195,18 +200,21 @@ pub fn teardown(record: &Record, observed: &Observed, extent: &Extent) -> Teardo
         match fate(live, &plan, record, observed, extent) {
             Fate::Stays | Fate::GoesInStep1Or4 => {}
             Fate::StaysWithWarning => plan.not_ours.push(live.id()),
+            Fate::IsSpared(reason) => plan.spared.push((live.id(), reason)),
             Fate::GoesInStep0 => plan.policies.push(live.clone()),
             Fate::GoesInStep2 => plan.rights.push(live.clone()),
             Fate::GoesInStep5(deletion) => plan.leftovers.push(Leftover { live: live.clone(), deletion }),
             Fate::GoesLast => plan.inventory = Some(live.clone()),
         }
     }
+    spare::crds_in_use(&mut plan, observed);
     plan
 }
 
 enum Fate {
     Stays,
     StaysWithWarning,
+    IsSpared(Spared),
     GoesInStep0,
     /// It is a controller, a CRD, or an object of such a CRD. [`teardown`] has chosen those already.
     GoesInStep1Or4,
@@ -226,6 +234,9 @@ fn fate(live: &Live, plan: &Teardown, record: &Record, observed: &Observed, exte
     if observed.is_inventory(live) && marks::owner(live).is_some() {
         return Fate::GoesLast;
     }
+    if observed.is_guard(live) {
+        return Fate::GoesInStep0;
+    }
     let is_controllers_account = observed.looks_like_support(live) && plan.controllers.run_as(live);
     if is_controllers_account {
         return Fate::GoesInStep2;
@@ -235,12 +246,18 @@ fn fate(live: &Live, plan: &Teardown, record: &Record, observed: &Observed, exte
     match ownership::owner_of(live, record) {
         Owner::Us => {}
         Owner::Shared => return Fate::Stays,
+        // It keeps the mark of a lost state, since nothing is written to what Flux has taken over.
+        _ if record.entry_of(live).is_some_and(|entry| entry.is_handed_over) => {
+            return Fate::IsSpared(Spared::DeployedByFlux);
+        }
         Owner::OtherResource | Owner::Stranger => {
             let seems_ours = role.is_some() || observed.looks_like_support(live);
             return if seems_ours { Fate::StaysWithWarning } else { Fate::Stays };
         }
     }
-    if kinds::is_admission_policy(&id) {
+    if let Some(reason) = role.and_then(|role| spare::reason(live, role, record, extent)) {
+        Fate::IsSpared(reason)
+    } else if kinds::is_admission_policy(&id) {
         Fate::GoesInStep0
     } else if kinds::is_support(&id) && role == Some(Role::Flux) {
         Fate::GoesInStep2

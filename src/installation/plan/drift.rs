@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     Hazard, edits,
     hazards::{Override, unless_empty},
-    protect, upgrade,
+    namespaces, upgrade,
 };
 use crate::{
     cluster::FIELD_MANAGER,
@@ -54,11 +54,20 @@ pub fn refresh(record: &mut Record, observed: &Observed) -> (Refreshed, Vec<Haza
     }
     *record = observed.recover(record);
     let (mut unwell, mut is_present) = (Vec::new(), !observed.inventory_of(record).objects.is_empty());
-    let mut overrides = Vec::new();
+    let (mut overrides, mut handed_over) = (Vec::new(), Vec::new());
     for entry in &mut record.objects {
         let live = observed.live(entry.id()).map(|live| &live.object);
         is_present |= live.is_some();
         entry.drift.clear();
+        let may_be_handed_over = entry.role == Role::Credential || (entry.role == Role::Extra && !record.is_in_git);
+        if may_be_handed_over && !entry.digest.is_empty() && live.is_some_and(ownership::is_deployed_by_flux) {
+            if !entry.is_handed_over {
+                handed_over.push(entry.id().clone());
+            }
+            (entry.is_handed_over, entry.seen) = (true, Seen::Applied);
+            continue;
+        }
+        entry.is_handed_over = false;
         // Only the metadata of such a CRD has been read.
         if live.is_some_and(|live| entry.has_stamp_of(live) && live["spec"].is_null()) {
             entry.seen = Seen::Applied;
@@ -89,13 +98,16 @@ pub fn refresh(record: &mut Record, observed: &Observed) -> (Refreshed, Vec<Haza
     let (mut hazards, mut repairs) = (Vec::new(), BTreeMap::new());
     hazards.extend((!unwell.is_empty()).then_some(Hazard::Unhealthy(unwell)));
     hazards.extend(unless_empty(overrides, Hazard::Overridden));
+    hazards.extend(unless_empty(handed_over, Hazard::HandedOver));
     for live in observed.objects.values().filter(|live| marks::undo(live).is_some()) {
         let change = if marks::is_suspended_by_us(live) { "suspended" } else { "protected from pruning" };
         repairs.insert(live.id().to_string(), format!("{change} by a destroy that did not finish"));
     }
-    if let Some(protection) = observed.namespace_named(&observed.namespace).and_then(protect::of_namespace) {
-        repairs.insert(protection.live.id().to_string(), "not yet protected from Flux's pruning".to_owned());
-        hazards.push(Hazard::NamespacePrunable(observed.namespace.clone()));
+    if let Some(namespace) = observed.namespace_named(&observed.namespace)
+        && !namespace.is_terminating()
+        && namespaces::is_unguarded(namespace, record, observed)
+    {
+        repairs.insert(namespace.id().to_string(), "not yet protected from Flux's pruning".to_owned());
     }
     (Refreshed::Present { repairs }, hazards)
 }
@@ -114,6 +126,7 @@ pub fn is_current(document: &Document, live: &Object, record: &Record) -> bool {
 pub fn staleness(wanted: &Object, live: Option<&Object>, record: &Record) -> Option<Staleness> {
     match (record.entry(&wanted.id()), live) {
         (Some(_), Some(live)) if is_as_wanted(live, wanted) => None,
+        (Some(entry), Some(_)) if entry.is_handed_over => None,
         (Some(entry), None) if entry.seen != Seen::Missing => Some(Staleness::HasVanished),
         _ => Some(Staleness::Differs),
     }

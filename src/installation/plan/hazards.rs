@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Action, Deletion, Extent, OnDestroy, Reason, Removal, Teardown, checks, edits,
+    Action, Deletion, Extent, Obstacle, OnDestroy, Reason, Removal, Spared, Teardown, checks, edits,
     install::{Situation, is_ours},
     moves::{self, Move, move_of, next_place, prunes},
     teardown,
@@ -18,7 +18,7 @@ use crate::{
         record::Entry,
     },
     manifest::{
-        Id, Role,
+        Document, Id, Role,
         kinds::{self, Crd},
     },
 };
@@ -88,6 +88,10 @@ pub enum Hazard {
     },
     /// These are recorded or look like Flux's, but are not ours.
     NotOurs(Vec<Id>),
+    /// These are ours, and stay all the same.
+    Spares(Vec<(Id, Spared)>),
+    /// Flux has taken these over, so they are no longer written.
+    HandedOver(Vec<Id>),
     Drains {
         deployers: Vec<Id>,
         objects: Vec<Id>,
@@ -98,10 +102,9 @@ pub enum Hazard {
         contents: Vec<Id>,
         held: Vec<(Id, Vec<String>)>,
     },
-    /// Deleting the namespace would delete these objects, which a neighbour reconciles.
     KeepsNamespace {
         namespace: String,
-        neighbours_objects: Vec<Id>,
+        obstacle: Obstacle,
     },
     /// The namespace and the files in Git stay, since this may be what a failed create has left.
     KeepsNamespaceAndFiles(String),
@@ -123,7 +126,6 @@ pub enum Hazard {
     },
     Unhealthy(Vec<(Id, String)>),
     Overridden(Vec<Override>),
-    NamespacePrunable(String),
 }
 
 /// What an uninstall does with the workloads that Flux deployed.
@@ -181,6 +183,8 @@ impl Hazard {
             | Self::Forgets { .. }
             | Self::SharesCrds { .. }
             | Self::NotOurs(_)
+            | Self::Spares(_)
+            | Self::HandedOver(_)
             | Self::DrainKeeps(_)
             | Self::KeepsNamespace { .. }
             | Self::KeepsNamespaceAndFiles(_)
@@ -189,8 +193,7 @@ impl Hazard {
             | Self::LeftAlone { .. }
             | Self::TakenOver { .. }
             | Self::Unhealthy(_)
-            | Self::Overridden(_)
-            | Self::NamespacePrunable(_) => false,
+            | Self::Overridden(_) => false,
         }
     }
 }
@@ -206,7 +209,7 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
         hazards.push(Hazard::KubernetesTooOld { flux, kubernetes_minor });
     }
 
-    for document in spec.objects.documents().filter(|it| it.object.is(names::KUSTOMIZATION)) {
+    for document in situation.documents().filter(|it| it.object.is(names::KUSTOMIZATION)) {
         let is_known = document.role != Role::Sync || spec.unknowns_about(&document.object.id(), Role::Sync).is_empty();
         if let Some(Move { from, to }) = move_of(document, situation).filter(|_| is_known) {
             hazards.push(Hazard::SyncMoves { kustomization: document.object.id(), from, to });
@@ -231,6 +234,11 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
 
     hazards.extend(of_recreations(situation));
 
+    // A refresh has told of the others, and a change to one of them would seem to be made.
+    let is_news = |document: &&Document| situation.record.unchanged_entry(document).is_none_or(|it| !it.is_handed_over);
+    let handed_over = situation.handed_over().filter(is_news).map(|document| document.object.id());
+    hazards.extend(unless_empty(handed_over.collect(), Hazard::HandedOver));
+
     // An entry that the known part lacks may yet be asked for by an unknown one.
     let (certain, doubtful): (Vec<_>, Vec<_>) =
         situation.dropped().partition(|entry| spec.unknowns_about(entry.id(), entry.role).is_empty());
@@ -251,7 +259,7 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
 
 fn of_recreations(situation: &Situation) -> Vec<Hazard> {
     let (mut workloads, mut others, mut untried) = (Vec::new(), Vec::new(), Vec::new());
-    for document in situation.spec.objects.documents() {
+    for document in situation.documents() {
         let Some(live) = situation.live_of(document).filter(|it| checks::may_recreate(document, it, situation)) else {
             continue;
         };
@@ -294,6 +302,7 @@ pub(super) fn of_uninstall(
         hazards.push(Hazard::KeepsCrds(counts(teardown.finalizers.of_crds.iter(), observed)));
     }
     hazards.extend(unless_empty(teardown.not_ours.clone(), Hazard::NotOurs));
+    hazards.extend(unless_empty(teardown.spared.clone(), Hazard::Spares));
     hazards
 }
 
@@ -349,7 +358,7 @@ fn lost_variables(situation: &Situation) -> Vec<String> {
 
 fn removed_additions(situation: &Situation) -> Vec<(Id, String)> {
     let mut removed = Vec::new();
-    for document in situation.spec.objects.documents().filter(|_| situation.spec.is_strict) {
+    for document in situation.documents().filter(|_| situation.spec.is_strict) {
         if let Some(live) = situation.live_of(document).filter(|live| !situation.needs_no_write(document, live)) {
             let fields = edits::undeclared_additions(&document.object, live);
             removed.extend(fields.into_iter().map(|field| (live.id(), field)));
@@ -385,6 +394,7 @@ fn of_dropping(entries: &[&Entry], situation: &Situation) -> Vec<Hazard> {
         unless_empty(workloads(&teardown), Hazard::DeletesWorkloads),
         unless_empty(secrets(&teardown), Hazard::DeletesSecrets),
         unless_empty(teardown.not_ours, Hazard::NotOurs),
+        unless_empty(teardown.spared, Hazard::Spares),
     ];
     hazards.into_iter().flatten().collect()
 }

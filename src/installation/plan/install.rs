@@ -1,13 +1,18 @@
 //! What a create or an update writes.
 
+use std::collections::BTreeSet;
+
 use super::{
-    CrdChange, Decision, Extent, Hazard, Protection, Refusal, checks, drift, edits, hazards, moves, protect, upgrade,
+    CrdChange, Decision, Extent, Hazard, Namespaces, Protection, Refusal, checks, drift, edits, hazards, moves,
+    namespaces, protect, upgrade,
 };
 use crate::{
     cluster::{Address, FIELD_MANAGER, Live},
     flux::names,
     installation::{
-        Phase, Record, Spec, marks,
+        Phase, Record, Spec,
+        inventory::Inventory,
+        marks,
         observed::{DryRun, Observed},
         ownership::{self, Owner},
         record::{Entry, Seen},
@@ -27,7 +32,7 @@ pub struct Install<'a> {
     pub protections: Vec<Vec<Protection>>,
     /// These Kustomizations apply what we take over, and a sync of theirs may not have seen the annotations.
     pub former_appliers: Vec<Address>,
-    pub missing_namespaces: Vec<String>,
+    pub namespaces: Namespaces,
     /// A destroy that did not finish has suspended these, and they are resumed.
     pub suspended: Vec<Live>,
     /// This is the inventory as it was seen. Once it has been replaced, so is the record.
@@ -111,14 +116,57 @@ impl<'a> Situation<'a, '_> {
         self.observed.live(&document.object.id())
     }
 
+    /// Gives the documents that are ours to apply.
+    pub(super) fn documents(&self) -> impl Iterator<Item = &'a Document> {
+        self.spec.objects.documents().filter(|document| !self.is_handed_over(document))
+    }
+
+    pub(super) fn handed_over(&self) -> impl Iterator<Item = &'a Document> {
+        self.spec.objects.documents().filter(|document| self.is_handed_over(document))
+    }
+
+    /// Whether Flux has taken over an object that we, or an earlier resource in our place, have made for the user.
+    fn is_handed_over(&self, document: &Document) -> bool {
+        let Some(live) = self.live_of(document).filter(|live| ownership::is_deployed_by_flux(live)) else {
+            return false;
+        };
+        let was_ours = match self.owner_of(live) {
+            Owner::OtherResource => true,
+            _ => marks::owner(live).is_some_and(|mark| self.record.has_mark(mark)) || self.was_applied(live),
+        };
+        match document.role {
+            Role::Flux | Role::Sync => false,
+            Role::Credential => was_ours,
+            Role::Extra => was_ours && !self.spec.is_in_git && !self.comes_from_an_override(live),
+        }
+    }
+
+    fn was_applied(&self, live: &Object) -> bool {
+        self.record.entry_of(live).is_some_and(|entry| !entry.digest.is_empty())
+    }
+
+    /// `flux_bootstrap_git` marks the other objects of its override, and leaves them out of its inventory. One that
+    /// moves from there to `manifests` is about to leave Git, so it is taken from Flux.
+    fn comes_from_an_override(&self, live: &Object) -> bool {
+        if marks::owner(live).is_none_or(|mark| mark == self.record.owner) {
+            return self.record.is_in_git;
+        }
+        let inventory = self.observed.inventory_secret().filter(|secret| marks::owner(secret) == marks::owner(live));
+        let is_listed = |secret: &Live| {
+            let items = Inventory::in_secret(secret).objects;
+            items.iter().any(|item| self.observed.live(&item.reference.id).is_some_and(|it| it.id() == live.id()))
+        };
+        inventory.is_some_and(|secret| !is_listed(secret))
+    }
+
     pub(super) fn dropped(&self) -> impl Iterator<Item = &Entry> {
         self.record.objects.iter().filter(|entry| !self.spec.has(entry.id()))
     }
 
-    pub(super) fn missing_namespaces(&self) -> Vec<String> {
+    pub(super) fn needed_namespaces(&self) -> BTreeSet<&'a str> {
         let mut needed = self.spec.objects.namespaces();
         needed.insert(&self.spec.namespace);
-        needed.into_iter().filter(|name| self.observed.namespace_named(name).is_none()).map(String::from).collect()
+        needed
     }
 
     /// Says why a change cannot be made in place, if it cannot.
@@ -149,7 +197,7 @@ impl<'a> Situation<'a, '_> {
 
     fn steps(&self) -> Install<'a> {
         let (mut writes, mut current) = (Vec::new(), Vec::new());
-        for document in self.spec.objects.documents() {
+        for document in self.documents() {
             match self.live_of(document) {
                 Some(live) if self.needs_no_write(document, live) => current.push((document, live.clone())),
                 _ => writes.extend(self.write(document)),
@@ -171,7 +219,7 @@ impl<'a> Situation<'a, '_> {
         Install {
             protections,
             former_appliers: protect::former_appliers(self),
-            missing_namespaces: self.missing_namespaces(),
+            namespaces: namespaces::of_install(self),
             suspended,
             protected,
             inventory: self.observed.inventory_secret().cloned(),
@@ -269,7 +317,8 @@ impl<'a> Situation<'a, '_> {
             Action::Update if record.phase == Phase::Found => Phase::Found,
             Action::Update => Phase::Changing,
         };
-        for document in self.spec.objects.documents() {
+        self.handed_over().for_each(|document| record.put_handed_over(document));
+        for document in self.documents() {
             if record.entry(&document.object.id()).is_none() {
                 let entry = Entry::unapplied(document.object.reference(), document.role, Seen::Missing);
                 record.put(Entry { is_pending: true, ..entry });
@@ -282,7 +331,13 @@ impl<'a> Situation<'a, '_> {
     fn has_flux_already(&self) -> bool {
         let observed = self.observed;
         let has_unshared_crds = observed.flux_crds().next().is_some() && observed.neighbours.is_empty();
-        let takes_over = self.spec.objects.documents().any(|it| it.role != Role::Flux && self.live_of(it).is_some());
+        // What a failed create has left to this one is no older than that create.
+        let is_taken_over = |document: &Document| match (document.role, self.live_of(document)) {
+            (Role::Flux, _) | (_, None) => false,
+            (Role::Extra, Some(live)) => self.owner_of(live) != Owner::OtherResource,
+            (Role::Sync | Role::Credential, Some(_)) => true,
+        };
+        let takes_over = self.documents().any(is_taken_over);
         observed.controllers().next().is_some() || has_unshared_crds || takes_over
     }
 

@@ -13,14 +13,16 @@ mod extent;
 mod hazards;
 mod install;
 mod moves;
-mod namespace;
+mod namespace_deletion;
+mod namespaces;
 mod protect;
 mod refusal;
+mod spare;
 #[cfg(test)]
 mod tests;
 mod upgrade;
 
-pub(super) use checks::{check_overwrite, departing_namespaces};
+pub(super) use checks::{check_not_handed_over_since, check_overwrite, departing_namespaces};
 pub(super) use controllers::{Stopping, to_stop};
 pub(super) use destroy::{
     Deletion, Destroy, Finalizers, Leftover, Teardown, Uninstall, destroy, fate_of_workloads, teardown,
@@ -34,8 +36,12 @@ pub(super) use extent::Extent;
 pub(super) use hazards::{Count, Hazard, Workloads};
 pub use install::Action;
 pub(super) use install::{Install, Method, Write, install};
+pub use namespace_deletion::OnNamespace;
+pub(super) use namespace_deletion::{NamespaceDeletion, Obstacle};
+pub(super) use namespaces::Namespaces;
 pub(super) use protect::{Protection, of_namespace};
 pub(super) use refusal::{Refusal, StoredAs, Urgency};
+pub(super) use spare::Spared;
 pub(super) use upgrade::{CrdChange, crd_changes};
 
 /// The hazards hold even where the steps are refused, since the refusal may be gone by the time of the apply.

@@ -44,7 +44,7 @@ pub(super) fn may_move(kustomization: &Document, situation: &Situation) -> bool 
 /// Gives each changed field that makes Flux deploy under other names or from elsewhere, and remove what it had.
 pub(super) fn redeploying_fields(situation: &Situation) -> Vec<(Id, &'static str)> {
     let mut changed = Vec::new();
-    for document in situation.spec.objects.documents() {
+    for document in situation.documents() {
         let (next, Some(live)) = (&document.object, situation.live_of(document)) else { continue };
         changed.extend(narrowing_filters(next, live, situation).into_iter().map(|field| (live.id(), field)));
         let fields: &[&str] = match next.kind() {

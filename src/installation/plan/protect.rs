@@ -33,7 +33,7 @@ impl Protection {
 }
 
 /// Whichever Kustomization owns the Namespace that Flux runs in must never prune it, since Flux would stop before it
-/// could take its finalizers off. This is our only write to an existing Namespace.
+/// could take its finalizers off. With this it does not even try, and so meets no refusal of the policy.
 pub fn of_namespace(namespace: &Live) -> Option<Protection> {
     let is_exposed = deployed::is_prunable(namespace) && !namespace.is_terminating();
     is_exposed.then(|| Protection { live: namespace.clone(), switches: &[NEVER_PRUNE] })
@@ -79,7 +79,7 @@ pub(super) fn former_appliers(situation: &Situation) -> Vec<Address> {
 fn to_take_from_git<'a>(situation: &'a Situation, unsynced_roots: &[Id]) -> Vec<&'a Live> {
     let labels_are_to_come = !unsynced_roots.is_empty();
     let mut taken = Vec::new();
-    for document in situation.spec.objects.documents() {
+    for document in situation.documents() {
         let Some(live) = situation.live_of(document) else { continue };
         let may_be_applied_soon =
             labels_are_to_come && document.role.is_fluxs() && !situation.needs_no_write(document, live);
@@ -109,9 +109,8 @@ fn unsynced_roots(situation: &Situation) -> Vec<Id> {
     roots.filter(|id| observed.live(id).is_some_and(|root| root["status"]["lastAppliedRevision"].is_null())).collect()
 }
 
-/// Whether Flux applies from Git an object that is to be ours alone. One of `manifests` that is already ours is not
-/// taken, because its user is handing it to Flux. A mark does not say that: `flux_bootstrap_git` marks what it leaves
-/// to Flux too.
+/// Whether Flux applies from Git an object that is to be ours alone. A mark does not show that one is ours already,
+/// since `flux_bootstrap_git` marks what it leaves to Flux too.
 pub(super) fn is_taken_from_git(live: &Object, spec: &Spec, record: &Record) -> bool {
     let is_fluxs = spec.objects.get(&live.id()).is_some_and(|document| document.role.is_fluxs());
     let is_already_ours = marks::owner(live).is_some() && ownership::owner_of(live, record) == Owner::Us;

@@ -25,6 +25,7 @@ pub enum Refusal {
         id: Id,
         origin: Origin,
     },
+    HandedOverMeanwhile(Id),
     /// The CRD would be deleted under its running controller.
     CrdWithoutItsController {
         crd: &'static str,
@@ -108,6 +109,7 @@ impl Refusal {
             | Self::NamespaceTerminating(_)
             | Self::ForeignSecret { .. }
             | Self::ForeignObject { .. }
+            | Self::HandedOverMeanwhile(_)
             | Self::SyncsElsewhere { .. }
             | Self::SyncsMore { .. }
             | Self::Immutable { .. }

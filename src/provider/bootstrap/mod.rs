@@ -16,10 +16,10 @@ pub(super) use import::import;
 use super::{
     Flux,
     flux_objects::{self, InstallArgs},
-    installation::{Built, Front, Unbuilt},
+    installation::{Built, Front, SCHEMA_VERSION, Unbuilt},
 };
 use crate::{
-    installation::{Knowledge, OnDestroy, Removal, Spec},
+    installation::{Knowledge, OnDestroy, OnNamespace, Removal, Spec},
     manifest::Object,
     release,
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
@@ -40,7 +40,7 @@ impl Front for Bootstrap {
 
     fn schema() -> Schema {
         Schema::of::<Args>(
-            1,
+            SCHEMA_VERSION,
             "Installs Flux, keeps it as declared, and on destroy removes it without deleting a workload.",
         )
     }
@@ -63,7 +63,7 @@ impl Front for Bootstrap {
             Some("keep_crds") => OnDestroy::KeepCrds,
             _ => OnDestroy::Uninstall,
         };
-        Removal { mode, deletes_namespace: false, is_protected: Args::read(state).deletion_protection.is_true() }
+        Removal { mode, namespace: OnNamespace::Keep, is_protected: Args::read(state).deletion_protection.is_true() }
     }
 
     async fn build(call: &Call<Flux>, config: &Value, _: &Value, installed: Option<&str>) -> Result<Built, Unbuilt> {

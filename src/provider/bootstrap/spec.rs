@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     flux::{
-        self, Version,
+        self, Version, guard,
         metadata::Metadata,
         names,
         sync::{SignIn, Sync},
@@ -121,7 +121,7 @@ pub(super) fn build(
     report: &Report,
 ) -> Result<Spec, Diagnostic> {
     let mut documents = flux.map(|flux| flux.documents.clone()).unwrap_or_default();
-    documents.retain(|document| !document.object.is(kinds::NAMESPACE));
+    let namespaces: Vec<_> = documents.extract_if(.., |document| document.object.is(kinds::NAMESPACE)).collect();
     let sync = sync(args)?;
     if let Some(sync) = &sync {
         let lacks = |kind| {
@@ -148,7 +148,15 @@ pub(super) fn build(
     // Should these objects also be in Git, Flux must neither revert them nor prune them when they leave it.
     for Document { object, .. } in &mut documents {
         [names::NEVER_PRUNE, names::NEVER_APPLY].into_iter().for_each(|(key, value)| object.annotate(key, value));
+        // A list has one owner, so where we declare the root's patches, an apply cannot add one beside them.
+        if object.is(names::KUSTOMIZATION)
+            && object["spec"]["patches"].is_array()
+            && let Some(patches) = guard::patches_with_guard(object, &args.namespace.value())
+        {
+            object.put(&["spec", "patches"], patches);
+        }
     }
+    documents.extend(namespaces);
     documents.extend(secrets(args, sync.as_ref())?);
     documents.extend(extras(args)?);
     Ok(Spec {

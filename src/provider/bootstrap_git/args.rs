@@ -1,4 +1,4 @@
-//! The schema of `flux_bootstrap_git`. Names, types and defaults are the official provider's, so that its state opens.
+//! The schema of `flux_bootstrap_git`. Names and types are the official provider's, so that its state opens.
 
 use crate::{
     flux::{Options, names},
@@ -61,8 +61,9 @@ attributes! {
         kustomization_override: String = optional(),
         /// A destroy removes Flux's three files from Git, unless this is `false`.
         delete_git_manifests: bool = optional().default_to(true),
-        /// Set this to `true` to have a destroy leave the namespace. Otherwise it is deleted, with all that is in it.
-        keep_namespace: bool = optional().default_to(false),
+        /// With `true` a destroy leaves the namespace, and with `false` deletes it with all that is in it. Without
+        /// this, the namespace goes only if it holds nothing but Flux.
+        keep_namespace: bool = optional(),
         /// Set this to `true` to refuse an uninstall, and any change that would delete workloads. Turning it off takes
         /// an apply of its own.
         deletion_protection: bool = optional(),

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     flux::{
         Version, files,
+        names::NEVER_PRUNE,
         sync::{self, Access, Location, SignIn, SourceKind, Sync},
     },
     installation::{Knowledge, NeededSecret, Spec, Wait},
@@ -88,9 +89,13 @@ fn source(documents: &[Document]) -> Option<&Object> {
 /// A Secret that we do not make must have all the keys of one of the sets in `keys`.
 pub(super) fn spec(
     args: &Args,
-    documents: Vec<Document>,
+    mut documents: Vec<Document>,
     keys: &'static [&'static [&'static str]],
 ) -> Result<Spec, Diagnostic> {
+    // Whoever takes the files out of Git, Flux must not prune itself, and with its root all that it has deployed.
+    for document in documents.iter_mut().filter(|it| it.role.is_fluxs()) {
+        document.object.annotate(NEVER_PRUNE.0, NEVER_PRUNE.1);
+    }
     let namespace = args.namespace.value();
     let given = NeededSecret { attribute: "secret_name", name: args.secret_name.value(), keys };
     let is_used = source(&documents).is_none_or(|source| source["spec"]["secretRef"]["name"] == given.name);

@@ -11,10 +11,10 @@ use async_trait::async_trait;
 use super::{
     Flux, checks,
     git::Repository,
-    installation::{self, Built, Commit, Front, Unbuilt, committed},
+    installation::{self, Built, Commit, Front, SCHEMA_VERSION, Unbuilt, committed},
 };
 use crate::{
-    installation::{OnDestroy, Removal, Spec},
+    installation::{OnDestroy, OnNamespace, Removal, Spec},
     operation::{self, Operation},
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
 };
@@ -32,7 +32,10 @@ impl Front for BootstrapGit {
     const OUTLIVES_FLUX: bool = true;
 
     fn schema() -> Schema {
-        Schema::of::<Args>(1, "Installs Flux and commits its manifests to Git, from where Flux then manages itself.")
+        Schema::of::<Args>(
+            SCHEMA_VERSION,
+            "Installs Flux and commits its manifests to Git, from where Flux then manages itself.",
+        )
     }
 
     fn validate(config: &Value, report: &Report) {
@@ -52,7 +55,11 @@ impl Front for BootstrapGit {
         let args = Args::read(state);
         Removal {
             mode: OnDestroy::Uninstall,
-            deletes_namespace: !args.keep_namespace.is_true(),
+            namespace: match args.keep_namespace.get() {
+                Some(true) => OnNamespace::Keep,
+                Some(false) => OnNamespace::Delete,
+                None => OnNamespace::DeleteIfEmpty,
+            },
             is_protected: args.deletion_protection.is_true(),
         }
     }

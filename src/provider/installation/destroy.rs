@@ -19,7 +19,8 @@ pub(super) async fn plan_delete<F: Front>(
         notes::note_replaceable(call, &Value::map([("id", run::id(&common.cluster, &[&common.namespace]))]));
     }
     let mut record = open(stored)?;
-    record.foresight = Foresight { has_successor: notes::has_successor(call, "Flux", stored), ..Foresight::default() };
+    let has_successor = notes::has_successor(call, "Flux", stored);
+    record.foresight = Foresight { has_successor, is_final: true, ..Foresight::default() };
     stored.private = record.to_bytes();
     if record.foresight.has_successor {
         warn_of_successor(call, &record);
@@ -41,7 +42,10 @@ pub(super) async fn plan_replacement<F: Front>(
     let mut record = open(old)?;
     unapplied::note::<F>(call, &record, &old.state, planned);
     let unapplied = unapplied::settings::<F>(&old.state, planned);
-    record.foresight = Foresight { has_successor: false, is_replaced: true, unapplied };
+    // Where the new objects are not known yet, none is taken to be dropped.
+    let dropped =
+        record.applied_digests().into_keys().filter(|key| planned.get("objects").get(key).is_null()).collect();
+    record.foresight = Foresight { is_replaced: true, dropped, unapplied, ..Foresight::default() };
     old.private = record.to_bytes();
     if let Err(refusal) = check_applied(&record, &record.foresight.unapplied) {
         call.report.add(refusal.into_warning());

@@ -11,7 +11,7 @@ mod unapplied;
 use async_trait::async_trait;
 
 pub(super) use commit::{Commit, committed};
-pub(super) use state::{open, store};
+pub(super) use state::{SCHEMA_VERSION, open, store};
 
 use super::{Flux, notes, run, timeouts::Action};
 use crate::{
@@ -159,6 +159,10 @@ impl<F: Front> Resource<Flux> for Lifecycle<F> {
 
     fn validate(&self, config: &Value, report: &Report) {
         F::validate(config, report);
+    }
+
+    fn upgrade(&self, version: i64, state: &mut Value) {
+        state::upgrade(version, state);
     }
 
     async fn read(&self, call: &Call<Flux>, mut stored: Stored) -> Result<Option<Stored>, Diagnostic> {

@@ -9,8 +9,20 @@ use crate::{
     terraform::{Diagnostic, Stored, Value},
 };
 
+pub(in crate::provider) const SCHEMA_VERSION: i64 = 2;
+
 /// These attributes tell a reader what the digests in `objects` stand for.
 pub(super) const OVERVIEW: [&str; 2] = ["fields", "sync_summary"];
+
+pub(super) fn upgrade(version: i64, state: &mut Value) {
+    if version >= 2 {
+        return;
+    }
+    // Older schemas filled this in as a default, so it does not say that the user has asked for it.
+    if *state.get("keep_namespace") == Value::Bool(false) {
+        state.set("keep_namespace", Value::Null);
+    }
+}
 
 pub(in crate::provider) fn open(stored: &Stored) -> Result<Record, Diagnostic> {
     let namespace = stored.state.get("namespace").as_str().filter(|it| !it.is_empty());

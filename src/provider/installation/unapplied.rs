@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
 
-use super::Front;
+use super::{Front, PROTECTION};
 use crate::{
     home,
     installation::Record,
@@ -17,6 +17,7 @@ use crate::{
 
 /// An older note is from another run, whose configuration may since have been abandoned.
 const NOTE_LIFETIME: Duration = Duration::from_hours(1);
+const UNSET: &str = "unset";
 
 /// Gives a line for each setting of a destroy that is known to differ between the two.
 pub(super) fn settings<F: Front>(state: &Value, configured: &Value) -> Vec<String> {
@@ -66,12 +67,17 @@ fn differences<F: Front>(state: &Value, configured: &Value) -> BTreeMap<&'static
         let as_text = |resource: &Value| match attribute.or_default(resource.get(attribute.name)) {
             Value::String(text) => Some(text.clone()),
             Value::Bool(flag) => Some(flag.to_string()),
-            // Only `deletion_protection` has no default in the schema, since older state lacks it.
-            Value::Null => Some("false".into()),
+            Value::Null => Some(UNSET.into()),
             _ => None,
         };
-        if let Some((stored, configured)) = as_text(state).zip(as_text(configured)).filter(|(one, other)| one != other)
-        {
+        let Some((stored, configured)) = as_text(state).zip(as_text(configured)) else { continue };
+        let is_harmless = match (attribute.name, stored.as_str(), configured.as_str()) {
+            // Older state reads so. By it a destroy deletes no more than the configuration allows.
+            (_, UNSET, "false") => true,
+            (PROTECTION, "false", UNSET) => true,
+            _ => stored == configured,
+        };
+        if !is_harmless {
             differing.insert(attribute.name, [stored, configured]);
         }
     }

@@ -32,8 +32,8 @@ attributes! {
         revision: String = optional(),
         /// Set this to `true` to first ask the object's source, and then the object, to reconcile.
         reconcile: bool = optional(),
-        /// Set this to `true` to also wait for every Kustomization and HelmRelease below the object. Those that share
-        /// its source must be at its revision.
+        /// Set this to `true` to also wait for every Kustomization and HelmRelease below the object. Each must have
+        /// applied what its own source gives now, and one that shares the object's source must be at its revision.
         descendants: bool = optional(),
         /// At least this many objects must match `object.label_selector`. The default is 1.
         at_least: f64 = optional(),

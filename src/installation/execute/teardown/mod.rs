@@ -16,7 +16,7 @@ use crate::{
         Record, observe,
         observed::Observed,
         ownership,
-        plan::{self, Extent, Teardown, Uninstall},
+        plan::{self, Extent, Hazard, NamespaceDeletion, Teardown, Uninstall},
     },
     operation::Error,
 };
@@ -34,7 +34,8 @@ impl Executor<'_> {
     ) -> Result<(), Error> {
         let Uninstall { record: recovered, drain, extent, mut teardown, namespace } = uninstall;
         let drained = drain.iter().flat_map(|drain| drain.waves.iter().flatten()).collect();
-        self.clear_the_way(&teardown, &Beside { drained, namespace: namespace.as_ref() }, &record.namespace).await?;
+        let beside = Beside { drained, namespace: namespace.as_ref().map(|deletion| &deletion.live) };
+        self.clear_the_way(&teardown, &beside, &record.namespace).await?;
         *record = recovered;
         // A takeover that failed early may have left its inventory. Once our controllers are gone, a destroy that is
         // run again would take that for another resource's claim.
@@ -52,10 +53,19 @@ impl Executor<'_> {
         self.undo_alterations(&observe::find_all(&self.op.cluster, altered, "").await?).await?;
         self.writer.delete_all(teardown.inventory.as_slice()).await?;
         remove_files.await?;
-        if let Some(namespace) = namespace {
-            self.op.begin("deleting the namespace");
-            self.op.delete_and_wait(self.writer, &namespace).await?;
+        match namespace {
+            Some(deletion) => self.delete_namespace(&deletion).await,
+            None => Ok(()),
         }
+    }
+
+    async fn delete_namespace(self, deletion: &NamespaceDeletion) -> Result<(), Error> {
+        self.op.begin("deleting the namespace");
+        let observed = observe::for_namespace_deletion(&self.op.cluster, deletion.live.name()).await?;
+        let Some(obstacle) = deletion.obstacle_after_teardown(&observed) else {
+            return self.op.delete_and_wait(self.writer, &deletion.live).await;
+        };
+        self.op.tell(Hazard::KeepsNamespace { namespace: observed.namespace, obstacle }.into());
         Ok(())
     }
 

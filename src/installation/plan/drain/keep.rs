@@ -29,6 +29,8 @@ pub enum Reason {
     Below(Id),
     /// Deleting it would delete this object, which stays.
     WouldTake(Id),
+    /// It is a Namespace, which Kubernetes cannot empty while these APIs do not answer.
+    WouldHang(String),
     /// This deployer impersonates it or has its rights through it, and is still there when it would go.
     AccountOf(Id),
 }
@@ -39,8 +41,12 @@ pub(super) fn by_their_own_right(tree: &Tree, record: &Record, observed: &Observ
             of_deployer(live, tree, record, observed)
         } else if is_part_of_flux(live, record, observed) {
             Some(Reason::PartOfFlux)
+        } else if deployed::is_protected(live) {
+            Some(Reason::Protected)
+        } else if id.is(kinds::NAMESPACE) && !observed.scan.unavailable.is_empty() {
+            Some(Reason::WouldHang(observed.scan.unavailable.join(" and ")))
         } else {
-            deployed::is_protected(live).then_some(Reason::Protected)
+            None
         }
     };
     tree.objects.iter().filter_map(|(id, live)| Some((id.clone(), reason(id, live)?))).collect()

@@ -81,7 +81,7 @@ impl Drain {
             (!deployers.is_empty())
                 .then(|| Hazard::Drains { deployers, objects: self.deleted.iter().cloned().collect() }),
             unless_empty(kept, Hazard::DrainKeeps),
-            unless_empty(observed.scan.unreadable.clone(), Hazard::Unreadable),
+            unless_empty([&observed.scan.unreadable[..], &observed.scan.unavailable].concat(), Hazard::Unreadable),
         ];
         hazards.into_iter().flatten().collect()
     }

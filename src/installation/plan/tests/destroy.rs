@@ -1,10 +1,12 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::installation::plan::{Deletion, Destroy, Extent, OnDestroy, Removal, Uninstall, destroy, teardown};
+use crate::installation::plan::{
+    Deletion, Destroy, Extent, OnDestroy, OnNamespace, Removal, Uninstall, destroy, teardown,
+};
 
 const USUALLY_DELETED: [&str; 8] = [CONTROLLER, HELM, ACCOUNT, CRD, SOURCE, LOGIN, TOOL, INVENTORY];
-const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, deletes_namespace: false, is_protected: false };
+const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, namespace: OnNamespace::Keep, is_protected: false };
 
 fn uninstall(world: &World, removal: Removal) -> Option<Box<Uninstall>> {
     match destroy(&world.record, &world.observed, removal).steps {
@@ -193,7 +195,7 @@ fn what_may_be_a_failed_create_keeps_its_namespace() {
     let edits: [Edit; 2] = [|it| it.record.phase = Phase::Creating, |it| it.record.was_recognised = true];
     for edit in edits {
         assert!(
-            uninstall(&World::after(edit), Removal { deletes_namespace: true, ..UNINSTALL })
+            uninstall(&World::after(edit), Removal { namespace: OnNamespace::Delete, ..UNINSTALL })
                 .unwrap()
                 .namespace
                 .is_none()
@@ -219,7 +221,7 @@ fn s6_the_namespace_is_deleted_only_if_that_can_finish_and_costs_no_neighbour() 
     let held = |finalizer: &str| ("Widget/flux/w", json!({ "metadata": { "finalizers": [finalizer] } }));
     let workload = || ("Deployment/flux/runner", json!({}));
     for (contents, has_neighbour, is_deleted, words) in [
-        (vec![workload(), (LOGIN, json!({}))], false, true, "it holds: - Deployment/flux/runner"),
+        (vec![workload(), (LOGIN, json!({}))], false, true, "goes too: - Deployment/flux/runner"),
         (vec![held("example.com/a")], false, true, "remove them: - Widget/flux/w: example.com/a"),
         (vec![held("kubernetes.io/pvc-protection"), workload()], false, true, "goes with Flux"),
         (vec![held("example.com/a"), workload()], false, false, "could hang"),
@@ -229,10 +231,10 @@ fn s6_the_namespace_is_deleted_only_if_that_can_finish_and_costs_no_neighbour() 
         let mut world = World::installed();
         world.observed.scan.objects = contents.into_iter().map(|(key, body)| (id(key), live(key, body))).collect();
         world.observed.neighbours.extend(has_neighbour.then(|| ("other".into(), Vec::new())));
-        let removal = Removal { deletes_namespace: true, ..UNINSTALL };
+        let removal = Removal { namespace: OnNamespace::Delete, ..UNINSTALL };
         let decision = destroy(&world.record, &world.observed, removal);
         let said = decision.steps.err().map_or(in_words(decision.hazards), |refusal| refusal.notice().summary);
-        assert!(said.contains(words) && !said.contains(&format!("holds: - {LOGIN}")), "{said}");
+        assert!(said.contains(words) && !said.contains(&format!("goes too: - {LOGIN}")), "{said}");
         assert_eq!(uninstall(&world, removal).is_some_and(|it| it.namespace.is_some()), is_deleted, "{words}");
     }
 }

@@ -11,6 +11,7 @@ fn layered() -> World {
     let mut world = World::installed();
     world.observed.scan.objects = world.observed.objects.clone();
     world.change(ROOT, protected());
+    world.change("Namespace/flux", json!({ "metadata": { "annotations": null } }));
     for (parent, child) in [(ROOT, TEAM), (ROOT, SHOP), (ROOT, "Namespace/flux"), (TEAM, APP), (APP, WEB)] {
         world.deploy(parent, child, json!({}));
     }

@@ -16,6 +16,11 @@ fn applied_by_flux() -> Value {
     json!({ "metadata": { "labels": { "kustomize.toolkit.fluxcd.io/name": "any", "kustomize.toolkit.fluxcd.io/namespace": "b" } } })
 }
 
+fn leave_to_flux_as_another_resource(world: &mut World) {
+    world.add(INVENTORY, Inventory::default().to_secret(&world.record).0);
+    world.set_mark(&[TOOL, INVENTORY], Some("flux/other"));
+}
+
 fn lose_the_source(world: &mut World) {
     world.observed.objects.remove(&id(SOURCE));
     world.edit(ROOT, json!({ "status": { "inventory": { "entries": [{ "id": "shop_web_apps_Deployment" }] } } }));
@@ -246,7 +251,7 @@ fn a_secret_that_is_now_only_named_is_neither_deleted_nor_listed() {
 fn s12_s13_what_a_refresh_calls_for_an_apply_puts_right() {
     let cases: [(&str, Edit, &[&str]); 5] = [
         ("a Namespace that Flux does not own", |_| (), &[]),
-        ("one that any Kustomization owns", |it| it.edit("Namespace/flux", applied_by_flux()), &["Namespace/flux"]),
+        ("one that any Kustomization owns", |it| it.add("Namespace/flux", applied_by_flux()), &["Namespace/flux"]),
         ("another Namespace that Flux owns", |it| it.edit("Namespace/default", applied_by_flux()), &[]),
         ("a root that a teardown suspended", |it| it.edit(ROOT, marks::suspension()), &[ROOT]),
         ("a root that its user suspended", |it| it.edit(ROOT, json!({ "spec": { "suspend": true } })), &[]),
@@ -265,13 +270,20 @@ fn s12_s13_what_a_refresh_calls_for_an_apply_puts_right() {
 #[test]
 fn what_leaves_git_with_the_old_files_is_protected_first() {
     // Each case says whether the resource is `flux_bootstrap_git`, and whether the object is then protected.
-    let cases: [(&str, Edit, bool, &str, bool); 6] = [
+    let cases: [(&str, Edit, bool, &str, bool); 7] = [
         ("a CRD that is still asked for", |_| (), true, CRD, false),
         ("a CRD that only another installer's files have", |it| it.add(RELEASES, json!({})), true, RELEASES, true),
         ("one that only a drain has protected", |it| it.add(RELEASES, marks::protection()), true, RELEASES, true),
         ("a workload that is being handed to Flux", |_| (), false, TOOL, false),
         ("a workload that moves from Git to manifests", |it| it.record.is_in_git = true, false, TOOL, true),
-        ("one that another resource had in Git", |it| it.set_mark(&[TOOL], Some("flux/other")), false, TOOL, true),
+        ("one that another resource had in Git", leave_to_flux_as_another_resource, false, TOOL, true),
+        (
+            "one that another resource has handed to Flux",
+            |it| it.set_mark(&[TOOL, INVENTORY], Some("flux/other")),
+            false,
+            TOOL,
+            false,
+        ),
     ];
     for (case, edit, is_in_git, key, is_protected) in cases {
         let mut world = World::after(edit);

@@ -16,6 +16,7 @@ use crate::{
         inventory::Inventory,
         marks,
         observed::{Observed, Operator},
+        record::Guard,
     },
     manifest::{Document, Id, Object, ObjectSet, Role},
     operation::Notice,
@@ -47,7 +48,11 @@ impl World {
         let observed = Observed { cluster: "a".into(), namespace: "flux".into(), ..Observed::default() };
         let mut world = Self { asked: Vec::new(), record: Record::new("flux"), observed };
         (world.record.cluster, world.record.phase) = ("a".into(), Phase::Complete);
-        world.add("Namespace/flux", json!({}));
+        world.record.guard = Guard::Annotation;
+        world.add(
+            "Namespace/flux",
+            json!({ "metadata": { "annotations": { names::NEVER_PRUNE.0: names::NEVER_PRUNE.1 } } }),
+        );
         world.add("Namespace/default", json!({}));
         let root = json!({ "path": "./apps", "prune": true, "sourceRef": { "kind": "GitRepository", "name": "root" } });
         for (key, role, body) in [

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     flux::names::{self, NEVER_APPLY, NEVER_PRUNE},
     installation::{
-        Knowledge, NeededSecret, OnDestroy, Part, Removal, Spec, Unknown, Wait,
+        Knowledge, NeededSecret, OnDestroy, OnNamespace, Part, Removal, Spec, Unknown, Wait,
         plan::tests::{CRD, LOGIN, RELEASES, TOOL, controller, id, labelled, object},
     },
     manifest::{Document, Id, Object, ObjectSet, Role},
@@ -35,7 +35,7 @@ pub struct Config {
     pub login: Login,
     pub adopt: bool,
     pub on_destroy: OnDestroy,
-    pub deletes_namespace: bool,
+    pub on_namespace: OnNamespace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,7 +61,7 @@ impl Default for Config {
             login: Login::Value("a"),
             adopt: false,
             on_destroy: OnDestroy::Uninstall,
-            deletes_namespace: true,
+            on_namespace: OnNamespace::DeleteIfEmpty,
         }
     }
 }
@@ -93,7 +93,8 @@ impl Config {
 
     pub fn removal(&self) -> Removal {
         let mode = if self.is_in_git { OnDestroy::Uninstall } else { self.on_destroy };
-        Removal { mode, deletes_namespace: self.is_in_git && self.deletes_namespace, is_protected: false }
+        let namespace = if self.is_in_git { self.on_namespace } else { OnNamespace::Keep };
+        Removal { mode, namespace, is_protected: false }
     }
 
     /// Gives the objects that are the user's even if we have made them.

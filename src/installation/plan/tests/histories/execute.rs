@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{cluster::Cluster, oracles};
 use crate::{
@@ -15,10 +15,9 @@ use crate::{
         observed::Observed,
         ownership,
         plan::{
-            self, Deletion, Extent, Install, Leftover, Method, Protection, Teardown, Uninstall, Wave, Write,
-            tests::{id, object},
+            self, Deletion, Extent, Install, Leftover, Method, Protection, Teardown, Uninstall, Wave, Write, tests::id,
         },
-        record::DrainProgress,
+        record::{DrainProgress, Guard},
     },
     manifest::{Id, Object, kinds},
 };
@@ -49,16 +48,18 @@ impl Executor<'_> {
         if spec.is_in_git {
             self.write(commit)?;
         }
-        for name in &steps.missing_namespaces {
-            let mut namespace = object(&format!("Namespace/{name}"), json!({}));
-            if *name == spec.namespace {
-                namespace.annotate(names::NEVER_PRUNE.0, names::NEVER_PRUNE.1);
-            }
-            self.apply(&namespace)?;
+        for namespace in &steps.namespaces.missing {
+            self.apply(namespace)?;
         }
+        steps.namespaces.relabelled.iter().try_for_each(|(live, patch)| self.patch(live, patch))?;
         self.undo_alterations(&steps.suspended)?;
         self.store_inventory(&steps.record)?;
         *record = steps.record;
+        // The model has no admission policies.
+        if let Some(live) = self.cluster.objects.get(&id("Namespace/flux")).cloned() {
+            self.protect(&Protection { live, switches: &[names::NEVER_PRUNE] })?;
+        }
+        record.guard = Guard::Annotation;
         steps.current.iter().for_each(|(document, live)| record.put_applied(document, live));
 
         if let Some(root) = &steps.held_root {
@@ -114,7 +115,7 @@ impl Executor<'_> {
         self.undo_alterations(&altered)?;
         teardown.inventory.iter().try_for_each(|live| self.delete(&live.id()))?;
         self.write(remove_files)?;
-        namespace.iter().try_for_each(|live| self.delete_and_wait(&live.id()))
+        namespace.iter().try_for_each(|deletion| self.delete_and_wait(&deletion.live.id()))
     }
 
     fn drain(&mut self, mut observed: Observed, record: &mut Record) -> Outcome {

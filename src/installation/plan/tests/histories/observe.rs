@@ -9,7 +9,7 @@ use crate::{
     cluster::Live,
     flux::{deployed, names},
     installation::{
-        OnDestroy, Record, Removal, Spec,
+        OnDestroy, OnNamespace, Record, Removal, Spec,
         inventory::{self, Inventory},
         marks,
         observed::{DryRun, Observed, Operator, Scan},
@@ -88,7 +88,7 @@ impl Cluster {
         }
         if plan::fate_of_workloads(record, removal) == Workloads::AreDrained {
             observed.scan = self.what_flux_deployed();
-        } else if removal.deletes_namespace {
+        } else if removal.namespace != OnNamespace::Keep {
             let matters = |id: &Id| !observed.neighbours.is_empty() || !names::is_flux_group(&id.group);
             observed.scan.objects = self.select(|id, _| id.namespace == "flux" && matters(id));
         }
@@ -101,7 +101,7 @@ impl Cluster {
             let is_labelled = deployed::parents(live).next().is_some();
             names::deploys_workloads(id) || is_listed || is_labelled || deployed::is_protected(live)
         });
-        Scan { objects, unreadable: Vec::new() }
+        Scan { objects, ..Scan::default() }
     }
 
     fn select(&self, is_wanted: impl Fn(&Id, &Live) -> bool) -> BTreeMap<Id, Live> {

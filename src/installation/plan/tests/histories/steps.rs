@@ -11,7 +11,7 @@ use super::{
 use crate::{
     flux::names::NEVER_PRUNE,
     installation::{
-        OnDestroy,
+        OnDestroy, OnNamespace,
         plan::tests::{CONTROLLER, CRD, HELM, INVENTORY, LOGIN, ROOT, TOOL, id, object},
     },
     manifest::{Object, Role},
@@ -212,7 +212,13 @@ fn edit(config: &mut Config, argument: Argument) {
         Argument::Login(login) => config.login = login,
         Argument::Adopt => config.adopt = !config.adopt,
         Argument::OnDestroy(mode) => config.on_destroy = mode,
-        Argument::KeepNamespace => config.deletes_namespace = !config.deletes_namespace,
+        Argument::KeepNamespace => {
+            config.on_namespace = match config.on_namespace {
+                OnNamespace::DeleteIfEmpty => OnNamespace::Delete,
+                OnNamespace::Delete => OnNamespace::Keep,
+                OnNamespace::Keep => OnNamespace::DeleteIfEmpty,
+            }
+        }
     }
 }
 

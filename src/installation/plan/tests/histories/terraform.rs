@@ -100,7 +100,10 @@ impl Workspace {
     }
 
     pub fn plan_and_destroy(&mut self, ending: Ending, follows_an_apply: bool) {
-        self.state = self.refreshed().and_then(|state| self.destroy(state, ending));
+        self.state = self.refreshed().and_then(|mut state| {
+            state.record.foresight.is_final = true;
+            self.destroy(state, ending)
+        });
         if follows_an_apply && self.state.is_none() && self.config.removal().mode != OnDestroy::Forget {
             oracles::check_not_left_alone(&self.cluster);
         }
@@ -221,8 +224,7 @@ impl Workspace {
     /// Gives what is left in state.
     fn destroy(&mut self, mut state: State, ending: Ending) -> Option<State> {
         // A destroy is refused while these differ from state, and the apply that stores them touches nothing.
-        (state.config.on_destroy, state.config.deletes_namespace) =
-            (self.config.on_destroy, self.config.deletes_namespace);
+        (state.config.on_destroy, state.config.on_namespace) = (self.config.on_destroy, self.config.on_namespace);
         let (mut record, removal) = (state.record.clone(), state.config.removal());
         state.record.foresight = Foresight::default();
         let observed = self.cluster.for_destroy(&record, removal);
@@ -240,6 +242,7 @@ impl Workspace {
         };
         assert_eq!(state.home, self.cluster.name, "a destroy would write to another cluster");
         self.warn(Warnings::default().and(&decision.hazards).sparing_what_must_stay(&self.cluster));
+        self.handed_on.extend(steps.teardown.spared.iter().map(|(id, _)| id.clone()));
         let (is_drained, keeps_files) =
             (steps.drain.is_some(), !state.config.is_in_git || record.may_be_failed_create());
         let files = (state.config.folder(), FLUX_FILES);
