@@ -13,7 +13,8 @@ use crate::{
 pub struct GitServer {
     pub url: String,
     pub known_hosts: String,
-    _process: Process,
+    pub port: u16,
+    process: Option<Process>,
     pub folder: Folder,
 }
 
@@ -38,6 +39,13 @@ pub fn make_key(folder: &Folder, name: &str, kind: &str) -> String {
     folder.read(name)
 }
 
+fn serve(folder: &Folder, port: u16) -> Process {
+    let mut sshd = Command::new(forge_tool("sshd"));
+    let process = Process::start(sshd.args(["-D", "-e", "-f"]).arg(folder.join("settings")), &folder.join("log"));
+    eventually("sshd listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    process
+}
+
 impl GitServer {
     pub fn start() -> Self {
         Self::start_with("")
@@ -58,20 +66,35 @@ impl GitServer {
              SetEnv HOME={root} PATH={}:/usr/bin:/bin\n{more_settings}\n",
             programs.display()
         );
-        let process = Process::start(
-            Command::new(forge_tool("sshd")).args(["-D", "-e", "-f", &folder.write("settings", settings)]),
-            &folder.join("log"),
-        );
-        eventually("sshd listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        folder.write("settings", settings);
+        let process = Some(serve(&folder, port));
         let user = output(Command::new("id").arg("-un"));
         let (url, known_hosts) = (
             format!("ssh://{}@127.0.0.1:{port}{root}/fleet.git", user.trim()),
             format!("[127.0.0.1]:{port} {}", folder.read("host.pub")),
         );
         fs::create_dir(folder.join("fleet.git")).unwrap();
-        let server = Self { url, known_hosts, _process: process, folder };
+        let server = Self { url, known_hosts, port, process, folder };
         server.git(&["init", "--bare", "--initial-branch=main"]);
         server
+    }
+
+    /// Starts the server again, on the same port and with new keys.
+    pub fn change_host_keys(&mut self) {
+        self.process = None;
+        for (name, kind) in [("host", "ecdsa"), ("other-host", "ed25519")] {
+            fs::remove_file(self.folder.join(name)).unwrap();
+            make_key(&self.folder, name, kind);
+        }
+        eventually("sshd has ended", || TcpStream::connect(("127.0.0.1", self.port)).is_err());
+        self.process = Some(serve(&self.folder, self.port));
+        self.known_hosts = format!("[127.0.0.1]:{} {}", self.port, self.folder.read("host.pub"));
+    }
+
+    /// As OpenSSH gives it, for the key in `known_hosts`.
+    pub fn fingerprint(&self) -> String {
+        let line = output(Command::new(forge_tool("ssh-keygen")).arg("-lf").arg(self.folder.join("host.pub")));
+        line.split(' ').nth(1).unwrap().to_owned()
     }
 
     /// The provider's `git`.

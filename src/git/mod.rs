@@ -23,6 +23,10 @@ const MOST_PUSHES: u32 = 30;
 pub enum Error {
     #[error("{0}")]
     Transport(String),
+    #[error(
+        "{0}\n\nIf the host's owner confirms a fingerprint that is shown, accept its key by giving it in git.ssh.known_hosts."
+    )]
+    HostKey(crate::ssh::OtherKey),
     #[error("The server's answer is not Git's. Check git.url.")]
     Garbled,
     #[error(

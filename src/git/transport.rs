@@ -61,7 +61,11 @@ impl Remote {
             }
             Self::Ssh { login, path } => {
                 let quoted = path.replace('\'', r"'\''");
-                let mut command = login.run(&format!("{service} '{quoted}'")).await.map_err(Error::Transport)?;
+                let mut command =
+                    login.run(&format!("{service} '{quoted}'")).await.map_err(|failure| match failure {
+                        ssh::Failure::OtherKey(keys) => Error::HostKey(keys),
+                        ssh::Failure::Other(problem) => Error::Transport(problem),
+                    })?;
                 let mut progress = protocol::Progress::default();
                 let advertisement =
                     command.read(LARGEST_REPLY, |bytes| progress.is_complete(bytes)).await.map_err(Error::Transport)?;

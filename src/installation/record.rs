@@ -58,6 +58,9 @@ pub struct Record {
     /// arguments, and so names files in Git that the Flux on that cluster may still sync.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_moving: bool,
+    /// These are the keys that the Git host is held to, for when the cluster's Secret no longer says.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub known_hosts: String,
     #[serde(flatten)]
     pub foresight: Foresight,
     /// Flux applies these same objects from Git.
@@ -219,7 +222,7 @@ impl Record {
 
     /// Gives the record with which the same resource starts on another cluster.
     pub(super) fn emptied(&self) -> Self {
-        Self { format: FORMAT, namespace: self.namespace.clone(), owner: self.owner.clone(), ..Self::default() }
+        Self { owner: self.owner.clone(), known_hosts: self.known_hosts.clone(), ..Self::new(&self.namespace) }
     }
 
     pub fn is_blank(&self) -> bool {
@@ -245,7 +248,7 @@ impl Record {
 
     /// Whether this delete only makes way for a create. With no refresh, the plan of that cannot tell us so.
     pub(super) fn is_followed_by_create(&self) -> bool {
-        self.foresight.is_replaced || (self.is_failed_create() && !self.foresight.is_final)
+        self.foresight.is_replaced || (self.may_be_failed_create() && !self.is_moving && !self.foresight.is_final)
     }
 
     /// What a failed create leaves is replaced by the next apply, which needs the same files. After a move that did not

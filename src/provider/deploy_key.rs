@@ -13,7 +13,7 @@ use crate::{
     deploy_key::{self, KeyRecord, StoredKey, Wanted},
     flux::names::DEFAULT_NAMESPACE,
     operation::Error,
-    ssh::{self, Host, Key},
+    ssh::{self, Host, Key, OtherKey},
     terraform::{
         Block, Call, Change, Diagnostic, Failure, Map, Report, Resource, Schema, Stored, Value, attributes, computed,
         optional,
@@ -34,8 +34,8 @@ attributes! {
         algorithm: String = optional().or_computed().one_of(&ssh::ALGORITHMS),
         /// Give the Git host's keys, as `ssh-keyscan` prints them. Set either this or `scan_host`.
         known_hosts: String = optional().or_computed().check(ssh::check_known_hosts),
-        /// This `host` or `host:port` is asked for its keys once, from where Terraform runs. Nothing vouches for its
-        /// answer.
+        /// This `host` or `host:port` is asked for its keys once, from where Terraform runs. Nothing vouches for that
+        /// first answer, and no later one replaces it.
         scan_host: String = optional().check(|text| text.parse::<Host>().map(drop)),
         /// A change to any of these values makes a new key, in the same Secret.
         triggers: Map<String> = optional(),
@@ -75,9 +75,11 @@ impl Resource<Flux> for DeployKey {
             async { Ok((op.is_on(&record.cluster).await?, deploy_key::read(&op, &address(&stored.state)).await?)) };
         let found = match run::unless_forgotten(call, &op, op.run(refresh).await)? {
             Some((true, Some(found))) => found,
-            Some((true, None)) | None => return Ok(None),
+            // A resource that has scanned its host stays in state without its Secret, or it would trust a new scan.
+            Some((true, None)) if Args::read(&stored.state).scan_host.is_unset() => return Ok(None),
+            None => return Ok(None),
             // The record still names its cluster. With no key in state, the plan makes one here.
-            Some((false, _)) => {
+            Some((_, None) | (false, _)) => {
                 describe(None, &mut stored.state);
                 return Ok(Some(run::stored(stored.state, &record)));
             }
@@ -124,7 +126,15 @@ impl Resource<Flux> for DeployKey {
         set_successor(stored, notes::has_successor(call, "key", stored))
     }
 
-    async fn plan_replacement(&self, _: &Call<Flux>, old: &mut Stored, _: &Value) -> Result<(), Diagnostic> {
+    async fn plan_replacement(&self, call: &Call<Flux>, old: &mut Stored, planned: &Value) -> Result<(), Diagnostic> {
+        // This is the last moment to refuse: once the old key is deleted, a second run would not know what was trusted.
+        if let Some(Ok(host)) = Args::read(planned).scan_host.text().map(str::parse::<Host>)
+            && let Some(trusted) = notes::known_hosts(call, &host, &[&Args::read(&old.state).known_hosts.value()])
+        {
+            let limit = run::limit(call, planned, Action::Read);
+            let scanned = limit.bound(Box::pin(scan(&host, Some(trusted)))).await;
+            scanned.map_err(|cutoff| limit.describe(cutoff, "scanning the host", ""))??;
+        }
         set_successor(old, false)
     }
 
@@ -140,10 +150,9 @@ impl Resource<Flux> for DeployKey {
             if let Some(Ok(host)) =
                 args.scan_host.text().map(str::parse::<Host>).filter(|_| must_scan(&config, &before, &record))
             {
-                let failed = |problem| {
-                    Error::refusal("Cannot scan the host", format!("scan_host: {problem}. Set known_hosts instead."))
-                };
-                record.scanned = ssh::scan(&host).await.map_err(failed)?;
+                let stored = deploy_key::read(&op, &address(&planned)).await?;
+                let in_secret = stored.map(|stored| stored.known_hosts).unwrap_or_default();
+                record.scanned = scan(&host, notes::known_hosts(call, &host, &[&in_secret, &record.scanned])).await?;
             }
             let known_hosts = args.known_hosts.owned().unwrap_or(record.scanned.clone());
             let wanted = Wanted {
@@ -165,6 +174,7 @@ impl Resource<Flux> for DeployKey {
     async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let (op, record): (_, KeyRecord) =
             (run::required_operation(call, &stored.state, Action::Delete)?, run::private(stored)?);
+        notes::note_known_hosts(call, &Args::read(&stored.state).known_hosts.value());
         if record.has_successor || notes::has_successor(call, "key", stored) {
             return Ok(());
         }
@@ -194,6 +204,21 @@ impl Resource<Flux> for DeployKey {
         let cluster = op.cluster.identity().await?.to_owned();
         Ok(run::stored(state, &KeyRecord { cluster, is_imported: true, ..KeyRecord::default() }))
     }
+}
+
+/// Keys that are trusted already stay as they are, provided that the host still shows one of them.
+async fn scan(host: &Host, trusted: Option<String>) -> Result<String, Error> {
+    let failed =
+        |problem| Error::refusal("Cannot scan the host", format!("scan_host: {problem}. Set known_hosts instead."));
+    let shown = ssh::scan(host).await.map_err(failed)?;
+    let Some(trusted) = trusted else { return Ok(shown) };
+    let keys = OtherKey::new(host, &trusted, &shown);
+    if keys.is_among_the_pinned() {
+        return Ok(trusted);
+    }
+    let remedy = "If the host's owner confirms a fingerprint that is shown, accept its key by giving it in known_hosts, \
+                  in place of scan_host.";
+    Err(Error::refusal("The Git host's key has changed", format!("{keys}\n\n{remedy}")))
 }
 
 fn set_successor(stored: &mut Stored, has_successor: bool) -> Result<(), Diagnostic> {

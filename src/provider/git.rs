@@ -63,8 +63,8 @@ attributes! {
         private_key: String = optional().sensitive(),
         /// These host key algorithms are offered to the Git host, in this order.
         hostkey_algos: List<String> = optional(),
-        /// Give the Git host's keys, as `ssh-keyscan` prints them. Without them, whatever key the host shows is
-        /// trusted.
+        /// Give the Git host's keys, as `ssh-keyscan` prints them. Without them, the keys that the cluster's Secret
+        /// trusts stay pinned. Only a first install trusts what the host shows.
         known_hosts: String = optional().check(ssh::check_known_hosts),
     }
 }
@@ -75,6 +75,16 @@ pub(super) struct Repository {
     pub location: Location,
     pub access: Access,
     pub appendix: Option<String>,
+}
+
+impl Repository {
+    /// Gives the keys that the host is held to, which are none over HTTP.
+    pub(super) fn known_hosts(&self) -> &str {
+        match &self.branch.remote {
+            Remote::Ssh { login, .. } => &login.known_hosts,
+            Remote::Http { .. } => "",
+        }
+    }
 }
 
 impl GitArgs {
@@ -101,12 +111,18 @@ impl GitArgs {
         report.add(self.url.error("Conflicting arguments", problem));
     }
 
-    /// Asks an SSH host for its keys if none are pinned.
-    pub(super) async fn repository(&self) -> Result<Repository, Diagnostic> {
+    /// Gives the SSH host, unless the settings pin its keys.
+    pub(super) fn unpinned_host(&self) -> Option<Host> {
+        let location = self.location().ok().filter(Location::is_ssh)?;
+        self.ssh.get().filter(|ssh| ssh.known_hosts.is_unset()).and(Host::of(&location.url))
+    }
+
+    /// Asks an SSH host for its keys if neither the settings nor `trusted` give any.
+    pub(super) async fn repository(&self, trusted: Option<String>) -> Result<Repository, Diagnostic> {
         self.remember_secrets();
         let mut location = self.location()?;
         let (remote, access) = match (self.ssh.get(), Host::of(&location.url)) {
-            (Some(args), Some(host)) if location.is_ssh() => over_ssh(args, host, &mut location).await?,
+            (Some(args), Some(host)) if location.is_ssh() => over_ssh(args, host, trusted, &mut location).await?,
             _ => self.over_http(&location),
         };
         let branch = Branch {
@@ -171,13 +187,18 @@ impl GitArgs {
     }
 }
 
-async fn over_ssh(args: &SshArgs, host: Host, location: &mut Location) -> Result<(Remote, Access), Diagnostic> {
+async fn over_ssh(
+    args: &SshArgs,
+    host: Host,
+    trusted: Option<String>,
+    location: &mut Location,
+) -> Result<(Remote, Access), Diagnostic> {
     let user = args.username.owned().or(location.user()).unwrap_or("git".into());
     location
         .url
         .set_username(&user)
         .map_err(|()| args.username.error("Invalid user", "it does not fit in git.url. Check both."))?;
-    let known_hosts = match args.known_hosts.owned() {
+    let known_hosts = match args.known_hosts.owned().or(trusted) {
         Some(pinned) => pinned,
         None => ssh::scan(&host)
             .await
@@ -202,6 +223,9 @@ fn key(text: &Field<String>, passphrase: &Field<String>) -> Result<Box<Key>, Dia
 
 impl From<git::Error> for crate::operation::Error {
     fn from(error: git::Error) -> Self {
-        Self::refusal("Git failed", mask::masked_quotation(&error.to_string()))
+        match error {
+            git::Error::HostKey(_) => Self::refusal("The Git host's key has changed", error.to_string()),
+            _ => Self::refusal("Git failed", mask::masked_quotation(&error.to_string())),
+        }
     }
 }

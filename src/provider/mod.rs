@@ -126,10 +126,10 @@ impl Flux {
     }
 
     /// Nothing while its settings are unknown.
-    async fn repository(&self) -> Result<Option<git::Repository>, Diagnostic> {
+    async fn repository(&self, trusted: Option<String>) -> Result<Option<git::Repository>, Diagnostic> {
         match self.git.get() {
             _ if !self.git.is_wholly_known() => Ok(None),
-            Some(git) => git.repository().await.map(Some),
+            Some(git) => git.repository(trusted).await.map(Some),
             None => Err(Diagnostic::error(
                 "No repository is set",
                 "flux_bootstrap_git needs the provider's git = { url = … }. Set it.",

@@ -8,6 +8,7 @@ use std::{
 use super::Flux;
 use crate::{
     installation::Phase,
+    ssh::{self, Host},
     terraform::{Call, Stored, Value},
 };
 
@@ -16,6 +17,7 @@ pub(super) struct Notes {
     planned_creates: HashSet<(&'static str, String)>,
     failed_creates: HashSet<String>,
     replaceable: HashSet<String>,
+    known_hosts: Vec<String>,
 }
 
 fn notes(call: &Call<Flux>) -> MutexGuard<'_, Notes> {
@@ -50,4 +52,16 @@ pub(super) fn note_planned_create(call: &Call<Flux>, thing: &'static str, planne
 
 pub(super) fn has_successor(call: &Call<Flux>, thing: &'static str, stored: &Stored) -> bool {
     stored.state.get("id").as_str().is_some_and(|id| notes(call).planned_creates.contains(&(thing, id.to_owned())))
+}
+
+/// The create of a replacement has no state, and the delete before it has removed the Secret that pinned the host.
+pub(super) fn note_known_hosts(call: &Call<Flux>, known_hosts: &str) {
+    notes(call).known_hosts.push(known_hosts.to_owned());
+}
+
+/// Gives the first of a resource's own texts that pins the host, or else one that this run has come across.
+pub(super) fn known_hosts(call: &Call<Flux>, host: &Host, own: &[&str]) -> Option<String> {
+    let notes = notes(call);
+    let mut texts = own.iter().copied().chain(notes.known_hosts.iter().map(String::as_str));
+    texts.find(|text| ssh::mentions(text, host)).map(String::from)
 }

@@ -8,7 +8,7 @@ use russh::{
 };
 use ssh_key::{Algorithm, HashAlg, PublicKey};
 
-use super::{Host, Key, algorithms::offering, known_hosts::keys_for};
+use super::{Host, Key, OtherKey, algorithms::offering, known_hosts::keys_for, scan};
 
 pub struct Login {
     pub host: Host,
@@ -24,8 +24,13 @@ pub struct Command {
     _connection: client::Handle<Pinned>,
 }
 
+pub enum Failure {
+    OtherKey(OtherKey),
+    Other(String),
+}
+
 impl Login {
-    pub async fn run(&self, command: &str) -> Result<Command, String> {
+    pub async fn run(&self, command: &str) -> Result<Command, Failure> {
         let (host, pinned) = (&self.host, keys_for(&self.known_hosts, &self.host));
         // Asking only for what is pinned keeps the host from showing a good key of another type.
         let mut algorithms: Vec<Algorithm> = self.algorithms.iter().filter_map(|name| name.parse().ok()).collect();
@@ -60,15 +65,18 @@ impl Login {
             Ok(Command { channel, _connection: connection })
         };
         let started = tokio::time::timeout(Duration::from_secs(30), start).await;
-        started.unwrap_or(Err(russh::Error::ConnectionTimeout)).map_err(|error| match error {
-            russh::Error::UnknownKey | russh::Error::NoCommonAlgo { kind: russh::AlgorithmKind::Key, .. } => {
-                format!("The host key of {host} is not one of known_hosts. If the host really has a new key, pin that.")
+        let problem = match started.unwrap_or(Err(russh::Error::ConnectionTimeout)) {
+            Ok(command) => return Ok(command),
+            Err(russh::Error::UnknownKey | russh::Error::NoCommonAlgo { kind: russh::AlgorithmKind::Key, .. }) => {
+                let shown = scan(host).await.map_err(Failure::Other)?;
+                return Err(Failure::OtherKey(OtherKey::new(host, &self.known_hosts, &shown)));
             }
-            russh::Error::NotAuthenticated => {
+            Err(russh::Error::NotAuthenticated) => {
                 format!("{host} does not accept the key {} for {}. Add it there.", self.key.fingerprint(), self.user)
             }
-            other => format!("SSH to {host} failed: {other}. Check the URL and the network."),
-        })
+            Err(other) => format!("SSH to {host} failed: {other}. Check the URL and the network."),
+        };
+        Err(Failure::Other(problem))
     }
 }
 

@@ -21,7 +21,7 @@ pub fn check_known_hosts(text: &str) -> Result<(), String> {
     if text.len() > LONGEST_TEXT {
         return Err(format!("it is longer than {} KiB. Give the entries of the Git host alone.", LONGEST_TEXT >> 10));
     }
-    match entries(text)?.len() {
+    match entries(text).collect::<Result<Vec<_>, _>>()?.len() {
         0 => Err("it has no entry. Give the output of ssh-keyscan.".into()),
         _ => Ok(()),
     }
@@ -31,26 +31,36 @@ pub fn knows(text: &str, host: &Host) -> bool {
     !keys_for(text, host).is_empty()
 }
 
-/// The keys that are pinned for a host, and not revoked. A certificate authority's is not a host's key.
+/// Whether the text says anything about the host, even if that is only a revocation or a certificate authority.
+pub fn mentions(text: &str, host: &Host) -> bool {
+    entries(text).flatten().any(|entry| is_for(&entry, host))
+}
+
+/// The keys that are pinned for a host, and not revoked. A certificate authority's is not a host's key. The text may be
+/// from a Secret that someone has edited, so a line that is no entry does not undo the others.
 pub(super) fn keys_for(text: &str, host: &Host) -> Vec<PublicKey> {
-    let (all, name) = (entries(text).unwrap_or_default(), host.to_string().to_lowercase());
+    let all: Vec<_> = entries(text).flatten().collect();
+    let marked: HashSet<_> =
+        all.iter().filter(|entry| entry.marker().is_some()).map(|entry| entry.public_key().key_data()).collect();
+    let keys = all.iter().filter(|entry| is_for(entry, host)).map(Entry::public_key);
+    keys.filter(|key| !marked.contains(key.key_data())).cloned().collect()
+}
+
+fn is_for(entry: &Entry, host: &Host) -> bool {
+    let name = host.to_string().to_lowercase();
     let with_port = format!("[{}]:{}", host.name.to_lowercase(), host.port);
     let matches = |pattern: &str| {
         let pattern = pattern.to_lowercase();
         [&name, &with_port].iter().any(|name| matches_wildcards(pattern.as_bytes(), name.as_bytes()))
     };
-    let is_for_host = |entry: &&Entry| match entry.host_patterns() {
+    match entry.host_patterns() {
         HostPatterns::Patterns(all) => {
             all.iter().any(|it| matches(it)) && !all.iter().filter_map(|it| it.strip_prefix('!')).any(matches)
         }
         HostPatterns::HashedName { salt, hash } => {
             hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes(), hash).is_ok()
         }
-    };
-    let marked: HashSet<_> =
-        all.iter().filter(|entry| entry.marker().is_some()).map(|entry| entry.public_key().key_data()).collect();
-    let keys = all.iter().filter(is_for_host).map(Entry::public_key);
-    keys.filter(|key| !marked.contains(key.key_data())).cloned().collect()
+    }
 }
 
 /// A `*` stands for any bytes, and a `?` for one. No pattern is too long for this, so no exclusion is ever skipped.
@@ -68,14 +78,12 @@ fn matches_wildcards(mut pattern: &[u8], mut name: &[u8]) -> bool {
     }
 }
 
-fn entries(text: &str) -> Result<Vec<Entry>, String> {
+fn entries(text: &str) -> impl Iterator<Item = Result<Entry, String>> {
     let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).enumerate();
-    (lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')))
-        .map(|(index, line)| {
-            line.parse()
-                .map_err(|_| format!("line {} is not `host key-type key`. Give the output of ssh-keyscan.", index + 1))
-        })
-        .collect()
+    (lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))).map(|(index, line)| {
+        line.parse()
+            .map_err(|_| format!("line {} is not `host key-type key`. Give the output of ssh-keyscan.", index + 1))
+    })
 }
 
 impl FromStr for Host {

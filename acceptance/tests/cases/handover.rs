@@ -136,7 +136,9 @@ case! {
 
         workspace.release(&format!("{kept}{BROKEN_IMAGES}")).try_apply().fails(&["failed while"]);
         assert!(workspace.instances().len() == 1 && !cluster.api.has(&key_of(&dropped)));
+        assert_eq!(cluster.api.metas(&keys, "uid"), uids);
         workspace.release(&kept).run(&["apply", "-auto-approve", "-refresh=false"]).succeeds();
+        assert_eq!(cluster.api.metas(&keys, "uid"), uids);
         workspace.run(&["apply", "-auto-approve", "-replace=flux_bootstrap.this"]).succeeds();
         assert_eq!(cluster.api.metas(&keys, "uid"), uids);
         workspace.destroy();

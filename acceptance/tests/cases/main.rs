@@ -33,6 +33,7 @@ mod gitops;
 mod guides;
 mod handover;
 mod hazards;
+mod host_keys;
 mod input;
 mod install;
 mod kubectl;

@@ -16,10 +16,10 @@ pub(super) use import::import;
 use super::{
     Flux,
     flux_objects::{self, InstallArgs},
-    installation::{Built, Front, SCHEMA_VERSION, Unbuilt},
+    installation::{Built, Front, SCHEMA_VERSION, Unbuilt, installed_version},
 };
 use crate::{
-    installation::{Knowledge, OnDestroy, OnNamespace, Removal, Spec},
+    installation::{Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec},
     manifest::Object,
     release,
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
@@ -66,7 +66,8 @@ impl Front for Bootstrap {
         Removal { mode, namespace: OnNamespace::Keep, is_protected: Args::read(state).deletion_protection.is_true() }
     }
 
-    async fn build(call: &Call<Flux>, config: &Value, _: &Value, installed: Option<&str>) -> Result<Built, Unbuilt> {
+    async fn build(call: &Call<Flux>, config: &Value, before: &Value, record: &Record) -> Result<Built, Unbuilt> {
+        let installed = installed_version(before, record);
         let (args, flux) = (Args::read(config), flux_objects::load(&InstallArgs::read(config), installed).await?);
         // These need the release. At an apply they must stop it, and not only be reported once it has ended.
         let found = Report::default();

@@ -36,7 +36,7 @@ pub(super) async fn build(
         Ok(snapshot) => (Some(snapshot), None),
         // The apply that creates this resource may first make the repository, or the key that opens it.
         Err(error) if before.is_null() => (None, Some(Diagnostic::from(operation::Error::from(error)))),
-        Err(error) => return Err(Unbuilt::Missing(operation::Error::from(error).into())),
+        Err(error) => return Err(error.into()),
     };
 
     let sync = sync(&args, &repository);
@@ -47,7 +47,7 @@ pub(super) async fn build(
     let kustomization = overlay::source(&args)?;
     if let Some(snapshot) = &snapshot {
         let [.., path] = paths(&args);
-        let in_git = snapshot.read(&path).map_err(|error| Unbuilt::Missing(operation::Error::from(error).into()))?;
+        let in_git = snapshot.read(&path)?;
         let last_override = Args::read(before).kustomization_override.value();
         let in_git = in_git.unwrap_or_default();
         overwrite::warn_of_lost_settings(&in_git, &last_override, &kustomization, report);

@@ -10,12 +10,15 @@ use async_trait::async_trait;
 
 use super::{
     Flux, checks,
-    git::Repository,
-    installation::{self, Built, Commit, Front, SCHEMA_VERSION, Unbuilt, committed},
+    git::{GitArgs, Repository},
+    installation::{self, Built, Commit, Front, SCHEMA_VERSION, Unbuilt, committed, installed_version},
+    notes,
 };
 use crate::{
-    installation::{OnDestroy, OnNamespace, Removal, Spec},
+    cluster::resource::SECRETS,
+    installation::{OnDestroy, OnNamespace, Record, Removal, Spec},
     operation::{self, Operation},
+    ssh,
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
 };
 use args::Args;
@@ -64,14 +67,9 @@ impl Front for BootstrapGit {
         }
     }
 
-    async fn build(
-        call: &Call<Flux>,
-        config: &Value,
-        before: &Value,
-        installed: Option<&str>,
-    ) -> Result<Built, Unbuilt> {
-        let repository = repository(call).await.map_err(Unbuilt::Missing)?;
-        build::build(config, before, installed, repository, &call.report).await
+    async fn build(call: &Call<Flux>, config: &Value, before: &Value, record: &Record) -> Result<Built, Unbuilt> {
+        let repository = repository(call, &record.known_hosts).await.map_err(Unbuilt::Missing)?;
+        build::build(config, before, installed_version(before, record), repository, &call.report).await
     }
 
     async fn outline(call: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
@@ -91,14 +89,34 @@ impl Front for BootstrapGit {
             .collect()
     }
 
-    async fn refresh_files(call: &Call<Flux>, op: &Operation, state: &mut Value) {
+    async fn recall_host_keys(
+        call: &Call<Flux>,
+        op: &Operation,
+        resource: &Value,
+        record: &mut Record,
+    ) -> Result<(), operation::Error> {
+        let Some(host) = call.provider.git.get().and_then(GitArgs::unpinned_host) else { return Ok(()) };
+        let args = Args::read(resource);
+        let address = SECRETS.named(&args.namespace.value(), &args.secret_name.value());
+        let secret = op.run(async { Ok(op.cluster.get(&address).await?) }).await?;
+        if let Some(trusted) = secret.map(|it| it.datum("known_hosts")).filter(|text| ssh::mentions(text, &host)) {
+            record.known_hosts = trusted;
+        }
+        notes::note_known_hosts(call, &record.known_hosts);
+        Ok(())
+    }
+
+    async fn refresh_files(call: &Call<Flux>, op: &Operation, state: &mut Value, record: &mut Record) {
         if !Self::has_known_settings(call) {
             return;
         }
         let paths = build::paths(&Args::read(state));
         let in_git = op.run(async {
             op.begin("reading the files in Git");
-            Ok(committed(&repository(call).await?.branch.fetch().await?, &paths)?)
+            let repository = repository(call, &record.known_hosts).await?;
+            let snapshot = repository.branch.fetch().await?;
+            record.known_hosts = repository.known_hosts().to_owned();
+            Ok(committed(&snapshot, &paths)?)
         });
         match in_git.await {
             Ok(files) => state.set("repository_files", files),
@@ -115,13 +133,18 @@ impl Front for BootstrapGit {
         Ok(())
     }
 
-    async fn remove_files(call: &Call<Flux>, op: &Operation, state: &Value) -> Result<(), operation::Error> {
+    async fn remove_files(
+        call: &Call<Flux>,
+        op: &Operation,
+        state: &Value,
+        known_hosts: &str,
+    ) -> Result<(), operation::Error> {
         let args = Args::read(state);
         if !args.delete_git_manifests.is_true() {
             return Ok(());
         }
         let commit = Commit {
-            repository: repository(call).await?,
+            repository: repository(call, known_hosts).await?,
             subject: format!("Remove Flux from {}", args.namespace.value()),
             files: Default::default(),
             old_paths: build::paths(&args).into(),
@@ -149,8 +172,10 @@ impl Front for BootstrapGit {
     }
 }
 
-async fn repository(call: &Call<Flux>) -> Result<Repository, Diagnostic> {
-    call.provider.repository().await?.ok_or(Diagnostic::error(
+async fn repository(call: &Call<Flux>, known_hosts: &str) -> Result<Repository, Diagnostic> {
+    let host = call.provider.git.get().and_then(GitArgs::unpinned_host);
+    let trusted = host.and_then(|host| notes::known_hosts(call, &host, &[known_hosts]));
+    call.provider.repository(trusted).await?.ok_or(Diagnostic::error(
         "The repository is not known",
         "The provider's git depends on something that does not exist yet. Apply that first.",
     ))

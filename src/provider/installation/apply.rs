@@ -3,7 +3,7 @@
 use super::{
     BUILDING, Commit, Front, PROTECTION, Unbuilt, is_protected, open,
     plan::shaping,
-    state::{installed_version, recognise, store_as_planned},
+    state::{recognise, store_as_planned},
     store,
 };
 use crate::{
@@ -39,7 +39,8 @@ async fn install<F: Front>(
         (Action::Update, installation::Action::Update)
     };
     let op = run::required_operation(call, planned, timeout)?;
-    let built = op.limit.bound(F::build(call, config, before, installed_version(before, record))).await;
+    F::recall_host_keys(call, &op, planned, record).await?;
+    let built = op.limit.bound(F::build(call, config, before, record)).await;
     let mut built =
         built.map_err(|cutoff| op.limit.describe(cutoff, BUILDING, ""))?.map_err(Unbuilt::into_diagnostic)?;
     built.spec.is_protected = is_protected(before, config);
@@ -48,6 +49,9 @@ async fn install<F: Front>(
     }
     if planned.get("source_sha256").as_str().is_some_and(|planned| Some(planned) != built.source_sha256.as_deref()) {
         return Err(Diagnostic::error("The source has changed since the plan", "manifests_source: plan again."));
+    }
+    if let Some(commit) = &built.commit {
+        record.known_hosts = commit.repository.known_hosts().to_owned();
     }
     // A plan that could not build left these open.
     built.describe_sources(planned);

@@ -78,7 +78,10 @@ async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Re
         if !keeps_files {
             F::check_file_settings(call, &stored.state)?;
         }
-        let remove_files = async { if keeps_files { Ok(()) } else { F::remove_files(call, &op, &stored.state).await } };
+        F::recall_host_keys(call, &op, &stored.state, record).await?;
+        let known_hosts = record.known_hosts.clone();
+        let remove_files =
+            async { if keeps_files { Ok(()) } else { F::remove_files(call, &op, &stored.state, &known_hosts).await } };
         installation::destroy(&op, record, removal, remove_files).await
     };
     run::unless_forgotten(call, &op, op.run(work).await).map(drop)

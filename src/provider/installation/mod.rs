@@ -11,12 +11,13 @@ mod unapplied;
 use async_trait::async_trait;
 
 pub(super) use commit::{Commit, committed};
-pub(super) use state::{SCHEMA_VERSION, open, store};
+pub(super) use state::{SCHEMA_VERSION, installed_version, open, store};
 
 use super::{Flux, notes, run, timeouts::Action};
 use crate::{
     flux::Version,
-    installation::{self, Refreshed, Removal, Spec},
+    git,
+    installation::{self, Record, Refreshed, Removal, Spec},
     manifest::Object,
     operation::{self, Operation},
     terraform::{Call, Change, Diagnostic, Failure, Report, Resource, Schema, Stored, Value},
@@ -43,16 +44,11 @@ pub(super) trait Front: Send + Sync + 'static {
 
     fn removal(state: &Value) -> Removal;
 
-    /// Builds the installation from arguments that are all known. `before` is null for a create, and `installed` is
-    /// the version to stay on if the configuration names none.
-    async fn build(
-        call: &Call<Flux>,
-        config: &Value,
-        before: &Value,
-        installed: Option<&str>,
-    ) -> Result<Built, Unbuilt>;
+    /// Builds the installation from arguments that are all known. For a create, `before` is null and `record` is blank.
+    async fn build(call: &Call<Flux>, config: &Value, before: &Value, record: &Record) -> Result<Built, Unbuilt>;
 
-    /// Builds as much as is known, for a plan to judge its hazards by.
+    /// Builds as much as is known, for a plan to judge its hazards by. `installed` is the version to stay on if the
+    /// configuration names none.
     async fn outline(call: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic>;
 
     /// Warns of a default that is costly if it was not meant, in the plan that first comes to rely on it.
@@ -78,15 +74,30 @@ pub(super) trait Front: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Records the keys of the Git host that the cluster trusts.
+    async fn recall_host_keys(
+        _call: &Call<Flux>,
+        _op: &Operation,
+        _resource: &Value,
+        _record: &mut Record,
+    ) -> Result<(), operation::Error> {
+        Ok(())
+    }
+
     /// Refreshes the attributes that do not come from the cluster.
-    async fn refresh_files(_call: &Call<Flux>, _op: &Operation, _state: &mut Value) {}
+    async fn refresh_files(_call: &Call<Flux>, _op: &Operation, _state: &mut Value, _record: &mut Record) {}
 
     /// Refuses a destroy that could uninstall Flux but then lacks the settings to remove its files.
     fn check_file_settings(_call: &Call<Flux>, _state: &Value) -> Result<(), Diagnostic> {
         Ok(())
     }
 
-    async fn remove_files(_call: &Call<Flux>, _op: &Operation, _state: &Value) -> Result<(), operation::Error> {
+    async fn remove_files(
+        _call: &Call<Flux>,
+        _op: &Operation,
+        _state: &Value,
+        _known_hosts: &str,
+    ) -> Result<(), operation::Error> {
         Ok(())
     }
 
@@ -121,6 +132,15 @@ pub(super) enum Unbuilt {
     Outage(Diagnostic),
     /// Git lacks a file, which another resource may commit earlier in the same apply.
     NotYet(Diagnostic),
+    /// The Git host shows a key that is not trusted.
+    Distrusted(Diagnostic),
+}
+
+impl From<git::Error> for Unbuilt {
+    fn from(error: git::Error) -> Self {
+        let kind = if matches!(error, git::Error::HostKey(_)) { Self::Distrusted } else { Self::Missing };
+        kind(operation::Error::from(error).into())
+    }
 }
 
 impl From<Diagnostic> for Unbuilt {
@@ -134,7 +154,8 @@ impl Unbuilt {
         let (Self::Invalid(diagnostic)
         | Self::Missing(diagnostic)
         | Self::Outage(diagnostic)
-        | Self::NotYet(diagnostic)) = self;
+        | Self::NotYet(diagnostic)
+        | Self::Distrusted(diagnostic)) = self;
         diagnostic
     }
 }
@@ -170,6 +191,7 @@ impl<F: Front> Resource<Flux> for Lifecycle<F> {
         let mut record = open(&stored)?;
         let refresh = async {
             state::recognise::<F>(&op, &stored.state, &mut record).await?;
+            F::recall_host_keys(call, &op, &stored.state, &mut record).await?;
             if record.is_blank() { Ok(None) } else { installation::refresh(&op, &mut record).await.map(Some) }
         };
         let repairs = match run::unless_forgotten(call, &op, op.run(refresh).await)?.flatten() {
@@ -182,7 +204,7 @@ impl<F: Front> Resource<Flux> for Lifecycle<F> {
         notes::note_phase(call, &stored.state, record.phase);
         notes::note_replaceable(call, &stored.state);
         stored.state.set("repairs", (!repairs.is_empty()).then(|| Value::map(repairs)));
-        F::refresh_files(call, &op, &mut stored.state).await;
+        F::refresh_files(call, &op, &mut stored.state, &mut record).await;
         Ok(Some(store(stored.state, &record)))
     }
 

@@ -68,11 +68,11 @@ impl<F: Front> Planner<'_, F> {
             return Ok(());
         }
 
-        let built =
-            match self.bounded(F::build(self.call, &self.config, &self.before, self.installed())).await?.flatten() {
-                Ok(built) => built,
-                Err(unbuilt) => return self.plan_without_manifests(unbuilt, is_unchanged),
-            };
+        let record = self.record.clone().unwrap_or_default();
+        let built = match self.bounded(F::build(self.call, &self.config, &self.before, &record)).await?.flatten() {
+            Ok(built) => built,
+            Err(unbuilt) => return self.plan_without_manifests(unbuilt, is_unchanged),
+        };
         if is_unchanged && built.source_sha256.as_deref() != self.before.get("source_sha256").as_str() {
             let detail = "manifests_source: it gives other content than at the last apply. A plan that was saved before \
                           it changed cannot be applied; plan again.";
@@ -114,6 +114,11 @@ impl<F: Front> Planner<'_, F> {
         let is_same = |name: &&str| self.before.get(name) == self.planned.get(name);
         let has_worked = F::SOURCE_ARGUMENTS.map_or(self.has_same_arguments(), |names| names.iter().all(is_same));
         let warning = match unbuilt {
+            // The apply is where this is refused, since an error here would stop a destroy too.
+            Unbuilt::Distrusted(problem) if self.record.is_some() => {
+                self.planned.set("repository_files", Value::Unknown);
+                problem.into_warning()
+            }
             Unbuilt::Outage(problem) if self.record.is_some() || is_failed_create => not_needed_to_destroy(problem),
             Unbuilt::Missing(problem) | Unbuilt::NotYet(problem)
                 if (self.record.is_some() && has_worked) || is_failed_create =>

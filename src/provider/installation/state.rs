@@ -84,6 +84,6 @@ pub(super) async fn recognise<F: Front>(op: &Operation, state: &Value, record: &
 }
 
 /// With `version = ""` or `"latest"`, state cannot say which version that came to mean.
-pub(super) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Option<&'a str> {
+pub(in crate::provider) fn installed_version<'a>(state: &'a Value, record: &'a Record) -> Option<&'a str> {
     state.get("version").as_str().filter(|text| !["", LATEST].contains(text)).or(record.version.as_deref())
 }
