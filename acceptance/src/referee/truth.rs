@@ -18,7 +18,7 @@ pub(super) fn untruths(api: &Api, state: &Value) -> Vec<String> {
             let (flag, value) = argument.split_once('=').unwrap_or((argument, "true"));
             live.push((format!("manager {flag}"), value));
         }
-        for (name, value) in live.iter().filter(|(name, value)| lines[name] != *value) {
+        for (name, value) in live.iter().filter(|(name, value)| !stands_for(text(&lines[name]), value, state)) {
             found.push(format!("{key} has {name} = {value}, but state says {}", lines[name]));
         }
         if state["strict_drift"] == true && controller["metadata"]["labels"][BY_HAND].is_string() {
@@ -26,4 +26,11 @@ pub(super) fn untruths(api: &Api, state: &Value) -> Vec<String> {
         }
     }
     found
+}
+
+/// Free text is pointed to, and then some word of it must be in that argument.
+fn stands_for(line: &str, value: &str, state: &Value) -> bool {
+    let Some(pointer) = line.strip_prefix("(from ") else { return line == value };
+    let argument = state[pointer.split(['.', '[', ',', ')']).next().unwrap()].to_string();
+    value.split(|it: char| !it.is_alphanumeric()).any(|word| word.len() > 3 && argument.contains(word))
 }
