@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Resource, Setting, content::users};
+use super::{
+    Resource, Setting,
+    content::{gizmos, users},
+};
 use crate::{
     fixtures::{config_map, deployment, kustomization, object, policy},
     referee::MARKER,
@@ -111,7 +114,14 @@ impl Config {
             ("image_pull_secret", json!(self.choose(Setting::PullSecret, Some("pull"), None))),
             // The manual says that state holds this one, so it has no marker.
             ("registry_credentials", json!(self.choose(Setting::PullSecret, Some("team:stored-in-state"), None))),
-            ("keep_namespace", json!(self.has(Setting::KeepNamespace))),
+            (
+                "keep_namespace",
+                json!(self.choose(
+                    Setting::KeepNamespace,
+                    Some(true),
+                    self.has(Setting::DeleteNamespace).then_some(false)
+                )),
+            ),
             ("delete_git_manifests", json!(!self.has(Setting::KeepFiles))),
         ]
     }
@@ -236,6 +246,7 @@ impl Config {
             let is_source = "oldObject.metadata.name == 'source-controller'";
             objects.extend(policy("own", "DELETE", "deployments", is_source, "'Flux stays'"));
         }
+        objects.extend(self.has(Setting::OwnCrd).then(gizmos));
         objects.iter().map(Value::to_string).collect()
     }
 

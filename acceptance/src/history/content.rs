@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::{
-    fixtures::{config_map, deployment, helm_release, kustomization, namespace, protected},
+    fixtures::{config_map, deployment, helm_release, kustomization, namespace, object, protected},
     git_host::Repository,
     key_of,
     referee::USERS,
@@ -16,6 +16,8 @@ use crate::{
 pub enum Content {
     /// This is a workload in the Namespace `shop`.
     Web,
+    /// These are a StatefulSet, its Service and a claim, in `shop`.
+    Store,
     /// This is a Kustomization that deploys a workload and another Kustomization.
     Team,
     /// This is a Kustomization that deploys a HelmRelease.
@@ -32,8 +34,16 @@ pub enum Content {
 
 impl Content {
     pub(super) const AT_FIRST: [Self; 3] = [Self::Web, Self::Team, Self::Release];
-    pub(super) const ALL: [Self; 7] =
-        [Self::Web, Self::Team, Self::Release, Self::Protected, Self::Unpruned, Self::FluxsNamespace, Self::OldFlux];
+    pub(super) const ALL: [Self; 8] = [
+        Self::Web,
+        Self::Store,
+        Self::Team,
+        Self::Release,
+        Self::Protected,
+        Self::Unpruned,
+        Self::FluxsNamespace,
+        Self::OldFlux,
+    ];
 }
 
 pub(super) const OLD_FILES: [&str; 2] = ["eu/flux-system/gotk-components.yaml", "eu/flux-system/gotk-sync.yaml"];
@@ -68,7 +78,7 @@ pub(super) fn commit(repository: &Repository, content: &BTreeSet<Content>) -> BT
 
 fn root(content: &BTreeSet<Content>) -> Vec<Value> {
     let mut objects = vec![config_map("default", "of-root")];
-    if content.contains(&Content::Web) || content.contains(&Content::Protected) {
+    if [Content::Web, Content::Store, Content::Protected].iter().any(|it| content.contains(it)) {
         objects.push(namespace("shop"));
     }
     for item in content {
@@ -79,10 +89,37 @@ fn root(content: &BTreeSet<Content>) -> Vec<Value> {
             Content::Protected => protected(config_map("shop", "data")),
             Content::Unpruned => kustomization("default", "unpruned", json!({ "prune": false })),
             Content::FluxsNamespace => namespace("flux-system"),
-            Content::OldFlux => continue,
+            Content::Store | Content::OldFlux => continue,
         });
     }
+    objects.extend(content.contains(&Content::Store).then(|| store("shop")).into_iter().flatten());
     objects.into_iter().map(users).collect()
+}
+
+/// The StatefulSet has no pods, which would only cost time.
+pub(super) fn store(namespace: &str) -> [Value; 3] {
+    let mut set = deployment(namespace, "store");
+    (set["kind"], set["spec"]["replicas"]) = ("StatefulSet".into(), 0.into());
+    let service = json!({ "apiVersion": "v1", "spec": { "ports": [{ "port": 80 }] } });
+    let request = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    let claim = json!({ "apiVersion": "v1", "spec": request });
+    [
+        set,
+        object(&format!("Service/{namespace}/store"), service),
+        object(&format!("PersistentVolumeClaim/{namespace}/store"), claim),
+    ]
+}
+
+/// Gives the CRD of a kind that is the user's own.
+pub(super) fn gizmos() -> Value {
+    let version =
+        json!({ "name": "v1", "served": true, "storage": true, "schema": { "openAPIV3Schema": { "type": "object" } } });
+    let names = json!({ "kind": "Gizmo", "plural": "gizmos" });
+    let spec = json!({ "group": "test.example", "scope": "Namespaced", "names": names, "versions": [version] });
+    object(
+        "CustomResourceDefinition/gizmos.test.example",
+        json!({ "apiVersion": "apiextensions.k8s.io/v1", "spec": spec }),
+    )
 }
 
 /// It gets no pods, which would only cost time.

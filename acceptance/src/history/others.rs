@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::content::users;
+use super::content::{gizmos, store, users};
 use crate::{
     Api, Cluster, eventually,
     fixtures::{INVENTORY, config_map, deployment, kustomization, object, policy},
@@ -34,6 +34,10 @@ pub enum Hand {
     AddSecret,
     /// This Kustomization is in Flux's namespace.
     AddKustomization,
+    /// A StatefulSet, its Service, a claim and a Secret are added to Flux's namespace.
+    AddStore,
+    /// One Gizmo is added to Flux's namespace and one to another, with their CRD if that is missing.
+    AddGizmos,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,7 +65,7 @@ pub enum Obstacle {
 }
 
 impl Hand {
-    pub(super) const ALL: [Self; 15] = [
+    pub(super) const ALL: [Self; 17] = [
         Self::SuspendRoot,
         Self::SuspendTeam,
         Self::MoveRoot,
@@ -77,6 +81,8 @@ impl Hand {
         Self::AddDashboard,
         Self::AddSecret,
         Self::AddKustomization,
+        Self::AddStore,
+        Self::AddGizmos,
     ];
 
     /// `home` is Flux's namespace. Says whether it has worked: its object may be missing, or a policy in the way.
@@ -118,6 +124,18 @@ impl Hand {
             Self::AddSecret => {
                 let login = json!({ "username": "team", "password": format!("{MARKER}users") });
                 add(object(&format!("Secret/{home}/extra"), json!({ "stringData": login })))
+            }
+            Self::AddStore => {
+                let key = object(&format!("Secret/{home}/sops-age"), json!({ "stringData": { "age.agekey": "only" } }));
+                store(home).into_iter().chain([key]).map(add).filter(|is_added| *is_added).count() > 0
+            }
+            Self::AddGizmos => {
+                let has_crd = api.has(&key_of(&gizmos())) || api.try_apply(&gizmos(), "test").is_ok();
+                let gizmo = |namespace: &str| {
+                    users(object(&format!("Gizmo/{namespace}/own"), json!({ "apiVersion": "test.example/v1" })))
+                };
+                let is_added = has_crd && install(api, &[gizmo("default")]);
+                add(gizmo(home)) || is_added
             }
             Self::AddKustomization => {
                 add(kustomization(home, "by-hand", json!({ "sourceRef": { "kind": "GitRepository", "name": home } })))

@@ -197,13 +197,16 @@ impl<'a> Player<'a> {
         self.config.moved_from = moved_from;
     }
 
-    /// The manual allows taking Flux's own files out of Git only after an apply, and promises that it is then safe.
+    /// The manual allows taking another tool's files for Flux out of Git only after an apply, and promises that it is then
+    /// safe. Flux's Namespace may come and go at any time.
     fn commit(&mut self, item: Content, is_freshly_applied: bool) {
         let (is_fluxs, is_there) =
             (matches!(item, Content::FluxsNamespace | Content::OldFlux), self.content.contains(&item));
         let is_allowed = match (item, is_there) {
             _ if is_fluxs && self.config.resource == Resource::BootstrapGit => false,
-            (Content::FluxsNamespace | Content::OldFlux, true) => is_freshly_applied && self.clusters.len() == 1,
+            // Nothing is promised of a Flux that is not ours.
+            (Content::FluxsNamespace, true) => self.referee.is_held_by_our_state(0) && self.clusters.len() == 1,
+            (Content::OldFlux, true) => is_freshly_applied && self.clusters.len() == 1,
             (Content::FluxsNamespace, false) => !self.content.contains(&Content::OldFlux),
             (Content::OldFlux, false) => false,
             _ => true,

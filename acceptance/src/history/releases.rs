@@ -18,7 +18,7 @@ const UNUSED: [&str; 4] = ["buckets", "externalartifacts", "helmrepositories", "
 static FOR_STAND_INS: LazyLock<Folder> = LazyLock::new(|| releases(false));
 static FOR_REAL_CONTROLLERS: LazyLock<Folder> = LazyLock::new(|| releases(true));
 
-pub(super) fn source(has_real_controllers: bool) -> String {
+pub fn source(has_real_controllers: bool) -> String {
     if has_real_controllers { &FOR_REAL_CONTROLLERS } else { &FOR_STAND_INS }.display().to_string()
 }
 

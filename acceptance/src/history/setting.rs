@@ -72,6 +72,8 @@ pub enum Setting {
     Notes,
     /// `manifests` has a policy that forbids deleting the controllers.
     OwnPolicy,
+    /// `manifests` has the CRD of the user's Gizmos.
+    OwnCrd,
     UnknownSubstitution,
     UnknownManifests,
     KeepCrds,
@@ -79,6 +81,8 @@ pub enum Setting {
     Forget,
 
     KeepNamespace,
+    /// `keep_namespace = false` is written out.
+    DeleteNamespace,
     KeepFiles,
     SecretRenamed,
     PullSecret,
@@ -92,7 +96,7 @@ impl Setting {
         all.extend([Mirror, Confined, OtherInterval, OtherUrl, OtherPath, OtherBranch, Rotated, UnknownPath]);
         all.push(Protected);
         if resource == Resource::BootstrapGit {
-            all.extend([KeepNamespace, KeepFiles, SecretRenamed, PullSecret]);
+            all.extend([KeepNamespace, DeleteNamespace, KeepFiles, SecretRenamed, PullSecret]);
         } else {
             all.extend([NoSync, SyncRenamed, NoPrune, NoWait, Patch, Profile, Secret, Adopt, Strict]);
             all.extend([
@@ -104,6 +108,7 @@ impl Setting {
                 Child,
                 Notes,
                 OwnPolicy,
+                OwnCrd,
             ]);
             all.extend([Variables, CommonMetadata, PinnedImage, Storage, CloudIdentity, FeatureGate, Proxy]);
             all.extend([Filtered, FullRef, Sparse, Verified, SourceProxy, Tenants, PinnedManifests, TenantSecret]);

@@ -95,9 +95,9 @@ fn reconcile(api: &Api, objects: &[Value], deadline: Instant) -> bool {
 
 fn is_current(deployer: &Value, sources: &[Value]) -> bool {
     let source = sources.iter().find(|source| key_of(source) == source_of(deployer));
-    let has_revision =
-        source.is_some_and(|it| it["status"]["artifact"]["revision"] == deployer["status"]["lastAppliedRevision"]);
-    is_ready(deployer) && !is_terminating(deployer) && (has_revision || deployer["kind"] != "Kustomization")
+    let field = if deployer["kind"] == "HelmChart" { "observedSourceArtifactRevision" } else { "lastAppliedRevision" };
+    let has_revision = source.is_some_and(|it| it["status"]["artifact"]["revision"] == deployer["status"][field]);
+    is_ready(deployer) && !is_terminating(deployer) && (has_revision || deployer["kind"] == "HelmRelease")
 }
 
 fn is_ready(object: &Value) -> bool {
@@ -112,7 +112,11 @@ fn is_ready(object: &Value) -> bool {
 fn summary<'a>(objects: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
     let line = |object: &Value| {
         let (metadata, status) = (&object["metadata"], &object["status"]);
-        let revisions = [&status["artifact"]["revision"], &status["lastAppliedRevision"]];
+        let revisions = [
+            &status["artifact"]["revision"],
+            &status["lastAppliedRevision"],
+            &status["observedSourceArtifactRevision"],
+        ];
         json!([metadata["uid"], metadata["generation"], is_ready(object), revisions]).to_string()
     };
     objects.map(line).collect()

@@ -24,9 +24,11 @@ pub fn verdict(api: &Api, root: &str, commit: &str) -> Verdict {
             return Verdict::MustStayShut;
         }
         let is_current = deployer["status"]["observedGeneration"] == deployer["metadata"]["generation"];
-        // The stand-in makes no HelmChart, so nothing says from which commit its release was built.
-        let lacks_chart = deployer["kind"] == "HelmRelease" && deployer["status"]["helmChart"].is_null();
-        if !is_current || lacks_chart || deployer["spec"]["suspend"] == true || is_terminating(&deployer) {
+        let has_input = has_its_input(api, &deployer);
+        if has_input == Some(false) && next > 0 {
+            return Verdict::MustStayShut;
+        }
+        if !is_current || has_input != Some(true) || deployer["spec"]["suspend"] == true || is_terminating(&deployer) {
             verdict = Verdict::Either;
         }
         let unseen: Vec<_> = children(&deployer).filter(|child| !keys.contains(child)).collect();
@@ -34,6 +36,20 @@ pub fn verdict(api: &Api, root: &str, commit: &str) -> Verdict {
         next += 1;
     }
     verdict
+}
+
+/// Whether a deployer's source is ready, and the deployer at its artifact. A suspended source may mean either.
+fn has_its_input(api: &Api, deployer: &Value) -> Option<bool> {
+    let (reader, field) = match deployer["status"]["helmChart"].as_str() {
+        Some(chart) => (api.get(&format!("HelmChart/{chart}")), "observedSourceArtifactRevision"),
+        None => (Some(deployer.clone()), "lastAppliedRevision"),
+    };
+    let Some((source, reader)) = reader.and_then(|reader| Some((api.get(&source_of(&reader))?, reader))) else {
+        return Some(false);
+    };
+    let is_done = |it: &Value| is_ready(it) && it["status"]["observedGeneration"] == it["metadata"]["generation"];
+    let has_artifact = reader["status"][field] == source["status"]["artifact"]["revision"];
+    (source["spec"]["suspend"] != true).then_some(is_done(&source) && is_ready(&reader) && has_artifact)
 }
 
 fn children(deployer: &Value) -> impl Iterator<Item = String> {

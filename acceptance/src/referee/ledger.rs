@@ -97,11 +97,13 @@ impl Ledger {
         faults
     }
 
-    /// Gives the user's Deployments that have gone since the last look, and that the user had not given up.
+    /// Gives the user's workloads and data that have gone since the last look, and that the user had not given up.
     pub(super) fn lost_workloads(&self, given_up: &BTreeSet<String>) -> Vec<String> {
         let (now, given_up) = (Snapshot::of(&self.api), given_up | &self.doomed);
         let is_loss = |object: &&Value| Named::default().fault(object, &self.snapshot, &given_up).is_some();
-        self.snapshot.lost(&now).filter(|it| it["kind"] == "Deployment").filter(is_loss).map(key_of).collect()
+        let is_workload =
+            |it: &&Value| matches!(text(&it["kind"]), "Deployment" | "StatefulSet" | "PersistentVolumeClaim" | "Gizmo");
+        self.snapshot.lost(&now).filter(is_workload).filter(is_loss).map(key_of).collect()
     }
 
     /// Takes the cluster as it is, with whatever the user has done to it.

@@ -9,7 +9,8 @@ use crate::{Api, Outcome, is_terminating, key_of, text};
 /// Whatever has this label is the user's, and so is every Namespace.
 pub const USERS: &str = "test.example/users";
 
-const KINDS: [&str; 4] = ["Deployment", "ConfigMap", "Secret", "ServiceAccount"];
+const KINDS: [&str; 8] =
+    ["Deployment", "StatefulSet", "Service", "PersistentVolumeClaim", "ConfigMap", "Secret", "ServiceAccount", "Gizmo"];
 const FLUX_KINDS: [&str; 3] = ["Kustomization", "HelmRelease", "GitRepository"];
 
 /// The user's objects at one moment, with every deployer between them, by their keys.
@@ -71,11 +72,13 @@ impl Snapshot {
 pub(super) struct Named {
     /// This is the key of Flux's own Namespace.
     pub home: String,
+    /// The user has written `keep_namespace = false`. No warning excuses the loss of what it holds otherwise.
+    pub may_empty_home: bool,
     /// These go, and what they deployed stays.
     objects: BTreeSet<String>,
     /// Whatever these deployed may go.
     deployers: BTreeSet<String>,
-    /// All objects of these kinds go with their CRDs.
+    /// All objects of these kinds of Flux's go with their CRDs.
     kinds: BTreeSet<String>,
     /// Whatever the resource's own root deployed may go.
     is_root_pruned: bool,
@@ -96,7 +99,8 @@ impl Named {
                 }
                 "This deletes Secrets" | "This deletes and recreates objects" => self.objects.extend(after_dash),
                 "The namespace goes with Flux" => {
-                    self.objects.extend(after_dash.chain([format!("Namespace/{}", words[0])]));
+                    let contents = after_dash.filter(|_| self.may_empty_home);
+                    self.objects.extend(contents.chain([format!("Namespace/{}", words[0])]));
                 }
                 "Flux may prune workloads" => {
                     let mut keys = words.iter().filter(|word| word.starts_with("Kustomization/")).peekable();
@@ -106,7 +110,8 @@ impl Named {
                 "Some objects are not drained" => self.staying.extend(after_dash),
                 _ if summary.starts_with("This uninstalls Flux") || summary.starts_with("Objects go with the CRDs") => {
                     self.objects.extend(after_dash);
-                    self.kinds.extend(counted.map(|it| it[2].to_owned()));
+                    self.kinds
+                        .extend(counted.map(|it| it[2]).filter(|kind| FLUX_KINDS.contains(kind)).map(String::from));
                     self.is_drain |= detail.contains("DELETED");
                 }
                 _ => {}

@@ -86,6 +86,8 @@ pub struct Referee {
     secrets: Vec<String>,
     /// An apply has succeeded with the present state, so this is not what a failed create has left.
     is_established: bool,
+    /// The configuration has had `keep_namespace = false`. State alone might have that as a default.
+    has_asked_to_empty_home: bool,
     /// The user has deleted these, or has taken them out of Git, so Flux may delete them whenever it gets to that.
     pub given_up: BTreeSet<String>,
     pub violations: Vec<Violation>,
@@ -100,6 +102,8 @@ impl Referee {
 
     /// Judges a plan, an import, or any other command that must not write.
     pub fn after_reading(&mut self, outcome: &Outcome, workspace: &Path) {
+        let configuration = std::fs::read_to_string(workspace.join("main.tf")).unwrap_or_default();
+        self.has_asked_to_empty_home |= configuration.contains("keep_namespace = false");
         for write in self.read_logs().into_iter().flatten() {
             self.violations.push(Check::Writes.broken(format!("{write} was sent by a command that only reads")));
         }
@@ -122,7 +126,7 @@ impl Referee {
         if self.is_established && run.state_before["deletion_protection"] == true {
             self.check_protection(run, &here);
         }
-        self.check_losses(&named_by(run));
+        self.check_losses(&named_by(run, self.has_asked_to_empty_home));
         self.check_output(run.outcome, workspace);
         if run.is_destroy {
             self.check_destroy(run, &here);
@@ -265,9 +269,10 @@ impl Referee {
 
 /// The warnings of an apply come after the deed. They count only where the manual says that no plan can give them:
 /// in a create or a replacement, where the plan has said that it cannot tell, and where the plan is old.
-fn named_by(run: &Run) -> Named {
+fn named_by(run: &Run, has_asked_to_empty_home: bool) -> Named {
     let mut named = Named::default();
     named.home = format!("Namespace/{}", text(&run.state_before["namespace"]));
+    named.may_empty_home = has_asked_to_empty_home && run.state_before["keep_namespace"] == false;
     named.add(run.plan);
     if creates_flux(run) || run.is_plan_old || run.plan.has("Cannot tell") {
         named.add(run.outcome);

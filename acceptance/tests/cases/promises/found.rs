@@ -1,7 +1,7 @@
 //! Short histories that once broke a promise.
 
 use acceptance::history::{
-    Hand, History, How, Other,
+    Awaited, Content, Hand, History, How, Other,
     Resource::{self, Bootstrap, BootstrapGit},
     Setting::*,
     Step::{self, *},
@@ -54,6 +54,24 @@ pub fn cases() -> Vec<Generated> {
             BootstrapGit,
             // Only from the second apply on does the move no longer look like a failed create.
             &[Prepare, SwitchCluster, STOP_EARLY, Apply, STOP_EARLY, Apply, Destroy, ExpectSuccess],
+        ),
+        case(
+            "a_destroy_leaves_what_the_user_keeps_in_fluxs_namespace",
+            BootstrapGit,
+            &[Prepare, ByHand(Hand::AddStore), ByHand(Hand::AddGizmos), Destroy, ExpectSuccess],
+        ),
+        case(
+            "a_destroy_leaves_the_objects_of_a_crd_of_manifests",
+            Bootstrap,
+            &[
+                Edit(OwnCrd),
+                Commit(Content::Store),
+                Prepare,
+                ByHand(Hand::AddGizmos),
+                Await(Awaited::Head),
+                Destroy,
+                ExpectSuccess,
+            ],
         ),
         case(
             "a_stopped_move_is_still_protected",

@@ -16,6 +16,6 @@ pub fn generated() -> Vec<Generated> {
 }
 
 /// This is the first seed of the random histories. It also chooses the part of the sweep that CI runs.
-fn seed() -> u64 {
+pub fn seed() -> u64 {
     std::env::var("FLUX_SEED").map_or(0, |seed| seed.parse().expect("FLUX_SEED is a number"))
 }

@@ -113,6 +113,12 @@ fn planted() -> Vec<Fault> {
     use Check::*;
     vec![
         fault("a_deleted_workload", &[Apply, PlantInNext(delete_workload), Destroy], Losses, "Deployment/shop/web"),
+        fault(
+            "a_deleted_claim",
+            &[Prepare, ByHand(Hand::AddStore), PlantInNext(delete_claim), Destroy],
+            Losses,
+            "PersistentVolumeClaim/flux-system/store",
+        ),
         fault("a_plan_that_writes", &[Apply, PlantInNext(write_while_reading), SavePlan], Writes, "only reads"),
         fault(
             "a_write_to_another_cluster",
@@ -144,13 +150,7 @@ fn planted() -> Vec<Fault> {
             Truth,
             "added by hand",
         ),
-        // The commit takes the HelmRelease out, since under the stand-ins no gate above one has to open.
-        fault(
-            "a_gate_that_stays_shut",
-            &[Commit(Content::Release), Prepare, PlantInNext(refuse_deployers), Await(Awaited::Head)],
-            Gate,
-            "shut",
-        ),
+        fault("a_gate_that_stays_shut", &[Prepare, PlantInNext(refuse_deployers), Await(Awaited::Head)], Gate, "shut"),
         fault("a_leak", &[PlantInNext(quote_unknown_secret), Apply], Leaks, "has a secret"),
         fault("a_plan_that_is_not_empty", &[PlantInNext(undo_a_write), Apply], EmptyPlan, "allow-egress"),
         fault(
@@ -182,6 +182,10 @@ fn is_last_of_destroy(seen: &Seen) -> bool {
 
 fn delete_workload(seen: &Seen, clusters: &[Api]) -> Answer {
     before(is_last_of_destroy(seen), || clusters[0].delete("Deployment/shop/web"))
+}
+
+fn delete_claim(seen: &Seen, clusters: &[Api]) -> Answer {
+    before(is_last_of_destroy(seen), || clusters[0].delete("PersistentVolumeClaim/flux-system/store"))
 }
 
 fn is_last_of_update(seen: &Seen) -> bool {
