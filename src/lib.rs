@@ -9,6 +9,7 @@
 mod cluster;
 mod deploy_key;
 mod flux;
+mod free_text;
 mod git;
 mod home;
 mod installation;

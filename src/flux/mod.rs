@@ -15,10 +15,14 @@ pub mod revision;
 pub mod sync;
 pub mod variables;
 mod version;
+mod vocabulary;
 
 pub use controller::{controller_of, is_support};
 pub use options::Options;
 pub use pod::{flag, image, images, pin_image, restart_with_accounts};
-pub use profile::{Cloud, Identity, Profile, Proxy, Size, Storage, storage, unpatched_shards};
+pub use profile::{
+    Cloud, Identity, Profile, Proxy, Size, Storage, keep_identity_from_tenants, storage, unpatched_shards,
+};
 pub use render::{Bundle, Error, render};
 pub use version::{Constraint, Feature, Gate, Since, Version};
+pub use vocabulary::{vocabulary, vocabulary_of_release};

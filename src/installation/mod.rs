@@ -6,6 +6,7 @@
 
 mod describe;
 mod execute;
+mod fields;
 mod import;
 mod inventory;
 mod marks;

@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 
 use super::{
     Record, Spec,
-    record::{ABSENT, Entry, Fields, Seen, keyed},
+    fields::{ABSENT, Fields, readable},
+    record::{Entry, Seen, keyed},
 };
 use crate::{
     flux::names,
@@ -54,14 +55,11 @@ impl Overview {
     pub fn sync(&self) -> Option<String> {
         let sync = || self.0.iter().filter(|entry| entry.role == Role::Sync);
         let root = lines(sync().find(|entry| entry.id().is(names::KUSTOMIZATION))?);
-        let source = lines(sync().find(|entry| !entry.id().is(names::KUSTOMIZATION))?);
+        let source = sync().find(|entry| !entry.id().is(names::KUSTOMIZATION))?;
+        let (mut place, source) = (format!("the {} {}", source.id().kind, source.id().name), lines(source));
         let what = match root.get("spec.path").map(String::as_str) {
             None | Some("" | "." | "./" | "/") => "EVERYTHING (path ./) in".to_owned(),
             Some(path) => format!("{path} from"),
-        };
-        let mut place = match source.get("spec.bucketName") {
-            Some(bucket) => format!("bucket {bucket} of {}", source.get("spec.endpoint")?),
-            None => source.get("spec.url")?.clone(),
         };
         for (name, value) in &source {
             match name.strip_prefix("spec.ref.") {
@@ -77,19 +75,25 @@ impl Overview {
 }
 
 fn lines(entry: &Entry) -> Lines {
-    let applied = |name: &Name| value_of(&entry.fields, name).unwrap_or(ABSENT);
-    let mut lines = Lines::new();
+    let mut texts: BTreeMap<&Name, String> = BTreeMap::new();
     for (name, value) in entry.fields.iter().filter(|(name, _)| is_always_shown(entry.role, name)) {
-        lines.insert(title(name), value.clone());
+        texts.insert(name, value.to_string());
     }
     for (name, former) in entry.former.iter().filter(|(name, _)| !is_always_shown(entry.role, name)) {
-        lines.insert(title(name), format!("{}, was {former}", applied(name)));
+        texts.insert(name, format!("{}, was {former}", value_of(&entry.fields, name).unwrap_or(ABSENT.into())));
     }
     for (name, now) in &entry.drift {
         // Where the line goes with the drift, the plan has no other place for the value that comes back.
         let declared = value_of(&entry.fields, name).filter(|_| entry.shows_values());
-        let instead = declared.filter(|_| !lines.contains_key(&title(name))).map(|it| format!(", should be {it}"));
-        lines.insert(title(name), format!("{now}{}", instead.unwrap_or_default()));
+        let instead = declared.filter(|_| !texts.contains_key(name)).map(|it| format!(", should be {it}"));
+        texts.insert(name, format!("{now}{}", instead.unwrap_or_default()));
+    }
+    // Names that differ only in what is withheld of them are told apart by a number.
+    let (mut lines, mut counts) = (Lines::new(), BTreeMap::new());
+    for (name, text) in texts {
+        let title = title(&readable(name));
+        let count = counts.entry(title.clone()).and_modify(|count| *count += 1).or_insert(1);
+        lines.insert(if *count == 1 { title } else { format!("{title} {count}") }, text);
     }
     lines
 }
@@ -119,8 +123,8 @@ fn title(name: &[String]) -> String {
 
 fn crd_line(crd: &Entry) -> Option<String> {
     let versions = value_of(&crd.fields, &["spec".into(), "versions".into()]).filter(|_| crd.shows_values());
-    let drift = crd.drift.iter().map(|(name, now)| format!("{} is {now}", dotted(name)));
-    let parts: Vec<_> = versions.map(String::from).into_iter().chain(drift).collect();
+    let drift = crd.drift.iter().map(|(name, now)| format!("{} is {now}", dotted(&readable(name))));
+    let parts: Vec<_> = versions.into_iter().chain(drift).collect();
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 
@@ -135,6 +139,6 @@ fn take_shared(all: &mut BTreeMap<String, Lines>, flux_objects: usize) -> Lines 
     shared
 }
 
-fn value_of<'a>(fields: &'a Fields, name: &[String]) -> Option<&'a str> {
-    fields.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+fn value_of(fields: &Fields, name: &[String]) -> Option<String> {
+    fields.iter().find(|(known, _)| known == name).map(|(_, value)| value.to_string())
 }

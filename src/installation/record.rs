@@ -1,7 +1,8 @@
 //! What a resource remembers of its installation, in private state. The form is a stored format: add to it only
 //! fields that have a default.
 //!
-//! Format 1 is JSON. Format 2 is the same JSON in gzip, which leaves room in state for each object's fields.
+//! Format 1 is JSON. Format 2 is the same JSON in gzip, which leaves room in state for each object's fields. In format 3
+//! those fields hold no free text from the configuration.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,27 +12,17 @@ use std::{
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 
-use super::marks;
+use super::fields::{self, Fields};
 use crate::{
     cluster::FIELD_MANAGER,
     flux,
-    manifest::{
-        Document, Id, Object, Reference, Role, digest, kinds,
-        leaves::{Leaf, Name, leaves},
-        owned,
-    },
-    mask::HIDDEN,
+    manifest::{Document, Id, Object, Reference, Role, Vocabulary, digest, kinds, owned},
 };
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 /// This is the provider's version, with a digest of its source.
 pub(super) const THIS_BUILD: &str = env!("FLUX_PROVIDER_BUILD");
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
-/// This stands for the value of a field that is not there.
-pub(super) const ABSENT: &str = "(none)";
-
-pub(super) type Fields = Vec<(Name, String)>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -214,10 +205,30 @@ impl Record {
             serde_json::from_slice(bytes)
         };
         match record {
-            Ok(record) if (1..=FORMAT).contains(&record.format) => Ok(Self { format: FORMAT, ..record }),
+            Ok(record) if record.format == FORMAT => Ok(record),
+            Ok(record) if (1..FORMAT).contains(&record.format) => Ok(record.migrated()),
             Ok(record) if record.format == 0 => Ok(Self::new(namespace)),
             _ => Err(Unreadable),
         }
+    }
+
+    /// The next refresh names the drift again.
+    fn migrated(mut self) -> Self {
+        let vocabulary = self.vocabulary();
+        for entry in &mut self.objects {
+            entry.fields = fields::migrated(entry.role, std::mem::take(&mut entry.fields), &vocabulary);
+            entry.former = fields::migrated(entry.role, std::mem::take(&mut entry.former), &vocabulary);
+            entry.drift.clear();
+        }
+        Self { format: FORMAT, ..self }
+    }
+
+    /// Gives what may be shown where no release is at hand.
+    pub(super) fn vocabulary(&self) -> Vocabulary {
+        let mut vocabulary = flux::vocabulary();
+        vocabulary.allow(&self.namespace);
+        self.objects.iter().for_each(|entry| vocabulary.allow(&entry.id().name));
+        vocabulary
     }
 
     /// Gives the record with which the same resource starts on another cluster.
@@ -387,19 +398,16 @@ impl Entry {
         let mut entry = Self::unapplied(document.object.reference(), document.role, Seen::Applied);
         entry.digest = digest_of(document);
         entry.image = entry.is_controller().then(|| flux::image(&document.object).to_owned());
-        entry.fields = fields_of(document.role, leaves(&document.object));
+        entry.fields = fields::declared(document);
         if let Some(last) = last.filter(|last| entry.shows_values() && last.shows_values() && !last.fields.is_empty()) {
-            entry.former = last.former_after(&entry.fields);
+            entry.former = fields::note_changes(&last.fields, &mut entry.fields, &last.former);
         }
         entry
     }
 
-    fn former_after(&self, next: &Fields) -> Fields {
-        let [old, new, mut former] = [&self.fields, next, &self.former].map(|it| BTreeMap::from_iter(it.clone()));
-        for name in old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)) {
-            former.insert(name.clone(), old.get(name).map_or(ABSENT, String::as_str).to_owned());
-        }
-        former.into_iter().collect()
+    /// Gives the name of a live object's field, less what it shares with the withheld names of ours.
+    pub(super) fn live_name(&self, name: &[String]) -> Vec<String> {
+        fields::live_name(name, self.fields.iter().chain(&self.former))
     }
 
     /// Whether its metadata alone shows that a CRD is as it was applied. The rest of it is too large to fetch for nothing.
@@ -439,16 +447,6 @@ pub(super) fn stamp_of(live: &Object) -> Option<String> {
 /// Even a hash would let a weak password be guessed from state.
 pub(super) fn digest_of(document: &Document) -> String {
     if document.role == Role::Credential { "write-only".to_owned() } else { digest(&document.object) }
-}
-
-/// Gives as much of an object as may be stored. The user's own documents may be sensitive, so they have only names.
-pub(super) fn fields_of(role: Role, leaves: Vec<Leaf>) -> Fields {
-    let listed = leaves.into_iter().filter(|leaf| !marks::is_bookkeeping(&leaf.name));
-    match role {
-        Role::Flux | Role::Sync => listed.map(|leaf| (leaf.name, leaf.value)).collect(),
-        Role::Extra => listed.map(|leaf| (leaf.name, HIDDEN.to_owned())).collect(),
-        Role::Credential => Fields::new(),
-    }
 }
 
 /// Keys are `Kind/namespace/name`. Where two groups have that in common, the later one's kind gets its group.

@@ -1,12 +1,12 @@
 //! From text to objects, each checked and marked with where it came from.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Copies, Object, limits,
+    Copies, Object, Vocabulary, limits,
     yaml::{self, Dialect},
 };
 
@@ -27,6 +27,8 @@ pub struct Document {
     pub object: Object,
     pub origin: Origin,
     pub role: Role,
+    /// This says which of the object's text a plan may repeat.
+    pub vocabulary: Arc<Vocabulary>,
 }
 
 /// What an object is for. Stored in state under these names.
@@ -81,7 +83,12 @@ pub fn read_documents_within(
         collect(Object(parsed.value), &mut objects)
             .and_then(|()| limits::check_count(documents.len() + objects.len()))
             .map_err(|problem| Error { origin: origin.clone(), problem })?;
-        documents.extend(objects.into_iter().map(|object| Document { object, origin: origin.clone(), role }));
+        documents.extend(objects.into_iter().map(|object| Document {
+            object,
+            origin: origin.clone(),
+            role,
+            vocabulary: Arc::default(),
+        }));
     }
     Ok(documents)
 }
@@ -160,7 +167,8 @@ pub(super) fn check(object: &Object) -> Result<(), String> {
 impl Document {
     /// An object that an attribute asks for.
     pub fn made_by(source: &str, role: Role, object: Object) -> Self {
-        Self { object, role, origin: Origin { source: source.to_owned(), ..Origin::default() } }
+        let origin = Origin { source: source.to_owned(), ..Origin::default() };
+        Self { object, role, origin, vocabulary: Arc::default() }
     }
 
     pub fn error(&self, problem: String) -> Error {

@@ -1,13 +1,11 @@
 //! An object as a list of single values, under the names by which a person knows them.
-//!
-//! These end up in plans and in state, so a value that may be a secret is left out here.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::{Object, array, kinds, text};
-use crate::mask::{self, HIDDEN};
+use crate::mask;
 
 /// A list's item is named by what it is, as in `containers`, `manager`, `args`, `--log-level`, and not by its place.
 pub type Name = Vec<String>;
@@ -17,6 +15,8 @@ pub struct Leaf {
     /// This has the same steps as `name`, but with the index of each item of a list.
     pub pointer: Vec<String>,
     pub value: String,
+    /// The value is where secrets are kept, so it is not shown even if it is only a number or is from a rendered file.
+    pub may_be_secret: bool,
 }
 
 /// These say which object it is, or are the API server's own.
@@ -117,16 +117,12 @@ impl Walk {
         if is_padding || DEFAULTS.contains(&(last, value)) {
             return;
         }
-        let value = match value.strip_suffix("000m") {
-            _ if self.may_be_secret(value) => HIDDEN.to_owned(),
-            // The API server stores 1000m as 1.
-            Some(cores) if last == "cpu" => cores.to_owned(),
-            _ => mask::without_credentials(value),
-        };
-        self.found.push(Leaf { name: self.name.clone(), pointer: self.pointer.clone(), value });
+        // The API server stores 1000m as 1.
+        let value = value.strip_suffix("000m").filter(|_| last == "cpu").unwrap_or(value).to_owned();
+        let may_be_secret = self.may_be_secret(&value) || mask::without_credentials(&value) != value;
+        self.found.push(Leaf { name: self.name.clone(), pointer: self.pointer.clone(), value, may_be_secret });
     }
 
-    /// The CLI does not tell a provider which arguments are sensitive, so this goes by where users keep secrets.
     fn may_be_secret(&self, value: &str) -> bool {
         let steps: Vec<_> = self.name.iter().map(String::as_str).collect();
         match steps[..] {
@@ -231,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn what_may_be_a_secret_is_hidden() {
+    fn what_may_be_a_secret_is_marked() {
         for object in [
             json!({ "data": { "a": "hunter2" } }),
             json!({ "env": [{ "name": "DSN", "value": "hunter2" }] }),
@@ -248,8 +244,8 @@ mod tests {
             json!({ "spec": { "postBuild": { "substitute": { "a": "hunter2" } } } }),
             json!({ "metadata": { "annotations": { "example.com/password": "hunter2" } } }),
         ] {
-            let shown = lines(object.clone()).join("\n");
-            assert!(shown.contains(HIDDEN) && !shown.contains("hunter2"), "{object} gives {shown}");
+            let found = leaves(&Object(object.clone()));
+            assert!(found.iter().find(|leaf| leaf.value.contains("hunter2")).unwrap().may_be_secret, "{object}");
         }
     }
 }

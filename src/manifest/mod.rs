@@ -15,6 +15,7 @@ pub mod patch;
 mod scalar;
 mod set;
 pub mod validation;
+mod vocabulary;
 pub mod yaml;
 
 pub use documents::{Document, Error, Origin, Role, read_documents, read_documents_within, read_file};
@@ -22,3 +23,4 @@ pub use field_path::FieldPath;
 pub use limits::Copies;
 pub use object::{Id, Object, Reference, array, digest, text};
 pub use set::ObjectSet;
+pub use vocabulary::Vocabulary;

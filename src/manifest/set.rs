@@ -1,11 +1,14 @@
 //! The objects of one installation. No Namespace is among them, and no object is there twice.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use super::{
-    Document, Error, Id, Object, documents,
+    Document, Error, Id, Object, Vocabulary, documents,
     kinds::{self, Crd},
     validation,
 };
@@ -49,6 +52,13 @@ impl ObjectSet {
             set.documents.insert(id, document);
         }
         Ok(set)
+    }
+
+    /// Gives each document the vocabulary, to which the names of all of them are added.
+    pub fn describe_by(&mut self, mut vocabulary: Vocabulary) {
+        self.objects().for_each(|object| vocabulary.allow_name(object));
+        let shared = Arc::new(vocabulary);
+        self.documents.values_mut().for_each(|document| document.vocabulary = shared.clone());
     }
 
     pub fn documents(&self) -> impl Iterator<Item = &Document> {

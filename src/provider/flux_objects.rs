@@ -9,9 +9,9 @@ use super::{checks, installation::Unbuilt};
 use crate::{
     flux::{self, Bundle, Options, Version, names},
     installation::{Part, Unknown},
-    manifest::{self, Document, Role, read_file},
+    manifest::{self, Document, Role, Vocabulary, read_file},
     release::{self, Manifests, Release},
-    terraform::{Diagnostic, Field, List, attributes, optional},
+    terraform::{Diagnostic, Field, List, Path, attributes, optional},
 };
 
 attributes! {
@@ -42,6 +42,18 @@ pub(super) struct FluxObjects {
     /// Nothing for a rendered file that does not say.
     pub version: Option<Version>,
     pub sha256: String,
+}
+
+impl FluxObjects {
+    /// Gives what a plan may show of the installation, and where in `arguments` it can point for the rest.
+    pub(super) fn vocabulary(&self, arguments: Vec<(Path, String)>) -> Vocabulary {
+        let mut vocabulary = flux::vocabulary_of_release(&self.documents, &self.options);
+        // No value of these is ever shown or pointed to, and they may be large.
+        for (path, text) in arguments.into_iter().filter(|(path, _)| path.to_string() != "manifests") {
+            vocabulary.note_argument(path.to_string(), &text);
+        }
+        vocabulary
+    }
 }
 
 pub(super) fn source(args: &InstallArgs) -> &str {

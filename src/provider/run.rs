@@ -11,6 +11,7 @@ use crate::{
     flux::names::DEFAULT_NAMESPACE,
     operation::{self, Limit, Notice, Operation},
     terraform::{Block, Call, Diagnostic, Field, Stored, Value, attributes, optional},
+    words::only_in_the_log,
 };
 
 attributes! {
@@ -54,7 +55,8 @@ pub(super) fn unless_forgotten<T>(
 ) -> Result<Option<T>, Diagnostic> {
     match result {
         Err(error) if op.cluster.seems_gone() && call.provider.forget_unreachable => {
-            let detail = format!("{error}\n\nforget_unreachable is set, so the resource is dropped from state.");
+            let cause = in_brief(error.into());
+            let detail = format!("{cause}\n\nforget_unreachable is set, so the resource is dropped from state.");
             call.report.add(Diagnostic::warning("Forgetting an unreachable cluster", detail));
             Ok(None)
         }
@@ -65,6 +67,11 @@ pub(super) fn unless_forgotten<T>(
         }
         result => Ok(Some(result?)),
     }
+}
+
+/// Gives as much of an error as a warning may say.
+pub(super) fn in_brief(error: Diagnostic) -> String {
+    format!("{}. {}", error.summary, only_in_the_log(error.detail))
 }
 
 pub(super) fn private<T: DeserializeOwned + Default>(stored: &Stored) -> Result<T, Diagnostic> {

@@ -36,10 +36,10 @@ pub fn mentions(text: &str, host: &Host) -> bool {
     entries(text).flatten().any(|entry| is_for(&entry, host))
 }
 
-/// The keys that are pinned for a host, and not revoked. A certificate authority's is not a host's key. The text may be
-/// from a Secret that someone has edited, so a line that is no entry does not undo the others.
+/// The keys that are pinned for a host, and not revoked. A certificate authority's is not a host's key. A damaged line may
+/// have been a revocation, so a text that has one pins no key.
 pub(super) fn keys_for(text: &str, host: &Host) -> Vec<PublicKey> {
-    let all: Vec<_> = entries(text).flatten().collect();
+    let all = entries(text).collect::<Result<Vec<_>, _>>().unwrap_or_default();
     let marked: HashSet<_> =
         all.iter().filter(|entry| entry.marker().is_some()).map(|entry| entry.public_key().key_data()).collect();
     let keys = all.iter().filter(|entry| is_for(entry, host)).map(Entry::public_key);

@@ -10,6 +10,7 @@ mod schema;
 mod secrets;
 mod server;
 mod spelling;
+mod texts;
 mod value;
 mod wire;
 

@@ -121,6 +121,7 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             }
             let mut state = codec::from_json(&request.stored.unwrap_or_default().json, &schema.ty())?;
             resource.upgrade(request.version, &mut state);
+            schema.remember_texts(&state);
             encode_state(state, &schema)
         })
         .await;
@@ -354,6 +355,7 @@ fn find<'a, T: ?Sized>(all: &'a [(&str, Box<T>)], name: &str) -> Result<&'a T, D
 
 fn decode_config(config: Option<&proto::Encoded>, schema: &Schema, report: &Report) -> Result<Value, Diagnostic> {
     let config = decode(config, &schema.ty())?;
+    schema.remember_texts(&config);
     for secret in secrets::in_config(schema, &config) {
         mask::remember(secret.text);
         report.never_point_near(&secret.path);

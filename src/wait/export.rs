@@ -43,10 +43,10 @@ impl Export<'_> {
         }
         let decide = |live: Option<&Object>| {
             let step = plan::write(&wanted, self.owner, exported, live)?;
-            for key in live.map(|live| plan::keys_of_others(&wanted, self.owner, live)).unwrap_or_default() {
+            if live.is_some_and(|live| !plan::keys_of_others(&wanted, self.owner, live).is_empty()) {
                 let detail = "Another flux_wait had exported the same value under it. That is as it should be after a \
                               rename or lost state. If both resources are still there, give each a key of its own.";
-                op.warn(format!("The key {key:?} of {} is now this export's", self.address), detail);
+                op.warn(format!("A key of {} is now this export's", self.address), detail);
             }
             Ok(step)
         };

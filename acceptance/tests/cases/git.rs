@@ -122,7 +122,7 @@ case! {
         workspace.apply();
         assert_eq!((server.commits(), cluster.api.metas(&keys, "uid")), (2, uids));
 
-        workspace.write(&resource(IN_EU)).plan().succeeds().says(&["Flux may prune workloads", "- notes.yaml"]);
+        workspace.write(&resource(IN_EU)).plan().succeeds().says(&["Flux may prune workloads", "no longer lists 1 of its files"]);
         cluster.world.commit("./eu", vec![acceptance::fixtures::deployment("default", "web")]);
         proxy.take();
         workspace.write(&with(&kustomization).replace(IN_EU, &format!("{IN_EU}log_level = \"debug\"\n"))).apply();

@@ -35,7 +35,7 @@ case! {
     fn s15_a_move_is_judged_from_where_the_root_really_is() {
         let (cluster, workspace, _) = syncing("");
         cluster.api.patch(ROOT, json!({ "spec": { "path": "./by-hand" } }));
-        workspace.plan().succeeds().says(&[PRUNES, "from ./by-hand in git.example/team/fleet on main to ./apps in"]);
+        workspace.plan().succeeds().says(&[PRUNES, "from ./by-hand on main to ./apps on main,"]);
         workspace.bootstrap(&at("by-hand")).plan().succeeds().never_says(&[PRUNES]);
     }
 

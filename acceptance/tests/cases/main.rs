@@ -25,6 +25,7 @@ mod drain;
 mod drift;
 mod examples;
 mod faults;
+mod free_text;
 mod gate;
 mod gate_sources;
 mod git;

@@ -110,7 +110,7 @@ case! {
         kubectl_patch(&cluster, "Secret/own", "merge", json!({ "stringData": { "a": "marker-5" } }));
         kubectl_patch(&cluster, "ServiceAccount/own", "merge", json!({ "metadata": { "labels": { "a": "marker-6" } } }));
         cluster.run("kubectl", &["set", "env", "-n", "flux-system", "deployment/helm-controller", "DSN=marker-7"]);
-        let named = [r#""metadata.labels.a" = "(hidden) (set by kubectl-patch)""#, "Secret/flux-system/own", r#""manager env.DSN.value" = "(hidden) (set by kubectl-set)"#];
+        let named = [r#""metadata.labels[(hidden)]" = "(hidden) (set by kubectl-patch)""#, "Secret/flux-system/own", r#""manager env[(hidden)].value" = "(hidden) (set by kubectl-set)"#];
         workspace.apply().says(&named).never_says(&["marker-", "bWFya2Vy"]);
     }
 
@@ -129,7 +129,7 @@ case! {
                 "Did you mean path?",
                 "kubernetes.tokn has no effect",
                 "Flux will sync the whole repository",
-                "Applies EVERYTHING (path ./) in https://git.example/fleet at branch main, checks every 1m0s, and prunes.",
+                "Applies EVERYTHING (path ./) in the GitRepository flux-system at branch main, checks every 1m0s, and prunes.",
             ]);
             workspace.folder.write("flux/main.tf", resource(r#"path = "./""#));
             workspace.plan().succeeds().never_says(&["sync.paht", "the whole repository"]);

@@ -55,9 +55,15 @@ case! {
     fn a_commit_that_would_have_flux_prune_is_refused() {
         let host = GitHost::start();
         let in_git = json!({ "resources": ["gotk-components.yaml", "gotk-sync.yaml", "notes.yaml"] });
-        host.repository.commit("main", &[("flux-system/kustomization.yaml", vec![in_git]), ("flux-system/notes.yaml", vec![config_map("default", "notes")])]);
+        host.repository.commit("main", &[("flux-system/kustomization.yaml", vec![in_git.clone()]), ("flux-system/notes.yaml", vec![config_map("default", "notes")])]);
         let workspace = Workspace::with_provider("tofu", &format!("git = {}", crate::overrides::settings(&host)));
-        workspace.write(&crate::git::resource(ON)).plan().fails(&["deletion_protection refuses", "- notes.yaml"]);
+        workspace.write(&crate::git::resource("")).plan().fails(&["would have Flux prune workloads", "- notes.yaml"]);
+
+        let cluster = Cluster::start();
+        let workspace = crate::git::workspace(&cluster, &crate::overrides::settings(&host));
+        cluster.world.commit("./", Vec::new());
+        workspace.write(&crate::git::resource(&format!("{ON}kustomization_override = {:?}", in_git.to_string()))).apply();
+        workspace.write(&crate::git::resource(ON)).plan().fails(&["deletion_protection refuses", "no longer lists 1"]);
     }
 
     fn protection_goes_by_what_an_object_is_and_not_by_its_name() {

@@ -46,7 +46,7 @@ case! {
     fn s20_a_terminating_crd_says_what_holds_it() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
-        workspace.bootstrap(&manifests(&[WIDGETS])).apply();
+        workspace.bootstrap(&manifests(&[WIDGETS, "{apiVersion: test.example/v1, kind: Widget, metadata: {name: held, namespace: default}}"])).apply();
         cluster.api.apply(&object("Widget/default/held", json!({ "metadata": { "finalizers": ["example.com/cloud"] } })));
         let outcome = workspace.bootstrap("timeouts = { update = \"10s\" }").try_apply();
         outcome.fails(&["- 1 Widget", "Widget/default/held: the finalizer example.com/cloud holds it"]);

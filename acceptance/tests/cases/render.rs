@@ -12,6 +12,8 @@ use acceptance::{
 };
 use serde_json::{Value, json};
 
+const GUARD: &str = "terraform-provider-flux-keep-";
+
 /// YAML as kubectl reads it, by key.
 pub fn as_kubectl_reads(yaml: &str) -> BTreeMap<String, Value> {
     let folder = Folder::temporary();
@@ -29,10 +31,11 @@ pub fn as_kubectl_reads(yaml: &str) -> BTreeMap<String, Value> {
     objects.map(|object| (key_of(&object), object)).collect()
 }
 
-/// The objects that were applied through the proxy since it was last asked, less our own marks and inventory.
+/// The objects that were applied through the proxy since it was last asked, less our own marks, inventory and guard.
 pub fn applied(proxy: &Proxy) -> BTreeMap<String, Value> {
-    let bodies =
-        proxy.take().into_iter().filter(|seen| seen.is("PATCH", "force=true") && !seen.path.contains(INVENTORY));
+    let bodies = proxy.take().into_iter().filter(|seen| {
+        seen.is("PATCH", "force=true") && ![INVENTORY, GUARD].iter().any(|name| seen.path.contains(name))
+    });
     let unmarked = bodies.map(|seen| {
         let mut object: Value = serde_json::from_str(&seen.body).unwrap();
         let metadata = object["metadata"].as_object_mut().unwrap();

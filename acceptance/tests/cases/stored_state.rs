@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use acceptance::{Cluster, Workspace, fixtures::object, git_host::GitHost, text, tools};
+use acceptance::{Cluster, Outcome, Workspace, fixtures::object, git_host::GitHost, text, tools};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
@@ -88,9 +88,24 @@ fn open(workspace: &Workspace, cluster: &Cluster, fixture: &str) -> Value {
     let plan: Value = serde_json::from_str(&workspace.run(&["show", "-json", "saved"]).succeeds().text).unwrap();
     for (name, value) in stored["attributes"].as_object().unwrap() {
         let opened = &plan["resource_changes"][0]["change"]["before"][name];
-        assert_eq!(without_nulls(opened), without_nulls(value), "{name}");
+        // The first two are made again by a refresh, with no free text. The third was a default, and no user's word.
+        let is_migrated = (matches!(name.as_str(), "fields" | "sync_summary")
+            && stored["attributes"]["objects"].is_object())
+            || (name == "keep_namespace" && *value == false);
+        assert_eq!(without_nulls(opened), if is_migrated { Value::Null } else { without_nulls(value) }, "{name}");
     }
     stored
+}
+
+/// One apply brings what an earlier release has stored up to date, and it restarts no controller.
+fn apply_once(workspace: &Workspace, cluster: &Cluster) -> Outcome {
+    let pods = || cluster.api.keys("Pod", "app");
+    let before = pods();
+    let outcome = workspace.apply();
+    workspace.assert_settled().never_says(&["Warning"]);
+    assert!(before.len() >= 4 && pods() == before);
+    assert_eq!(private(&workspace.instances()[0])["format"], 3);
+    outcome
 }
 
 /// A nested attribute that is newer than the state opens as null.
@@ -116,7 +131,8 @@ case! {
             workspace.bootstrap_from("flux.yaml", &format!("{body}adopt = true")).apply();
             workspace.bootstrap_from("flux.yaml", &body);
             let stored = open(&workspace, &cluster, &fixture);
-            workspace.assert_settled().never_says(&["Warning"]);
+            apply_once(&workspace, &cluster);
+            assert_eq!(workspace.attribute("objects"), stored["attributes"]["objects"]);
             assert_eq!(cluster.api.object(notes)["metadata"]["annotations"][OWNER], private(&stored)["owner"]);
         }
 
@@ -130,13 +146,19 @@ case! {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
         workspace.folder.write("flux.yaml", fs::read(&*tools::WHOLE_EXPORT).unwrap());
+        cluster.world.commit("./eu", Vec::new());
         workspace.write(&synced("former-marker")).apply();
         workspace.write(&synced("present-marker")).apply();
         for fixture in fixtures(&workspace, "flux_bootstrap-synced") {
             open(&workspace, &cluster, &fixture);
             mark_as_stored(&workspace, &cluster);
-            workspace.apply();
-            workspace.assert_settled();
+            // The fixture has both markers in its `fields`, and in its record.
+            workspace.write(&synced("next-marker"));
+            for arguments in [&["plan"][..], &["plan", "-refresh=false"], &["plan", "-refresh-only"], &["plan", "-destroy"]] {
+                workspace.run(arguments).succeeds().never_says(&["-marker"]);
+            }
+            apply_once(workspace.write(&synced("present-marker")), &cluster).never_says(&["-marker"]);
+            assert!(!private(&workspace.instances()[0]).to_string().contains("-marker"));
         }
         workspace.destroy();
         cluster.assert_no_flux();
@@ -150,18 +172,22 @@ case! {
         std::os::unix::fs::symlink(tools::releases(), workspace.folder.join("releases")).unwrap();
         workspace.write(&crate::git::resource("path = \"eu\"").replace(tools::releases(), "releases")).apply();
         for fixture in fixtures(&workspace, "flux_bootstrap_git") {
-            // The Git server's address is new for each test too, so the source and its file differ, and nothing else.
             let stored = open(&workspace, &cluster, &fixture);
             mark_as_stored(&workspace, &cluster);
-            workspace.apply();
-            workspace.assert_settled().never_says(&["Warning"]);
-            let mut changed = stored["attributes"]["objects"].as_object().unwrap().clone();
-            changed.retain(|key, digest| workspace.attribute("objects")[key] != *digest);
-            assert!(changed.keys().all(|key| key.starts_with("GitRepository/")), "{changed:?}");
+            apply_once(&workspace, &cluster);
+            // The Git server's address is new for each test too, so the file of the source differs, and no other.
+            let mut changed = stored["attributes"]["repository_files"].as_object().unwrap().clone();
+            changed.retain(|path, meaning| workspace.attribute("repository_files")[path] != *meaning);
+            assert!(changed.keys().all(|path| path.ends_with("gotk-sync.yaml")), "{changed:?}");
             assert_eq!(private(&workspace.instances()[0])["owner"], private(&stored)["owner"]);
         }
-        workspace.destroy();
+        // Each fixture has keep_namespace = false, which nobody wrote.
+        let key = acceptance::key_of(&cluster.api.apply(&object("Secret/flux-system/sops-age", json!({}))));
+        open(&workspace, &cluster, &fixtures(&workspace, "flux_bootstrap_git")[0]);
+        mark_as_stored(&workspace, &cluster);
+        workspace.destroy().says(&["The namespace flux-system stays"]);
         cluster.assert_no_flux();
+        assert!(cluster.api.has(&key));
     }
 
     fn the_state_of_flux_deploy_key_and_flux_wait_opens_whole() {

@@ -96,7 +96,7 @@ case! {
         cluster.world.commit("./moved", vec![deployment("default", "web")]);
         proxy.take();
         let moved = json!({ "url": "https://git.example/other", "path": "moved", "substitutions": { "region": "eu" } });
-        workspace.bootstrap(&sync(moved)).apply().says(&["Flux may prune workloads", "from ./apps in"]);
+        workspace.bootstrap(&sync(moved)).apply().says(&["Flux may prune workloads", "from ./apps on main to ./moved on main of another source"]);
         let applies = proxy.take().into_iter().filter(|it| it.is("PATCH", "force=true"));
         let bodies = applies.map(|it| serde_json::from_str::<serde_json::Value>(&it.body).unwrap());
         let mut order: Vec<_> = bodies.map(|it| json!([it["kind"], it["spec"]["suspend"]])).collect();

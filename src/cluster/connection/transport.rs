@@ -17,7 +17,7 @@ use super::{
     sign_in::Source,
     warnings::{self, Warnings},
 };
-use crate::{cluster::error::Reason, mask::masked_quotation, words::causes};
+use crate::{cluster::error::Reason, free_text, mask::masked_quotation, words::causes};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
@@ -105,7 +105,7 @@ impl Transport {
             log::warn!("{}: {warning}", request.action);
             // The user cannot act on a warning about a kind that we only look through, and a write follows its dry run.
             if request.method != Method::GET && !request.is_probe {
-                self.warnings.add(&request.action, &warning);
+                self.warnings.add(&request.action, &free_text::hidden_in(&warning));
             }
         }
         if head.status.is_success() && request.is_watch {

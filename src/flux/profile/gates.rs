@@ -36,7 +36,7 @@ pub(super) fn infer(controllers: &[&Object], options: &Options) -> BTreeMap<Stri
 }
 
 /// A controller merges the flag's occurrences, and reads each value as Go's `ParseBool` does.
-fn of(deployment: &Object) -> BTreeMap<String, bool> {
+pub(super) fn of(deployment: &Object) -> BTreeMap<String, bool> {
     let pairs = pod::flags(deployment, FLAG).flat_map(|list| list.split(',')).filter_map(|pair| pair.split_once('='));
     pairs.map(|(name, value)| (name.trim().to_owned(), value.trim().starts_with(['t', 'T', '1']))).collect()
 }

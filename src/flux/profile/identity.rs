@@ -9,6 +9,7 @@ use crate::{
 
 /// Azure's webhook passes over a pod that lacks this label.
 const AZURE_OPT_IN: &str = "azure.workload.identity/use";
+pub(super) const AZURE_TENANT: &str = "azure.workload.identity/tenant-id";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cloud {
@@ -22,6 +23,7 @@ pub struct Identity {
     pub cloud: Cloud,
     /// This is a role's ARN, a client ID or a service account's address.
     pub name: String,
+    pub azure_tenant: Option<String>,
     pub controllers: BTreeSet<String>,
 }
 
@@ -60,6 +62,7 @@ impl Identity {
         for Document { object, .. } in documents {
             if object.is(kinds::SERVICE_ACCOUNT) && accounts.contains(object.name()) {
                 object.annotate(self.cloud.annotation(), &self.name);
+                self.azure_tenant.iter().for_each(|tenant| object.annotate(AZURE_TENANT, tenant));
                 if self.cloud == Cloud::Azure {
                     object.set_label(AZURE_OPT_IN, "true");
                 }
@@ -75,6 +78,12 @@ impl Identity {
             Cloud::ALL.into_iter().find_map(|cloud| Some((cloud, account.annotation(cloud.annotation())?)))
         })?;
         let sharing = accounts.iter().filter(|account| account.annotation(cloud.annotation()) == Some(name));
-        Some(Self { cloud, name: name.to_owned(), controllers: sharing.map(|it| it.name().to_owned()).collect() })
+        let azure_tenant = sharing.clone().find_map(|account| account.annotation(AZURE_TENANT)).map(String::from);
+        Some(Self {
+            cloud,
+            name: name.to_owned(),
+            azure_tenant,
+            controllers: sharing.map(|it| it.name().to_owned()).collect(),
+        })
     }
 }

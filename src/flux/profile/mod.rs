@@ -6,6 +6,7 @@ mod proxy;
 mod shards;
 mod size;
 pub mod storage;
+mod tenant_identity;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,9 +15,10 @@ pub use proxy::Proxy;
 pub use shards::unpatched_shards;
 pub use size::Size;
 pub use storage::Storage;
+pub use tenant_identity::keep_identity_from_tenants;
 
 use super::{
-    Options,
+    Gate, Options,
     names::{self, HELM, KUSTOMIZE, SOURCE},
     pod,
 };
@@ -58,6 +60,10 @@ impl Profile {
         self.storage.iter().for_each(|storage| storage.apply(documents));
     }
 
+    pub fn account_of_tenants(&self) -> &str {
+        self.tenant_account.as_deref().unwrap_or(DEFAULT_TENANT_ACCOUNT)
+    }
+
     /// Reads back all but `size` and `openshift`, whose effects cannot be told from a patch's or the platform's.
     pub fn infer(objects: &[&Object], options: &Options) -> Self {
         let deployments = objects.iter().copied().filter(|object| object.is(kinds::DEPLOYMENT));
@@ -66,13 +72,17 @@ impl Profile {
         // To read a partial lockdown as a whole one would take rights from objects that need them.
         let account = account.filter(|account| controllers.iter().all(|it| is_locked_down(it, account)));
         let shards: BTreeSet<_> = deployments.filter_map(shards::key_of).collect();
+        let (identity, mut feature_gates) = (Identity::infer(objects), gates::infer(&controllers, options));
+        if account.is_some() && identity.is_some() {
+            feature_gates.retain(|name, is_on| !(name == Gate::OBJECT_LEVEL_IDENTITY && *is_on));
+        }
         Self {
             multitenant: account.is_some(),
             tenant_account: account.filter(|name| *name != DEFAULT_TENANT_ACCOUNT).map(String::from),
             shards: shards.into_iter().map(String::from).collect(),
             storage: Storage::infer(objects),
-            identity: Identity::infer(objects),
-            feature_gates: gates::infer(&controllers, options),
+            identity,
+            feature_gates,
             proxy: Proxy::infer(&controllers, &options.cluster_domain),
             ..Self::default()
         }
@@ -91,8 +101,9 @@ impl Profile {
             size::resize(deployment, component, size);
         }
         if self.multitenant {
-            let account = self.tenant_account.as_deref().unwrap_or(DEFAULT_TENANT_ACCOUNT);
-            lockdown(component, account).into_iter().for_each(|(name, value)| pod::set_flag(deployment, name, value));
+            lockdown(component, self.account_of_tenants())
+                .into_iter()
+                .for_each(|(name, value)| pod::set_flag(deployment, name, value));
         }
     }
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 pub use location::{Location, SourceKind};
-pub use place::place;
+pub use place::Place;
 pub use secrets::{Access, SignIn, registry_secret, secret};
 
 use crate::manifest::{Object, kinds, kinds::Crd};

@@ -1,31 +1,58 @@
 //! Where a sync gets what it deploys. When that changes, Flux prunes whatever the new place lacks.
 
+use std::fmt;
+
 use serde_json::Value;
 use url::Url;
 
 use super::normal_path;
 use crate::manifest::text;
 
-/// Of the specs of a source and its Kustomization. A new tag or commit is the ordinary way forward, and a new protocol
-/// or user reaches the same content, so none of those is part of it.
-pub fn place(source: &Value, root: &Value) -> String {
-    let origin = match Url::parse(text(&source["url"])) {
-        Ok(url) => format!("{}{}", url.host_str().unwrap_or_default(), url.path()),
-        Err(_) => {
-            let endpoint = text(&source["endpoint"]);
-            let host = endpoint.split_once("://").map_or(endpoint, |(_, host)| host);
-            format!("{}/{}", host.trim_end_matches('/'), text(&source["bucketName"]))
+/// A new tag or commit is the ordinary way forward, and a new protocol or user reaches the same content, so none of
+/// those is part of a place.
+#[derive(PartialEq)]
+pub struct Place {
+    path: String,
+    origin: String,
+    branch: Option<String>,
+    /// This is a reference that moves and is no branch, such as a pull request's.
+    other_ref: Option<String>,
+}
+
+impl Place {
+    /// It takes the specs of a source and of its Kustomization.
+    pub fn of(source: &Value, root: &Value) -> Self {
+        let origin = match Url::parse(text(&source["url"])) {
+            Ok(url) => format!("{}{}", url.host_str().unwrap_or_default(), url.path()),
+            Err(_) => {
+                let endpoint = text(&source["endpoint"]);
+                let host = endpoint.split_once("://").map_or(endpoint, |(_, host)| host);
+                format!("{}/{}", host.trim_end_matches('/'), text(&source["bucketName"]))
+            }
+        };
+        let moving = source["ref"]["name"].as_str().filter(|name| !name.starts_with("refs/tags/"));
+        let branch = moving.map_or(source["ref"]["branch"].as_str(), |name| name.strip_prefix("refs/heads/"));
+        Self {
+            path: normal_path(text(&root["path"])),
+            origin: origin.trim_end_matches('/').trim_end_matches(".git").to_owned(),
+            branch: branch.map(String::from),
+            other_ref: moving.filter(|_| branch.is_none()).map(String::from),
         }
-    };
-    let reference = &source["ref"];
-    let moving = reference["name"].as_str().filter(|name| !name.starts_with("refs/tags/"));
-    let branch = moving.map(|name| name.trim_start_matches("refs/heads/")).or(reference["branch"].as_str());
-    format!(
-        "{} in {}{}",
-        normal_path(text(&root["path"])),
-        origin.trim_end_matches('/').trim_end_matches(".git"),
-        branch.map(|name| format!(" on {name}")).unwrap_or_default()
-    )
+    }
+
+    pub fn has_source_of(&self, other: &Self) -> bool {
+        self.origin == other.origin && (self.other_ref == other.other_ref || self.branch != other.branch)
+    }
+}
+
+/// It gives only the path and the branch, since the rest may be sensitive.
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.branch {
+            Some(branch) => write!(f, "{} on {branch}", self.path),
+            None => f.write_str(&self.path),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -47,7 +74,9 @@ mod tests {
             (json!({ "endpoint": "store.example:9000", "bucketName": "a" }), "store.example:9000/a"),
             (json!({ "endpoint": "https://blob.example/", "bucketName": "a" }), "blob.example/a"),
         ] {
-            assert_eq!(place(&source, &json!({ "path": "eu/" })), format!("./eu in {expected}"));
+            let Place { path, origin, branch, other_ref } = Place::of(&source, &json!({ "path": "eu/" }));
+            let reference = branch.or(other_ref).map(|name| format!(" on {name}")).unwrap_or_default();
+            assert_eq!((&*path, &*(origin + &reference)), ("./eu", expected));
         }
     }
 }

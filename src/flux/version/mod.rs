@@ -98,6 +98,7 @@ pub enum Feature {
     GitHubAppCertificates,
     BucketCertificatesByAddress,
     WatchedConfigMaps,
+    DefaultAccounts,
     GitHubAppOwner,
     GitWithAws,
 }
@@ -111,6 +112,7 @@ impl Feature {
             Self::GitHubApp => 5,
             Self::GitClientCertificate | Self::SparseCheckout => 6,
             Self::GitHubAppCertificates | Self::BucketCertificatesByAddress | Self::WatchedConfigMaps => 7,
+            Self::DefaultAccounts => 7,
             Self::GitHubAppOwner => 8,
             Self::GitWithAws => 9,
         };
@@ -130,6 +132,7 @@ const fn gate(name: &'static str, since: Since, controllers: &'static [&'static 
 }
 
 impl Gate {
+    pub const OBJECT_LEVEL_IDENTITY: &str = "ObjectLevelWorkloadIdentity";
     /// Without it, Flux does not deploy what source-watcher makes.
     pub const FOR_SOURCE_WATCHER: &str = "ExternalArtifact";
     /// With it, Flux does not notice a change to a ConfigMap.
@@ -161,9 +164,9 @@ impl Gate {
         gate("GroupChangeLog", Since(5, 0), &[KUSTOMIZE]),
         gate("MigrateAPIVersion", Since(8, 6), &[KUSTOMIZE]),
         gate("OOMWatch", Since(0, 0), &[HELM]),
-        gate("ObjectLevelWorkloadIdentity", Since(6, 0), &[SOURCE, KUSTOMIZE, NOTIFICATION]),
-        gate("ObjectLevelWorkloadIdentity", Since(6, 0), &[IMAGE_REFLECTOR, IMAGE_AUTOMATION]),
-        gate("ObjectLevelWorkloadIdentity", Since(7, 0), &[HELM]),
+        gate(Self::OBJECT_LEVEL_IDENTITY, Since(6, 0), &[SOURCE, KUSTOMIZE, NOTIFICATION]),
+        gate(Self::OBJECT_LEVEL_IDENTITY, Since(6, 0), &[IMAGE_REFLECTOR, IMAGE_AUTOMATION]),
+        gate(Self::OBJECT_LEVEL_IDENTITY, Since(7, 0), &[HELM]),
         gate("StrictPostBuildSubstitutions", Since(3, 0), &[KUSTOMIZE]),
         gate("UseHelm3Defaults", Since(8, 0), &[HELM]),
     ];

@@ -7,7 +7,7 @@ use crate::{
         ownership::Claim,
         plan::{Count, Hazard, Obstacle, Reason, Spared, Workloads},
     },
-    manifest::{Id, kinds},
+    manifest::{Id, health, kinds},
     operation::Notice,
     words::{all_bullets, bullets},
 };
@@ -84,12 +84,12 @@ impl From<Hazard> for Notice {
                     all_bullets(fields.iter().map(|(id, field)| format!("{id} gets a new {field}")))
                 ),
             ),
-            Hazard::LosesVariables(names) => Self::new(
+            Hazard::LosesVariables(count) => Self::new(
                 "This removes variables",
                 format!(
-                    "{}\n\nA Kustomization that still uses one fails, or deploys an empty text in its place. Where that \
-                     renames an object, Flux prunes the old one. Remove each from Git first.",
-                    all_bullets(names)
+                    "`variables` loses {count} of its keys. A Kustomization that still uses one fails, or deploys an \
+                     empty text in its place. Where that renames an object, Flux prunes the old one. Remove each from \
+                     Git first."
                 ),
             ),
             Hazard::RemovesAdditions(fields) => Self::new(
@@ -263,7 +263,7 @@ impl From<Hazard> for Notice {
                 "Flux is not healthy",
                 format!(
                     "{}\n\n`kubectl describe` on these tells more.",
-                    bullets(unwell.iter().map(|(id, why)| format!("{id}: {why}")))
+                    bullets(unwell.iter().map(|(id, why)| format!("{id}: {}", health::without_message(why))))
                 ),
             ),
             Hazard::Overridden(overrides) => Self::new(

@@ -5,7 +5,7 @@ use crate::{
     cluster,
     installation::plan::{Refusal, StoredAs},
     operation::{Error, Notice, deletion_blockers},
-    words::bullets,
+    words::{bullets, only_in_the_log},
 };
 
 const START_OVER: &str =
@@ -22,7 +22,12 @@ impl From<Refusal> for Error {
 impl Refusal {
     /// Words the refusal as a plan's warning of what the apply will meet.
     pub(in crate::installation) fn as_forecast(&self) -> Notice {
-        let Notice { summary, detail } = self.notice();
+        let Notice { summary, detail } = match self {
+            Self::Immutable { id, error } => {
+                Self::Immutable { id: id.clone(), error: only_in_the_log(error).into() }.notice()
+            }
+            _ => self.notice(),
+        };
         Notice::new(format!("As things stand, this will be refused: {summary}"), detail)
     }
 
@@ -80,6 +85,19 @@ impl Refusal {
             Self::HandedOverMeanwhile(id) => Notice::new(
                 format!("Flux has just taken {id} over"),
                 "That happened during this apply, so the object was left as Flux has it. Apply again.",
+            ),
+            Self::EmptiesSecret(id) => Notice::new(
+                format!("This would empty a value of {id}"),
+                "The configuration has an empty text for it, as a variable that was not set gives. Nothing was changed. \
+                 Give the value; or, if it is meant to be empty, first apply without its key.",
+            ),
+            Self::TrustsAnySigner(id) => Notice::new(
+                "Any signature would do",
+                format!(
+                    "With neither keys nor a signer, {id} would accept an artifact that anyone at all has signed through \
+                     Sigstore. Nothing was changed. Name the public keys in sync.verify.secret, or patch \
+                     spec.verify.matchOIDCIdentity into the source."
+                ),
             ),
             Self::CrdWithoutItsController { crd, component } => Notice::new(
                 "This would delete Flux's workloads",

@@ -66,17 +66,22 @@ impl Executor<'_> {
             let before = &record.clone();
             let mut running = FuturesUnordered::new();
             for write in writes.iter().filter(|write| kinds::stage(&write.document.object.id()) == stage) {
-                running.push(
-                    async move { (write.document, self.write(write, &write.document.object, spec, before).await) },
-                );
+                running.push(async move { (write, self.write(write, &write.document.object, spec, before).await) });
             }
             // The rest of a stage runs on after an error, so that the record knows how each write ended.
             let mut first_error = None;
-            while let Some((document, result)) = running.next().await {
+            while let Some((write, result)) = running.next().await {
                 match result {
                     Ok(live) => {
-                        record.put_applied(document, &live);
-                        applied.objects.push((document, live));
+                        record.put_applied(write.document, &live);
+                        // A new mark starts no rollout, so a failure from before it is the one that stands.
+                        let is_same_rollout = |seen: &&Live| seen.is(kinds::DEPLOYMENT) && seen["spec"] == live["spec"];
+                        let standing = write
+                            .seen
+                            .as_ref()
+                            .filter(is_same_rollout)
+                            .filter(|seen| seen.meta("uid") == live.meta("uid"));
+                        applied.objects.push((write.document, standing.cloned().unwrap_or(live)));
                     }
                     Err(error) => first_error = first_error.or(Some(error)),
                 }

@@ -1,6 +1,10 @@
 //! Everything that can refuse an install before its first write.
 
-use super::{Action, Refusal, Write, controllers, install::Situation, moves, spare, upgrade};
+use super::{
+    Action, Refusal, Write, controllers,
+    install::{Situation, is_ours},
+    moves, spare, upgrade,
+};
 use crate::{
     cluster::{Live, resource::SECRETS},
     flux::{self, deployed, names},
@@ -24,11 +28,15 @@ pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
     for document in situation.documents() {
         let Some(live) = situation.live_of(document) else { continue };
         check_overwrite(document, live, spec, record)?;
+        if document.role == Role::Credential && empties_a_value(&document.object, live) {
+            return Err(Refusal::EmptiesSecret(live.id()));
+        }
         if let Some(error) = situation.immutable_field(document).filter(|_| !may_recreate(document, live, situation)) {
             return Err(Refusal::Immutable { id: live.id(), error: error.to_owned() });
         }
     }
     check_first_sync(situation)?;
+    check_signer(situation)?;
 
     let missing = situation.needed_namespaces().into_iter().find(|name| observed.namespace_named(name).is_none());
     if !spec.create_namespace
@@ -128,6 +136,24 @@ fn check_first_sync(situation: &Situation) -> Result<(), Refusal> {
         Some(field) if has_deployed => Err(Refusal::SyncsMore { field }),
         _ => Ok(()),
     }
+}
+
+fn empties_a_value(next: &Object, live: &Object) -> bool {
+    next.data().into_iter().any(|(key, value)| value.is_empty() && !live.datum(&key).is_empty())
+}
+
+/// A signer that someone else has named stays through our apply, unless `strict_drift` removes it.
+fn check_signer(situation: &Situation) -> Result<(), Refusal> {
+    let Some(source) = situation.spec.source().filter(|it| it.object.kind() == "OCIRepository") else { return Ok(()) };
+    let names_signer = |object: &Object| !array(&object["spec"]["verify"]["matchOIDCIdentity"]).is_empty();
+    let is_theirs =
+        |live: &Object| !situation.spec.is_strict && !is_ours(live, &["f:spec", "f:verify", "f:matchOIDCIdentity"]);
+    let keeps_signer = situation.live_of(source).is_some_and(|live| names_signer(live) && is_theirs(live));
+    let verify = &source.object["spec"]["verify"];
+    if verify.is_object() && verify["secretRef"].is_null() && !names_signer(&source.object) && !keeps_signer {
+        return Err(Refusal::TrustsAnySigner(source.object.id()));
+    }
+    Ok(())
 }
 
 fn check_needed_secret(needed: &NeededSecret, situation: &Situation) -> Result<(), Refusal> {

@@ -234,11 +234,9 @@ fn fate(live: &Live, plan: &Teardown, record: &Record, observed: &Observed, exte
     if observed.is_inventory(live) && marks::owner(live).is_some() {
         return Fate::GoesLast;
     }
-    if observed.is_guard(live) {
-        return Fate::GoesInStep0;
-    }
+    // The guard is needed for as long as a controller could prune the Namespace.
     let is_controllers_account = observed.looks_like_support(live) && plan.controllers.run_as(live);
-    if is_controllers_account {
+    if is_controllers_account || observed.is_guard(live) {
         return Fate::GoesInStep2;
     }
 

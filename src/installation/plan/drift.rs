@@ -19,7 +19,7 @@ use crate::{
         record::{Entry, Seen, stamp_of},
     },
     manifest::{
-        Document, Id, Object, Role,
+        Document, Id, Object, Role, Vocabulary,
         health::{self, Health},
         owned,
     },
@@ -55,6 +55,7 @@ pub fn refresh(record: &mut Record, observed: &Observed) -> (Refreshed, Vec<Haza
     *record = observed.recover(record);
     let (mut unwell, mut is_present) = (Vec::new(), !observed.inventory_of(record).objects.is_empty());
     let (mut overrides, mut handed_over) = (Vec::new(), Vec::new());
+    let vocabulary = record.vocabulary();
     for entry in &mut record.objects {
         let live = observed.live(entry.id()).map(|live| &live.object);
         is_present |= live.is_some();
@@ -77,7 +78,7 @@ pub fn refresh(record: &mut Record, observed: &Observed) -> (Refreshed, Vec<Haza
         entry.stamp =
             live.filter(|live| entry.seen == Seen::Applied && health::of(live) == Health::Ready).and_then(stamp_of);
         if let Some(live) = live {
-            name_drift(entry, live, record.is_strict);
+            name_drift(entry, live, record.is_strict, &vocabulary);
             overrides.extend(standing_overrides(entry, live));
         }
         // An unchanged image stays as planned, even where a webhook rewrites it to a mirror's.
@@ -155,12 +156,12 @@ pub(super) fn secret_type(secret: &Object) -> &str {
     secret["type"].as_str().unwrap_or("Opaque")
 }
 
-fn name_drift(entry: &mut Entry, live: &Object, is_strict: bool) {
+fn name_drift(entry: &mut Entry, live: &Object, is_strict: bool, vocabulary: &Vocabulary) {
     if entry.fields.is_empty() || entry.digest.is_empty() {
-        entry.fields = edits::presumed_fields(entry, live, entry.seen == Seen::Applied);
+        entry.fields = edits::presumed_fields(entry, live, entry.seen == Seen::Applied, vocabulary);
     }
     if entry.seen == Seen::Drifted && !entry.digest.is_empty() {
-        entry.drift = edits::drifted_fields(entry, live, is_strict);
+        entry.drift = edits::drifted_fields(entry, live, is_strict, vocabulary);
     }
 }
 

@@ -1,17 +1,18 @@
 //! What others have done to the fields of one of our objects, and who they are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use crate::{
     cluster::FIELD_MANAGER,
     installation::{
+        fields::{self, Fields, Shown},
         marks,
-        record::{Entry, Fields, fields_of},
+        record::Entry,
     },
     manifest::{
-        Object, Role, array,
+        Object, Role, Vocabulary, array,
         leaves::{Leaf, Name, dotted, leaves},
         owned, text,
     },
@@ -61,49 +62,58 @@ const OVERRIDING: [&str; 7] =
     ["ignore", "sparseCheckout", "prefix", "targetNamespace", "kubeConfig", "deletionPolicy", "paused"];
 
 /// Gives each field of a drifted object that an apply would put right, with its value now and who has set that.
-pub(super) fn drifted_fields(entry: &Entry, live: &Object, is_strict: bool) -> Fields {
-    let applied: BTreeMap<_, _> = entry.fields.iter().map(|(name, value)| (name, value)).collect();
-    let mut drifted: BTreeMap<Name, String> =
-        applied.keys().map(|name| ((*name).clone(), "(removed)".into())).collect();
-    let mut replaced = BTreeMap::new();
+pub(super) fn drifted_fields(entry: &Entry, live: &Object, is_strict: bool, vocabulary: &Vocabulary) -> Fields {
+    let applied = fields::by_key(&entry.fields);
+    // A field of ours counts as removed until it is found.
+    let mut removed: BTreeSet<_> = applied.keys().collect();
+    let (mut drifted, mut replaced) = (Fields::new(), BTreeMap::new());
     for leaf in leaves(live).into_iter().filter(|leaf| !marks::is_bookkeeping(&leaf.name)) {
-        let owners = owned::owners_of(live, &leaf.pointer);
+        let (key, owners) = (fields::key(&leaf.name), owned::owners_of(live, &leaf.pointer));
         let managers = owners.iter().map(|owner| owner.manager()).collect::<Vec<_>>().join(" and ");
         let is_ours = owners.iter().any(|owner| owner.manager() == FIELD_MANAGER);
         // A list such as `args` has one owner. Whoever edits it takes all of it, and an apply takes all of it back.
-        let whole = &leaf.name[..owners.first().map_or(leaf.name.len(), |owner| owner.depth)];
-        let replaces_ours = !is_ours && whole != leaf.name && applied.keys().any(|name| name.starts_with(whole));
+        let whole = &key[..owners.first().map_or(key.len(), |owner| owner.depth)];
+        let replaces_ours = !is_ours && whole != key && applied.keys().any(|known| known.starts_with(whole));
         if replaces_ours {
             replaced.insert(whole.to_vec(), managers.clone());
         }
         // An empty map of ours has not been removed just because someone has put a field in it.
-        if let Some(filled) = applied.keys().find(|name| leaf.name.starts_with(name) && ***name != leaf.name) {
-            drifted.remove(*filled);
-        }
-        let has_drifted = match applied.get(&leaf.name) {
-            Some(value) => !is_ours && (**value != leaf.value || *value == HIDDEN),
-            None => replaces_ours || (is_strict && is_added_by_hand(live, &leaf)),
+        removed.retain(|known| !key.starts_with(known));
+        let name = match applied.get(&key) {
+            Some((name, value)) if !is_ours && !value.is(&leaf.value) => name.clone(),
+            None if replaces_ours || (is_strict && is_added_by_hand(live, &leaf)) => entry.live_name(&leaf.name),
+            _ => continue,
         };
-        if has_drifted {
-            let value = if entry.shows_values() { mask::masked(&leaf.value) } else { HIDDEN.to_owned() };
-            drifted.insert(leaf.name, if owners.is_empty() { value } else { format!("{value} (set by {managers})") });
-        } else {
-            drifted.remove(&leaf.name);
-        }
+        let value = live_value(&leaf, entry, vocabulary);
+        drifted
+            .push((name, Shown::Text(if owners.is_empty() { value } else { format!("{value} (set by {managers})") })));
     }
-    for (name, value) in drifted.iter_mut().filter(|(_, value)| *value == "(removed)") {
-        if let Some((_, managers)) = replaced.iter().find(|(whole, _)| name.starts_with(whole)) {
-            *value = format!("(removed by {managers})");
-        }
+    for key in removed {
+        let remover = replaced.iter().find(|(whole, _)| key.starts_with(whole));
+        let text = remover.map_or("(removed)".into(), |(_, managers)| format!("(removed by {managers})"));
+        drifted.push((applied[key].0.clone(), Shown::Text(text)));
     }
     if live.is_terminating() {
-        drifted.insert(vec!["metadata".into(), "deletionTimestamp".into()], "(the object is being deleted)".into());
+        let name = vec!["metadata".into(), "deletionTimestamp".into()];
+        drifted.push((name, Shown::Text("(the object is being deleted)".into())));
     }
-    drifted.into_iter().collect()
+    drifted
+}
+
+/// Someone's edit may keep a part of our text, or bring back an older one. A pin that we have never declared cannot.
+fn live_value(leaf: &Leaf, entry: &Entry, vocabulary: &Vocabulary) -> String {
+    let is_their_pin = entry.role == Role::Sync
+        && leaf.name.starts_with(&["spec".into(), "ref".into()])
+        && entry.fields.iter().chain(&entry.former).all(|(name, _)| *name != leaf.name);
+    if is_their_pin || fields::may_show(leaf, entry.role, vocabulary) {
+        mask::masked(&leaf.value)
+    } else {
+        HIDDEN.into()
+    }
 }
 
 /// Gives the best guess at what was applied, for an entry that an import or a record of format 1 has left without.
-pub(super) fn presumed_fields(entry: &Entry, live: &Object, is_intact: bool) -> Fields {
+pub(super) fn presumed_fields(entry: &Entry, live: &Object, is_intact: bool, vocabulary: &Vocabulary) -> Fields {
     // Whoever updates an object also owns its defaults, so those who have applied it tell more, if there are any.
     let has_applier = array(&live["metadata"]["managedFields"]).iter().any(|it| it["operation"] == "Apply");
     let is_applied = |leaf: &Leaf| {
@@ -112,11 +122,7 @@ pub(super) fn presumed_fields(entry: &Entry, live: &Object, is_intact: bool) -> 
             _ => !has_applier || owner.entry["operation"] == "Apply" || is_by_hand(owner.entry),
         })
     };
-    let mut applied: Vec<_> = leaves(live).into_iter().filter(is_applied).collect();
-    if entry.shows_values() {
-        applied.iter_mut().for_each(|leaf| leaf.value = mask::masked(&leaf.value));
-    }
-    fields_of(entry.role, applied)
+    fields::found(entry.role, leaves(live).into_iter().filter(is_applied).collect(), vocabulary)
 }
 
 /// Gives the names of the fields that `strict_drift` removes or reverts.
@@ -169,13 +175,14 @@ pub(super) fn overrides(entry: &Entry, live: &Object) -> Vec<(String, String)> {
 }
 
 /// Gives the additions that are not simply our own fields with another value.
-pub(super) fn undeclared_additions(next: &Object, live: &Object) -> Vec<String> {
+pub(super) fn undeclared_additions(next: &Object, live: &Object, entry: Option<&Entry>) -> Vec<String> {
     let mut added = added_by_hand(live);
     if !added.is_empty() {
         let declared = leaves(next);
         added.retain(|name| declared.iter().all(|leaf| leaf.name != *name));
     }
-    added.iter().map(|name| dotted(name)).collect()
+    let stored = added.into_iter().map(|name| entry.map(|entry| entry.live_name(&name)).unwrap_or(name));
+    stored.map(|name| dotted(&fields::readable(&name))).collect()
 }
 
 fn is_added_by_hand(live: &Object, leaf: &Leaf) -> bool {

@@ -51,8 +51,8 @@ pub enum Hazard {
     MayRecreate(Vec<Id>),
     /// A change to this field of each has Flux remove what it deployed, and deploy anew.
     Redeploys(Vec<(Id, &'static str)>),
-    /// These leave the ConfigMap of variables, whose readers then deploy without them.
-    LosesVariables(Vec<String>),
+    /// This many leave the ConfigMap of variables, whose readers then deploy without them.
+    LosesVariables(usize),
     /// `strict_drift` removes this field of each, which someone added by hand.
     RemovesAdditions(Vec<(Id, String)>),
     /// These arguments are unknown, and they decide whether something is lost.
@@ -229,7 +229,7 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
     let redeploying = moves::redeploying_fields(situation).into_iter().filter(is_known);
     hazards.extend(unless_empty(redeploying.collect(), Hazard::Redeploys));
 
-    hazards.extend(unless_empty(lost_variables(situation), Hazard::LosesVariables));
+    hazards.extend(Some(lost_variables(situation)).filter(|count| *count > 0).map(Hazard::LosesVariables));
     hazards.extend(unless_empty(removed_additions(situation), Hazard::RemovesAdditions));
 
     hazards.extend(of_recreations(situation));
@@ -346,21 +346,21 @@ pub(super) fn unless_empty<T>(items: Vec<T>, hazard: fn(Vec<T>) -> Hazard) -> Op
     (!items.is_empty()).then(|| hazard(items))
 }
 
-fn lost_variables(situation: &Situation) -> Vec<String> {
+fn lost_variables(situation: &Situation) -> usize {
     let Situation { spec, observed, .. } = *situation;
     let id = CONFIG_MAPS.named(&spec.namespace, variables::NAME).id();
     let Some(live) = observed.live(&id).filter(|_| spec.unknowns_about(&id, Role::Flux).is_empty()) else {
-        return Vec::new();
+        return 0;
     };
     let is_kept = |name: &String| spec.objects.get(&id).is_some_and(|next| next.object["data"][name].is_string());
-    live.data().into_keys().filter(|name| !is_kept(name) && is_ours(live, &["f:data", &format!("f:{name}")])).collect()
+    live.data().into_keys().filter(|name| !is_kept(name) && is_ours(live, &["f:data", &format!("f:{name}")])).count()
 }
 
 fn removed_additions(situation: &Situation) -> Vec<(Id, String)> {
     let mut removed = Vec::new();
     for document in situation.documents().filter(|_| situation.spec.is_strict) {
         if let Some(live) = situation.live_of(document).filter(|live| !situation.needs_no_write(document, live)) {
-            let fields = edits::undeclared_additions(&document.object, live);
+            let fields = edits::undeclared_additions(&document.object, live, situation.record.entry_of(live));
             removed.extend(fields.into_iter().map(|field| (live.id(), field)));
         }
     }

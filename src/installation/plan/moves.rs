@@ -9,7 +9,7 @@ use super::{
 use crate::{
     flux::{
         deployed, names,
-        sync::{is_within, place},
+        sync::{Place, is_within},
     },
     manifest::{Document, Id, Object, Role, array, text},
 };
@@ -17,6 +17,7 @@ use crate::{
 /// Each of these may bring objects of its own, which Flux prunes once `strict_drift` has removed it.
 const CONTENT_FIELDS: [&str; 5] = ["components", "include", "patches", "kubeConfig", "recurseSubmodules"];
 
+/// Both texts are for a warning, so they have no more of the configuration than the sync's path and branch.
 pub(super) struct Move {
     pub from: String,
     pub to: String,
@@ -27,9 +28,16 @@ pub(super) fn move_of(kustomization: &Document, situation: &Situation) -> Option
     let live = situation.live_of(kustomization).filter(|_| prunes(&kustomization.object))?;
     // Where the live source is missing, only the path can be compared.
     let source = situation.observed.source_of(live).map(|it| &it.object).or(next_source(kustomization, situation));
-    let from = place(source.map_or(&Value::Null, |it| &it["spec"]), &live["spec"]);
-    let to = next_place(kustomization, situation);
-    (from != to).then_some(Move { from, to })
+    let from = Place::of(source.map_or(&Value::Null, |it| &it["spec"]), &live["spec"]);
+    let to = place_after(kustomization, situation);
+    if from == to {
+        return None;
+    }
+    let elsewhere = if from.has_source_of(&to) { "" } else { " of another source" };
+    Some(match kustomization.role {
+        Role::Sync => Move { from: from.to_string(), to: format!("{to}{elsewhere}") },
+        _ => Move { from: "its place".into(), to: "another".into() },
+    })
 }
 
 /// Whether a live Kustomization gets a new source where its own is missing. Nothing then tells where it has deployed
@@ -53,7 +61,7 @@ pub(super) fn redeploying_fields(situation: &Situation) -> Vec<(Id, &'static str
             "HelmRelease" => &["releaseName", "targetNamespace", "storageNamespace"],
             // The sync's own source is judged with its root. Kustomizations that we never see may use any other.
             "GitRepository" | "OCIRepository" | "Bucket" if document.role == Role::Extra => {
-                let moves = place(&live["spec"], &Value::Null) != place(&next["spec"], &Value::Null);
+                let moves = Place::of(&live["spec"], &Value::Null) != Place::of(&next["spec"], &Value::Null);
                 changed.extend(moves.then(|| (live.id(), "address or branch")));
                 continue;
             }
@@ -107,7 +115,16 @@ fn next_source<'a>(kustomization: &Document, situation: &'a Situation) -> Option
     asked_for.or(situation.observed.live(&id).map(|live| &live.object))
 }
 
+/// Says for a warning where a Kustomization will sync.
 pub(super) fn next_place(kustomization: &Document, situation: &Situation) -> String {
+    if kustomization.role == Role::Sync {
+        place_after(kustomization, situation).to_string()
+    } else {
+        "its declared place".into()
+    }
+}
+
+fn place_after(kustomization: &Document, situation: &Situation) -> Place {
     let source = next_source(kustomization, situation);
-    place(source.map_or(&Value::Null, |it| &it["spec"]), &kustomization.object["spec"])
+    Place::of(source.map_or(&Value::Null, |it| &it["spec"]), &kustomization.object["spec"])
 }

@@ -26,6 +26,10 @@ pub enum Refusal {
         origin: Origin,
     },
     HandedOverMeanwhile(Id),
+    /// An empty text, as of a variable that was never set, would take the place of one of this Secret's values.
+    EmptiesSecret(Id),
+    /// The sync's source would accept an artifact that anyone at all has signed.
+    TrustsAnySigner(Id),
     /// The CRD would be deleted under its running controller.
     CrdWithoutItsController {
         crd: &'static str,
@@ -110,6 +114,8 @@ impl Refusal {
             | Self::ForeignSecret { .. }
             | Self::ForeignObject { .. }
             | Self::HandedOverMeanwhile(_)
+            | Self::EmptiesSecret(_)
+            | Self::TrustsAnySigner(_)
             | Self::SyncsElsewhere { .. }
             | Self::SyncsMore { .. }
             | Self::Immutable { .. }

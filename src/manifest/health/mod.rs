@@ -161,3 +161,8 @@ pub fn describe(condition: &Value) -> String {
     }
     line
 }
+
+/// A controller's message often quotes the object's fields, such as its URL. It follows the first colon of a reason.
+pub fn without_message(why: &str) -> &str {
+    why.split_once(':').map_or(why, |(reason, _)| reason)
+}

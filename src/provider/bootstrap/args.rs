@@ -57,8 +57,9 @@ attributes! {
         /// These patches change Flux's own objects and the sync's, in order, as in kustomize. One that matches nothing
         /// is an error.
         patches: List<PatchArgs> = optional(),
-        /// These YAML texts, each of any number of documents, are applied and removed with Flux. Namespace documents
-        /// are dropped, and an object that names no namespace goes in `namespace`. They are stored in state.
+        /// These YAML texts, each of any number of documents, are applied and removed with Flux, until Flux takes
+        /// an object over. A Namespace document only labels one that the provider makes, and an object that names no
+        /// namespace goes in `namespace`. They are stored in state.
         manifests: List<String> = optional(),
         /// Say what Flux syncs the cluster from. Without it, only the controllers are installed.
         sync: SyncArgs = optional(),
@@ -86,7 +87,7 @@ attributes! {
         /// This maps each object's key, `Kind/namespace/name` or `Kind/name`, to a short digest of the object.
         objects: Map<String> = computed(),
         /// This maps each object's key to its fields, so that a plan shows which of them change, and who has changed
-        /// one that has drifted. A CRD has one line. Values that may be secret are hidden.
+        /// one that has drifted. A CRD has one line. Free text from the configuration is pointed to, and not shown.
         fields: Map<Map<String>> = computed(),
         /// This says in one sentence what Flux syncs, with the defaults and any patches taken into account.
         sync_summary: String = computed(),

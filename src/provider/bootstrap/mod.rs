@@ -16,7 +16,7 @@ pub(super) use import::import;
 use super::{
     Flux,
     flux_objects::{self, InstallArgs},
-    installation::{Built, Front, SCHEMA_VERSION, Unbuilt, installed_version},
+    installation::{Built, Front, SCHEMA_VERSION, Unbuilt, forget_overview, installed_version},
 };
 use crate::{
     installation::{Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec},
@@ -74,7 +74,8 @@ impl Front for Bootstrap {
         spec::check_sync(&args, flux.version.as_ref(), &found);
         settings::check(&args, &Installed::as_rendered(&flux), &found);
         call.report.take_from(found)?;
-        let spec = spec::build(&args, Some(&flux), Knowledge::Whole, &call.report)?;
+        let mut spec = spec::build(&args, Some(&flux), Knowledge::Whole, &call.report)?;
+        spec.objects.describe_by(flux.vocabulary(Self::schema().texts(config)));
         Ok(Built {
             spec,
             version: flux.version,
@@ -88,7 +89,8 @@ impl Front for Bootstrap {
     async fn outline(call: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
         let (args, install) = (Args::read(config), InstallArgs::read(config));
         let flux = flux_objects::load_if_known(&install, installed).await?;
-        spec::build(&args, flux.as_ref(), Knowledge::Partial(unknowns::of(&args, &install)), &call.report)
+        let knowledge = Knowledge::Partial(unknowns::of(&args, &install));
+        spec::build(&args, flux.as_ref(), knowledge, &call.report).map_err(Unbuilt::into_diagnostic)
     }
 
     fn warn_of_defaults(before: &Value, config: &Value, report: &Report) {
@@ -113,6 +115,7 @@ impl Front for Bootstrap {
 
     /// The objects become ours at the next apply, which also protects them from the files that are still in Git.
     fn moved_from(type_name: &str, mut stored: Stored) -> Option<Stored> {
+        forget_overview(&mut stored.state);
         stored.state.set("create_namespace", true);
         stored.state.set("adopt", false);
         stored.state.set("on_destroy", "uninstall");

@@ -16,7 +16,7 @@ use crate::{
 attributes! {
     pub(super) struct ProfileArgs {
         /// Set this to `true` to forbid references across namespaces and remote bases, and to have Flux reconcile with
-        /// an account of each object's own namespace.
+        /// an account of each object's own namespace. A controller's cloud identity is kept from tenants too.
         multitenant: bool = optional(),
         /// Under `multitenant`, Flux uses this account for an object that names none. The default is `default`.
         tenant_service_account: String = optional().check(checks::dns_name),
@@ -54,6 +54,9 @@ attributes! {
         provider: String = required().one_of(&["aws", "azure", "gcp"]),
         /// Give an IAM role's ARN, a managed identity's client ID, or a Google service account's address.
         identity: String = required(),
+        /// Give the ID of the managed identity's tenant in Azure. Under `multitenant`, a sync that uses the identity
+        /// needs it.
+        tenant_id: String = optional(),
         /// These controllers get the identity. The default is source-controller alone.
         controllers: Set<String> = optional().one_of(&names::COMPONENTS),
     }
@@ -144,6 +147,7 @@ impl IdentityArgs {
         Some(Identity {
             cloud: self.cloud()?,
             name: self.identity.value().trim().to_owned(),
+            azure_tenant: self.tenant_id.text().map(|id| id.trim().to_owned()),
             controllers: self.named(),
         })
     }
@@ -163,13 +167,16 @@ impl IdentityArgs {
         }
         self.named().iter().for_each(|name| installed.needs_component(&self.controllers, name, report));
         let Some((cloud, name)) = self.cloud().zip(self.identity.text().map(str::trim)) else { return };
-        let is_hex = |part: &str| part.chars().all(|digit| digit.is_ascii_hexdigit());
+        if self.tenant_id.text().is_some_and(|id| cloud != Cloud::Azure || !is_uuid(id.trim())) {
+            report.add(
+                self.tenant_id.error("Invalid identity", "it is only for azure. Give the tenant's UUID, or remove it."),
+            );
+        }
         let (fits, form) = match cloud {
             Cloud::Aws => (name.starts_with("arn:") && name.contains(":role/"), "the ARN of an IAM role"),
-            Cloud::Azure => (
-                name.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && name.split('-').all(is_hex),
-                "the client ID of a managed identity, which is a UUID, and not its resource ID",
-            ),
+            Cloud::Azure => {
+                (is_uuid(name), "the client ID of a managed identity, which is a UUID, and not its resource ID")
+            }
             Cloud::Gcp => (
                 name.contains('@') && name.ends_with(".gserviceaccount.com") && !name.contains(['/', ':']),
                 "the e-mail address of a service account",
@@ -189,6 +196,10 @@ impl ProxyArgs {
         let entries = listed.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         Proxy { http, https, no_proxy: entries.map(String::from).collect() }
     }
+}
+
+fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|it| it == '-' || it.is_ascii_hexdigit())
 }
 
 fn check_size(text: &str) -> Result<(), String> {

@@ -13,7 +13,7 @@ use crate::{
         validation::{self, DATA_KEY_FORM, MOST_DATA_BYTES},
     },
     provider::{checks, flux_objects::FluxObjects},
-    terraform::{Field, Report},
+    terraform::{Diagnostic, Field, Report},
 };
 
 /// What is known of the Flux that the settings are for. A check that needs an unknown part waits for the plan.
@@ -81,6 +81,26 @@ pub(super) fn apply(args: &Args, options: &Options, documents: &mut Vec<Document
     apply_common_metadata(args, documents);
 }
 
+/// This is the one setting that comes after `patches`, which may give a controller its identity.
+pub(super) fn keep_identity_from_tenants(
+    args: &Args,
+    version: &Version,
+    documents: &mut Vec<Document>,
+) -> Result<(), Diagnostic> {
+    let Some(given) = args.profile.get().filter(|profile| profile.multitenant.is_true()) else { return Ok(()) };
+    let (profile, namespace) = (given.parse(), args.namespace.value());
+    let added = flux::keep_identity_from_tenants(documents, profile.account_of_tenants(), &namespace, version)
+        .map_err(|problem| {
+            let detail = format!("Flux has cloud credentials of its own, and {problem}. Or do without one of the two.");
+            given.multitenant.error("Tenants could use Flux's cloud identity", detail)
+        })?;
+    let mut added: Vec<_> =
+        added.into_iter().map(|it| Document::made_by("profile.multitenant", Role::Flux, it)).collect();
+    apply_common_metadata(args, &mut added);
+    documents.extend(added);
+    Ok(())
+}
+
 pub(super) fn apply_common_metadata(args: &Args, documents: &mut [Document]) {
     if let Some(metadata) = args.common_metadata.get().map(|given| given.parse()) {
         documents.iter_mut().for_each(|document| metadata.apply(&mut document.object));
@@ -131,8 +151,8 @@ fn check_variables(args: &Args, installed: &Installed, report: &Report) {
     if field.bytes() > MOST_DATA_BYTES {
         report.add(field.error("The variables are too large", "a ConfigMap holds 1 MiB. Shorten them."));
     }
-    for (name, _) in field.entries().filter(|(_, value)| value.trim_end().contains('\n')) {
-        let detail = format!("Flux joins the lines of {name} into one. Give it in base64 or as JSON if they matter.");
+    if field.entries().any(|(_, value)| value.trim_end().contains('\n')) {
+        let detail = "Flux joins the lines of a value into one. Give it in base64 or as JSON if they matter.";
         report.add(field.error("A variable has several lines", detail).into_warning());
     }
     let gate = args.profile.get().and_then(|profile| profile.feature_gates.get()?.get(Gate::NO_CONFIG_WATCHES));

@@ -20,7 +20,7 @@ use crate::{
         read_documents_within,
         yaml::Dialect,
     },
-    provider::{checks, flux_objects::FluxObjects},
+    provider::{checks, flux_objects::FluxObjects, installation::Unbuilt},
     terraform::{Diagnostic, Field, Report},
     words::bullets,
 };
@@ -119,7 +119,7 @@ pub(super) fn build(
     flux: Option<&FluxObjects>,
     knowledge: Knowledge,
     report: &Report,
-) -> Result<Spec, Diagnostic> {
+) -> Result<Spec, Unbuilt> {
     let mut documents = flux.map(|flux| flux.documents.clone()).unwrap_or_default();
     let namespaces: Vec<_> = documents.extract_if(.., |document| document.object.is(kinds::NAMESPACE)).collect();
     let sync = sync(args)?;
@@ -139,10 +139,13 @@ pub(super) fn build(
     for field in args.patches.items() {
         match patch(field)?.map_or(Ok(Vec::new()), |patch| patch.apply(&mut documents, &mut copies)) {
             Ok(patched) => warn_of_missed_shards(field, &patched, &documents, report),
-            Err(problem) if matches!(knowledge, Knowledge::Whole) => return Err(invalid_patch(field, &problem)),
+            Err(problem) if matches!(knowledge, Knowledge::Whole) => return Err(invalid_patch(field, &problem).into()),
             // Its target, or the field that it edits, may be among what is not known yet.
             Err(_) => {}
         }
+    }
+    if let Some(flux) = flux {
+        settings::keep_identity_from_tenants(args, &flux.options.version, &mut documents).map_err(Unbuilt::Refused)?;
     }
     flux::restart_with_accounts(&mut documents);
     // Should these objects also be in Git, Flux must neither revert them nor prune them when they leave it.

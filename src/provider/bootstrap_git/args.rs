@@ -76,7 +76,7 @@ attributes! {
         /// This maps each object's key, `Kind/namespace/name` or `Kind/name`, to a short digest of the object.
         objects: Map<String> = computed(),
         /// This maps each object's key to its fields, so that a plan shows which of them change, and who has changed
-        /// one that has drifted. A CRD has one line. Values that may be secret are hidden.
+        /// one that has drifted. A CRD has one line. Free text from the configuration is pointed to, and not shown.
         fields: Map<Map<String>> = computed(),
         /// This says in one sentence what Flux syncs, with the defaults and any patches taken into account.
         sync_summary: String = computed(),

@@ -1,6 +1,7 @@
 //! From the arguments to the three files, and from those to the installation.
 
 use super::{
+    BootstrapGit,
     args::Args,
     overlay::{self, Overlay, unbuildable},
     overwrite,
@@ -17,9 +18,9 @@ use crate::{
     provider::{
         checks, flux_objects,
         git::Repository,
-        installation::{Built, Commit, Unbuilt, is_protected},
+        installation::{Built, Commit, Front, Unbuilt, is_protected},
     },
-    terraform::{Block, Diagnostic, Report, Value},
+    terraform::{Block, Diagnostic, Path, Report, Value},
 };
 
 pub(super) async fn build(
@@ -51,8 +52,8 @@ pub(super) async fn build(
         let last_override = Args::read(before).kustomization_override.value();
         let in_git = in_git.unwrap_or_default();
         overwrite::warn_of_lost_settings(&in_git, &last_override, &kustomization, report);
-        overwrite::check_pruning(&in_git, &kustomization, is_protected(before, config), report)
-            .map_err(Unbuilt::Missing)?;
+        overwrite::check_pruning(&in_git, &last_override, &kustomization, is_protected(before, config), report)
+            .map_err(Unbuilt::Refused)?;
     }
     let texts = [files::components(objects(), &flux.options), files::sync(&sync_objects), kustomization];
     let files = paths(&args).into_iter().zip(texts).collect();
@@ -68,9 +69,12 @@ pub(super) async fn build(
     let subject =
         format!("Set Flux in {} to {}", args.namespace.value(), version.as_deref().unwrap_or("the given manifests"));
     let old_paths = if before.is_null() { Vec::new() } else { paths(&Args::read(before)).into() };
+    let mut arguments = BootstrapGit::schema().texts(config);
+    arguments.push((Path::default().attribute("git").attribute("url"), repository.location.text().to_owned()));
     let commit = Commit { repository, subject, files, old_paths };
     let keys = patched(sync, &documents).usable_keys();
-    let spec = Spec { version, ..spec(&args, documents, keys).map_err(Unbuilt::Missing)? };
+    let mut spec = Spec { version, ..spec(&args, documents, keys).map_err(Unbuilt::Missing)? };
+    spec.objects.describe_by(flux.vocabulary(arguments));
     Ok(Built { spec, version: flux.version, source_sha256: None, commit: Some(commit), fetch_error, reads_repository })
 }
 

@@ -12,7 +12,7 @@ use super::{
     Flux, checks,
     git::{GitArgs, Repository},
     installation::{self, Built, Commit, Front, SCHEMA_VERSION, Unbuilt, committed, installed_version},
-    notes,
+    notes, run,
 };
 use crate::{
     cluster::resource::SECRETS,
@@ -120,7 +120,7 @@ impl Front for BootstrapGit {
         });
         match in_git.await {
             Ok(files) => state.set("repository_files", files),
-            Err(error) => op.warn("Cannot compare the files in Git", error.to_string()),
+            Err(error) => op.warn("Cannot compare the files in Git", run::in_brief(error.into())),
         }
     }
 

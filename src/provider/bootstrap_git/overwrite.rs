@@ -12,15 +12,33 @@ use crate::{
 /// These fields list the files and folders whose objects Flux deploys.
 const LISTS: [&str; 3] = ["resources", "components", "bases"];
 
-pub(super) fn check_pruning(in_git: &[u8], next: &str, is_protected: bool, report: &Report) -> Result<(), Diagnostic> {
-    let dropped = dropped_resources(&fields(in_git), &fields(next.as_bytes()));
+/// `last_override` is what the last apply wrote. Only of what that listed has the user said that it is to go.
+pub(super) fn check_pruning(
+    in_git: &[u8],
+    last_override: &str,
+    next: &str,
+    is_protected: bool,
+    report: &Report,
+) -> Result<(), Diagnostic> {
+    let (dropped, ours) =
+        (dropped_resources(&fields(in_git), &fields(next.as_bytes())), listed(&fields(last_override.as_bytes())));
     if dropped.is_empty() {
         return Ok(());
     }
+    let of_others: Vec<_> = dropped.iter().filter(|path| !ours.contains(path)).collect();
+    if !of_others.is_empty() {
+        let detail = format!(
+            "{}\n\nThe kustomization.yaml in Git lists these, and the one that would replace it does not, so Flux would \
+             delete their objects. Nothing was changed. List them in kustomization_override, or take them out of that \
+             file first.",
+            all_bullets(of_others)
+        );
+        return Err(Diagnostic::error("This would have Flux prune workloads", detail));
+    }
     let detail = format!(
-        "{}\n\nThe kustomization.yaml in Git lists these, and the one that replaces it does not, so Flux will delete \
-         their objects. To keep them, list them in kustomization_override.",
-        all_bullets(dropped)
+        "kustomization_override no longer lists {} of its files and folders, so Flux will delete their objects. To keep \
+         them, list them again.",
+        dropped.len()
     );
     if is_protected {
         let detail = format!("{detail} To go ahead, first apply deletion_protection = false with no other change.");
@@ -50,16 +68,17 @@ fn fields(file: &[u8]) -> Value {
     documents.into_iter().next().map(|document| document.value).unwrap_or_default()
 }
 
+fn listed(file: &Value) -> Vec<String> {
+    let paths = LISTS.iter().flat_map(|list| array(&file[list]));
+    paths.map(|path| text(path).trim_start_matches("./").trim_end_matches('/').to_owned()).collect()
+}
+
 fn dropped_resources(in_git: &Value, next: &Value) -> Vec<String> {
-    let listed = |file: &Value| -> Vec<String> {
-        let paths = LISTS.iter().flat_map(|list| array(&file[list]));
-        paths.map(|path| text(path).trim_start_matches("./").trim_end_matches('/').to_owned()).collect()
-    };
     let kept = listed(next);
     listed(in_git).into_iter().filter(|path| !kept.contains(path)).collect()
 }
 
-/// It names them and quotes no value, since a generator's may be a secret.
+/// It quotes no key and no value, since the file may be from a configuration in which those were sensitive.
 fn lost_settings(in_git: &Value, ours: [&Value; 2]) -> Vec<String> {
     let mut lost = Vec::new();
     for (field, value) in in_git.as_object().into_iter().flatten() {
@@ -76,11 +95,9 @@ fn lost_settings(in_git: &Value, ours: [&Value; 2]) -> Vec<String> {
                 }
             }
             Value::Object(entries) => {
-                for (key, entry) in entries {
-                    if !ours.iter().any(|file| file[field][key] == *entry) {
-                        lost.push(format!("{field}.{key}"));
-                    }
-                }
+                let count =
+                    entries.iter().filter(|(key, entry)| ours.iter().all(|file| file[field][key] != **entry)).count();
+                lost.extend((count > 0).then(|| format!("{count} of {field}")));
             }
             _ if ours.iter().any(|file| file[field] == *value) => {}
             _ => lost.push(field.clone()),
@@ -104,6 +121,6 @@ mod tests {
         let last = json!({ "patches": ["removed"] });
         let next = json!({ "resources": ["a.yaml"], "patches": ["new", "kept"], "commonAnnotations": { "a": "1" } });
         assert_eq!(dropped_resources(&in_git, &next), ["b.yaml", "../c"]);
-        assert_eq!(lost_settings(&in_git, [&last, &next]), ["commonAnnotations.b", "namespace", "patches[2]"]);
+        assert_eq!(lost_settings(&in_git, [&last, &next]), ["1 of commonAnnotations", "namespace", "patches[2]"]);
     }
 }

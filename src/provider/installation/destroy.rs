@@ -98,7 +98,7 @@ async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record)
         }
         // Forgetting needs no cluster, and so no settings that work.
         Err(error) if F::removal(state).mode == OnDestroy::Forget => {
-            cannot_tell(&error.detail);
+            cannot_tell(&run::in_brief(error));
             return Ok(());
         }
         Err(error) => return Err(error),
@@ -108,7 +108,7 @@ async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record)
         installation::preview_destroy(&op, &record, F::removal(state)).await
     };
     // The delete meets the same fault, and knows what to make of it.
-    op.run(work).await.unwrap_or_else(|error| cannot_tell(&error.to_string()));
+    op.run(work).await.unwrap_or_else(|error| cannot_tell(&run::in_brief(error.into())));
     Ok(())
 }
 

@@ -11,7 +11,7 @@ mod unapplied;
 use async_trait::async_trait;
 
 pub(super) use commit::{Commit, committed};
-pub(super) use state::{SCHEMA_VERSION, installed_version, open, store};
+pub(super) use state::{SCHEMA_VERSION, forget_overview, installed_version, open, store};
 
 use super::{Flux, notes, run, timeouts::Action};
 use crate::{
@@ -132,13 +132,13 @@ pub(super) enum Unbuilt {
     Outage(Diagnostic),
     /// Git lacks a file, which another resource may commit earlier in the same apply.
     NotYet(Diagnostic),
-    /// The Git host shows a key that is not trusted.
-    Distrusted(Diagnostic),
+    /// To go on would do harm, as with a host whose key has changed. The message quotes nothing of the configuration.
+    Refused(Diagnostic),
 }
 
 impl From<git::Error> for Unbuilt {
     fn from(error: git::Error) -> Self {
-        let kind = if matches!(error, git::Error::HostKey(_)) { Self::Distrusted } else { Self::Missing };
+        let kind = if matches!(error, git::Error::HostKey(_)) { Self::Refused } else { Self::Missing };
         kind(operation::Error::from(error).into())
     }
 }
@@ -155,7 +155,7 @@ impl Unbuilt {
         | Self::Missing(diagnostic)
         | Self::Outage(diagnostic)
         | Self::NotYet(diagnostic)
-        | Self::Distrusted(diagnostic)) = self;
+        | Self::Refused(diagnostic)) = self;
         diagnostic
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     operation::{Cutoff, Operation},
     provider::{Flux, flux_objects::LATEST, notes, run, timeouts::Action},
     terraform::{Block, Call, Change, Diagnostic, Value},
-    words::bullets,
+    words::{bullets, only_in_the_log},
 };
 
 struct Planner<'a, F> {
@@ -104,7 +104,7 @@ impl<F: Front> Planner<'_, F> {
         let outline = self.bounded(F::outline(self.call, &self.config, self.installed())).await?;
         match outline.map_err(Unbuilt::into_diagnostic).flatten() {
             Ok(spec) => self.warn_of_hazards(spec).await?,
-            Err(error) => self.warn_that_it_cannot_tell(&error.detail),
+            Err(error) => self.warn_that_it_cannot_tell(&run::in_brief(error)),
         }
         Ok(())
     }
@@ -115,8 +115,8 @@ impl<F: Front> Planner<'_, F> {
         let has_worked = F::SOURCE_ARGUMENTS.map_or(self.has_same_arguments(), |names| names.iter().all(is_same));
         let warning = match unbuilt {
             // The apply is where this is refused, since an error here would stop a destroy too.
-            Unbuilt::Distrusted(problem) if self.record.is_some() => {
-                self.planned.set("repository_files", Value::Unknown);
+            Unbuilt::Refused(problem) if self.record.is_some() && self.has_same_arguments() => {
+                self.planned.set("sync_summary", Value::Unknown);
                 problem.into_warning()
             }
             Unbuilt::Outage(problem) if self.record.is_some() || is_failed_create => not_needed_to_destroy(problem),
@@ -125,6 +125,7 @@ impl<F: Front> Planner<'_, F> {
             {
                 not_needed_to_destroy(problem)
             }
+            Unbuilt::Refused(problem) if is_failed_create => problem.into_warning(),
             Unbuilt::NotYet(problem) => self.left_for_apply(problem)?,
             fatal => return Err(fatal.into_diagnostic()),
         };
@@ -151,6 +152,7 @@ impl<F: Front> Planner<'_, F> {
         if is_replacement && !notes::is_failed_create(self.call, &self.planned) {
             return Err(problem);
         }
+        problem.detail = only_in_the_log(&problem.detail).to_owned();
         problem.detail += "\n\nThe plan goes on, since a resource that this one depends on may put that right. If none \
                            does, the apply fails before it changes anything. Without Git's files, the plan \
                            cannot tell all that Flux would prune.";
@@ -296,6 +298,7 @@ fn tag_and_digest(image: &str) -> Option<(&str, &str)> {
 }
 
 fn not_needed_to_destroy(mut problem: Diagnostic) -> Diagnostic {
+    problem.detail = only_in_the_log(&problem.detail).to_owned();
     problem.detail += "\n\nA refresh and a destroy work without it; an apply that changes objects does not.";
     problem.into_warning()
 }

@@ -22,6 +22,12 @@ pub(super) fn upgrade(version: i64, state: &mut Value) {
     if *state.get("keep_namespace") == Value::Bool(false) {
         state.set("keep_namespace", Value::Null);
     }
+    forget_overview(state);
+}
+
+/// An older schema's may hold free text. A refresh makes them again from the record.
+pub(in crate::provider) fn forget_overview(state: &mut Value) {
+    OVERVIEW.into_iter().for_each(|name| state.set(name, Value::Null));
 }
 
 pub(in crate::provider) fn open(stored: &Stored) -> Result<Record, Diagnostic> {

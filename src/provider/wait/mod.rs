@@ -13,6 +13,7 @@ use crate::{
     operation::Error,
     terraform::{Block, Call, Change, Diagnostic, Failure, Report, Resource, Schema, Stored, Value},
     wait::{Reading, Values},
+    words::only_in_the_log,
 };
 use args::Args;
 pub(super) use ephemeral::EphemeralWait;
@@ -45,13 +46,18 @@ pub(super) struct Wait;
 impl Resource<Flux> for Wait {
     fn schema(&self) -> Schema {
         Schema::of::<Args>(
-            1,
+            2,
             "Waits until an object is ready, reads fields of it, and can export them to a ConfigMap or a Secret.",
         )
     }
 
     fn validate(&self, config: &Value, report: &Report) {
         Args::read(config).validate(report);
+    }
+
+    /// Schema 1 had the label selector in the ID, where a plan would show it even if it is sensitive.
+    fn upgrade(&self, _: i64, state: &mut Value) {
+        state.set("id", id(&Args::read(state)));
     }
 
     async fn read(&self, call: &Call<Flux>, mut stored: Stored) -> Result<Option<Stored>, Diagnostic> {
@@ -67,13 +73,19 @@ impl Resource<Flux> for Wait {
             let reading = match awaited.read(&op).await {
                 Ok(Ok(reading)) => reading,
                 Ok(Err(why)) => {
-                    let detail = format!("{why}\n\nIts last values are kept. Change triggers to wait for it again.");
+                    let detail = format!(
+                        "{}\n\nIts last values are kept. Change triggers to wait for it again.",
+                        only_in_the_log(why)
+                    );
                     op.warn(format!("{id} is not ready"), detail);
                     private.last_reading(&args)
                 }
                 // A destroy begins with a refresh, and needs no right to read the object.
                 Err(Error::Cluster(error)) if !error.is_transient() => {
-                    op.warn(format!("Cannot read {id}"), format!("{error}\n\nIts last values are kept."));
+                    op.warn(
+                        format!("Cannot read {id}"),
+                        format!("{}\n\nIts last values are kept.", run::in_brief(error.into())),
+                    );
                     private.last_reading(&args)
                 }
                 Err(error) => return Err(error),
@@ -98,8 +110,7 @@ impl Resource<Flux> for Wait {
         let Change { prior, config, mut planned } = change;
         let (args, before) = (Args::read(&config), prior.map_or(Value::Null, |prior| prior.state));
         call.provider.target(&args.cluster)?;
-        let object = args.object.get().map(|it| [&it.kind, &it.namespace, &it.name, &it.label_selector]);
-        planned.set("id", object.map_or(Value::Unknown, |parts| run::id(&args.cluster, &parts)));
+        planned.set("id", id(&args));
         let is_changed = AWAITED.iter().any(|name| config.get(name) != before.get(name));
         if is_changed || before.get("values").is_null() || !args.export_to.is_wholly_known() {
             RESULTS.into_iter().for_each(|name| planned.set(name, Value::Unknown));
@@ -162,6 +173,10 @@ impl Resource<Flux> for Wait {
         };
         run::unless_forgotten(call, &op, op.run(remove).await).map(drop)
     }
+}
+
+fn id(args: &Args) -> Value {
+    args.object.get().map_or(Value::Unknown, |it| run::id(&args.cluster, &[&it.kind, &it.namespace, &it.name]))
 }
 
 fn describe(args: &Args, values: &Values, held: &Values, state: &mut Value) {

@@ -47,7 +47,7 @@ case! {
             let (pod, selector) = (pod(&cluster, name), &cluster.api.object(&format!("Deployment/flux-system/{name}"))["spec"]["selector"]);
             let manager = &pod["spec"]["containers"][0];
             assert!(text(&manager["image"]).ends_with(&format!("@{}", digest())));
-            assert!(items(&manager["args"]).contains(&json!("--feature-gates=CacheSecretsAndConfigMaps=true,ObjectLevelWorkloadIdentity=false")));
+            assert!(items(&manager["args"]).contains(&json!("--feature-gates=CacheSecretsAndConfigMaps=true,ObjectLevelWorkloadIdentity=true")));
             let exempt = text(&items(&manager["env"]).iter().find(|it| it["name"] == "NO_PROXY").unwrap()["value"]);
             assert!(exempt.starts_with("$(KUBERNETES_SERVICE_HOST),.svc,.cluster.local,.cluster.local.,") && exempt.ends_with(",.corp,$$(HOME)"));
             assert_eq!((&pod["metadata"]["labels"]["example.com/team"], selector), (&json!("a"), &json!({ "matchLabels": { "app": name } })));
@@ -66,7 +66,7 @@ case! {
             assert_eq!(as_written(&importer.attribute(name)), all[name], "{name}");
         }
 
-        workspace.release(&hcl(&plain)).apply().says(&["This removes variables", "- empty - region"]);
+        workspace.release(&hcl(&plain)).apply().says(&["This removes variables", "loses 2 of its keys"]);
         assert_eq!((workspace.attribute("objects"), pod(&cluster, "source-controller")), (objects, plain_pod));
         assert!(cluster.api.keys(CLAIM, "").is_empty() && !cluster.api.has("ConfigMap/flux-system/flux-variables"));
     }
@@ -154,5 +154,23 @@ case! {
         workspace.bootstrap(&hcl(&adoption)).apply();
         assert_eq!(cluster.api.object(source)["spec"]["verify"]["matchOIDCIdentity"], signer);
         assert!(cluster.api.has(&workload));
+    }
+
+    fn a_verification_that_anyone_passes_and_an_emptied_secret_are_refused() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        let declare = |key: &str, more: Value| {
+            let base = json!({ "wait": "none", "sync": { "url": OCI, "path": "./" }, "secrets_wo": { "sops": { "data": { "key": key } } } });
+            workspace.bootstrap(&hcl(&merged(base, &more)))
+        };
+        let keyless = json!({ "sync": { "verify": {} } });
+        declare("only-key", keyless.clone()).try_apply().fails(&["Any signature would do", "matchOIDCIdentity"]);
+        let signer = json!({ "spec": { "verify": { "matchOIDCIdentity": [{ "issuer": "a", "subject": "b" }] } } });
+        let patches = json!({ "patches": [{ "target": { "kind": "OCIRepository" }, "patch": signer.to_string() }] });
+        declare("only-key", merged(keyless.clone(), &patches)).apply();
+        declare("only-key", keyless).try_apply().fails(&["Any signature would do"]);
+
+        declare("", json!({})).try_apply().fails(&["This would empty a value of Secret/flux-system/sops"]);
+        assert_eq!(crate::secrets::value(&cluster, "Secret/flux-system/sops", "key"), "only-key");
     }
 }

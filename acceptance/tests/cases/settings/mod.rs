@@ -3,6 +3,7 @@
 mod effects;
 mod real;
 mod refusals;
+mod tenants;
 
 use acceptance::{
     Cluster, Workspace,
@@ -16,11 +17,11 @@ const ROLE: &str = "arn:aws:iam::111122223333:role/flux";
 const OCI: &str = "oci://registry.example/fleet";
 
 /// Gives the body of a resource with these arguments.
-fn hcl(arguments: &Value) -> String {
+pub fn hcl(arguments: &Value) -> String {
     arguments.as_object().unwrap().iter().map(|(name, value)| format!("{name} = {value}\n")).collect()
 }
 
-fn merged(mut base: Value, more: &Value) -> Value {
+pub fn merged(mut base: Value, more: &Value) -> Value {
     for (name, value) in more.as_object().unwrap() {
         let is_nested = base[name].is_object() && value.is_object();
         base[name] = if is_nested { merged(base[name].take(), value) } else { value.clone() };
@@ -47,10 +48,10 @@ fn settings(source: &str) -> Vec<(u64, Value)> {
             (0, json!({ "image_digests": { "source-controller": digest() } })),
             (0, json!({ "profile": { "shards": ["one"], "multitenant": true, "tenant_service_account": "tenant" } })),
             (0, json!({ "profile": { "storage": { "class": "fast", "size": "10Gi" } } })),
-            (0, json!({ "profile": { "workload_identity": { "provider": "aws", "identity": ROLE } } })),
+            (7, json!({ "profile": { "workload_identity": { "provider": "aws", "identity": ROLE } } })),
             (0, json!({ "profile": { "proxy": { "https": "http://proxy.example:3128", "no_proxy": [".corp", "$(HOME)"] } } })),
             (0, json!({ "profile": { "feature_gates": { "CacheSecretsAndConfigMaps": true } } })),
-            (6, json!({ "profile": { "feature_gates": { "ObjectLevelWorkloadIdentity": false } } })),
+            (6, json!({ "profile": { "feature_gates": { "DisableChartDigestTracking": false } } })),
         ],
         "oci" => vec![
             (0, json!({ "sync": { "url": OCI, "insecure": true, "timeout": "1h", "verify": { "secret": "keys" } } })),
@@ -77,7 +78,9 @@ fn try_each_setting_on(version: &str, sources: &[&str]) {
         workspace.assert_settled();
         for (first, setting) in lacked {
             let needs = format!("it needs Flux 2.{first} or later, but version is {version}");
-            workspace.release(&hcl(&merged(all.clone(), &setting))).plan().fails(&[&needs]);
+            // An older release has the identity, but cannot keep it from the tenants that these settings have too.
+            let needs = if setting["profile"]["workload_identity"].is_object() { "before 2.7" } else { &needs };
+            workspace.release(&hcl(&merged(all.clone(), &setting))).plan().fails(&[needs]);
         }
     }
 }

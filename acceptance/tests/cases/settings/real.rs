@@ -53,7 +53,7 @@ case! {
             // OOMWatch reads the pod's cgroup, and these controllers run in no pod.
             let gates: Value = names.iter().map(|name| (*name, is_on && *name != "OOMWatch")).collect();
             let profile = json!({
-                "feature_gates": gates, "multitenant": true, "tenant_service_account": "tenant", "size": "large",
+                "feature_gates": gates, "multitenant": is_on, "tenant_service_account": is_on.then_some("tenant"), "size": "large",
                 "workload_identity": { "provider": "aws", "identity": ROLE }, "storage": { "size": "1Gi" },
             });
             let extra = ["image-reflector-controller", "image-automation-controller"];

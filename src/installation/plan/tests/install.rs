@@ -104,13 +104,13 @@ fn s1_on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
 #[test]
 fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
     let cases: [(&str, Edit, &str); 16] = [
+        ("a new path", |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"), "from ./apps to ./b,"),
+        ("a path edited by hand", |it| it.edit(ROOT, json!({ "spec": { "path": "./b" } })), "from ./b to ./apps,"),
         (
-            "a new path",
-            |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"),
-            "from ./apps in git.example/fleet to ./b",
+            "a URL edited by hand",
+            |it| it.edit(SOURCE, json!({ "spec": { "url": "ssh://b/c" } })),
+            "from ./apps to ./apps of another source",
         ),
-        ("a path edited by hand", |it| it.edit(ROOT, json!({ "spec": { "path": "./b" } })), "from ./b in"),
-        ("a URL edited by hand", |it| it.edit(SOURCE, json!({ "spec": { "url": "ssh://b/c" } })), "from ./apps in b/c"),
         ("a source that is only put back", lose_the_source, ""),
         (
             "a new URL where the source is missing",
@@ -118,7 +118,7 @@ fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
                 lose_the_source(it);
                 it.asked_for(SOURCE).put(&["spec", "url"], "https://b/c");
             },
-            "cannot tell where it has deployed from. It goes on at ./apps in b/c",
+            "cannot tell where it has deployed from. It goes on at ./apps,",
         ),
         (
             "a path that is already the live one",

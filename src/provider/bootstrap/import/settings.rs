@@ -31,9 +31,10 @@ pub(super) fn describe(parts: &[&Object], options: &Options, state: &mut Value) 
 
 fn describe_profile(profile: Profile) -> Value {
     let storage = |Storage { class, size }| Value::map([("class", class), ("size", Some(size))]);
-    let identity = |Identity { cloud, name, controllers }| {
+    let identity = |Identity { cloud, name, azure_tenant, controllers }| {
         let is_usual = controllers.iter().eq([names::SOURCE]);
         let mut identity = Value::map([("provider", cloud.name()), ("identity", &name)]);
+        identity.set("tenant_id", azure_tenant);
         identity.set("controllers", (!is_usual).then(|| Value::list(controllers)));
         identity
     };

@@ -86,11 +86,6 @@ impl Checker<'_> {
             let problem = "Flux takes it for a repository on Docker Hub. Give a host with a dot or a port, and a path.";
             self.warn(&self.args.url, problem);
         }
-        if self.args.verify.get().is_some_and(|verify| verify.secret.is_unset()) {
-            let problem = "with no secret, Flux accepts an artifact that anyone at all has signed through Sigstore. Give \
-                           the public keys in a secret, or patch spec.verify.matchOIDCIdentity into the source.";
-            self.report.add(self.args.verify.error("Any signature will do", problem).into_warning());
-        }
         if !url.username().is_empty() || url.path() != url.path().to_lowercase() {
             self.warn(&self.args.url, "Flux takes no user in it, and no capital in its path. Remove them.");
         }
