@@ -1,7 +1,8 @@
 //! The words of every configuration that this process has been given, be it the present one or that of state.
 //!
 //! What we compose ourselves is shown only if it is known to be harmless, which `manifest::Vocabulary` decides. Text that
-//! others have composed, such as a webhook's warning, cannot be judged so. It loses these words instead.
+//! others have composed, such as a webhook's warning or an error that a warning passes on, cannot be judged so. It
+//! loses these words instead.
 
 use std::{
     collections::BTreeSet,
@@ -30,7 +31,9 @@ pub fn is_in(text: &str) -> bool {
 pub fn hidden_in(text: &str) -> String {
     let shown = |found: &Captures| {
         let (word, before) = (&found[0], &text[..found.get_match().start()]);
-        if is_free(word) && !before.ends_with("spec.") { HIDDEN } else { word }.to_owned()
+        // In a URL, a word may begin with the code of the character before it.
+        let follows_escape = before.ends_with('%') && word.get(2..).is_some_and(is_free);
+        if (is_free(word) || follows_escape) && !before.ends_with("spec.") { HIDDEN } else { word }.to_owned()
     };
     WORD.replace_all(text, shown).into_owned()
 }
@@ -49,5 +52,6 @@ mod tests {
     fn the_configurations_own_words_leave_a_message() {
         remember("{containers: [{name: manager, args: [--events-addr=https://Quixotry.zed]}]}");
         assert_eq!(hidden_in("manager: quixotry2.zed, zeds"), "manager: (hidden).(hidden), zeds");
+        assert_eq!(hidden_in("/a%20quixotry"), "/a%(hidden)");
     }
 }

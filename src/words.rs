@@ -37,9 +37,3 @@ pub fn causes(error: &dyn Error) -> String {
     }
     message
 }
-
-/// An error may quote the configuration, and a warning may not. So a warning says this in place of its cause.
-pub fn only_in_the_log(cause: impl Display) -> &'static str {
-    log::warn!("{cause}");
-    "The cause may quote the configuration, so it is only in the log. To see it, set TF_LOG=WARN."
-}

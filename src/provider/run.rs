@@ -9,9 +9,9 @@ use super::{
 use crate::{
     cluster,
     flux::names::DEFAULT_NAMESPACE,
+    free_text,
     operation::{self, Limit, Notice, Operation},
     terraform::{Block, Call, Diagnostic, Field, Stored, Value, attributes, optional},
-    words::only_in_the_log,
 };
 
 attributes! {
@@ -55,7 +55,7 @@ pub(super) fn unless_forgotten<T>(
 ) -> Result<Option<T>, Diagnostic> {
     match result {
         Err(error) if op.cluster.seems_gone() && call.provider.forget_unreachable => {
-            let cause = in_brief(error.into());
+            let cause = free_text::hidden_in(&error.to_string());
             let detail = format!("{cause}\n\nforget_unreachable is set, so the resource is dropped from state.");
             call.report.add(Diagnostic::warning("Forgetting an unreachable cluster", detail));
             Ok(None)
@@ -67,11 +67,6 @@ pub(super) fn unless_forgotten<T>(
         }
         result => Ok(Some(result?)),
     }
-}
-
-/// Gives as much of an error as a warning may say.
-pub(super) fn in_brief(error: Diagnostic) -> String {
-    format!("{}. {}", error.summary, only_in_the_log(error.detail))
 }
 
 pub(super) fn private<T: DeserializeOwned + Default>(stored: &Stored) -> Result<T, Diagnostic> {

@@ -194,6 +194,6 @@ case! {
         cluster.run("kubectl", &["create", "clusterrole", "namespaces", "--verb=get", "--resource=namespaces"]);
         cluster.run("kubectl", &["create", "clusterrolebinding", "namespaces", "--clusterrole=namespaces", "--user=limited"]);
         reader.set_provider(&format!("kubernetes = {{ config_path = {:?}, token = {:?} }}", cluster.kubeconfig, cluster.limited_token));
-        reader.assert_settled().says(&["Cannot read Kustomization/flux-system/paused", "Permission denied"]).never_says(&["not ready"]);
+        reader.assert_settled().says(&["Cannot read Kustomization/flux-system/paused", "forbidden"]).never_says(&["not ready"]);
     }
 }

@@ -210,7 +210,7 @@ case! {
         whole.assert_settled().says(&["Cannot compare the files in Git"]);
         failed.destroy().never_says(&["The namespace goes with Flux"]);
         assert!(!cluster.api.has("Deployment/other/source-controller"));
-        whole.write(&resource(&format!("{IN_EU}log_level = \"debug\""))).plan().fails(&["Cannot reach the Git server"]);
+        whole.write(&resource(&format!("{IN_EU}log_level = \"debug\""))).plan().fails(&["Git failed", "Connection refused"]);
         whole.write(&resource(&format!("{IN_EU}delete_git_manifests = false"))).apply();
         whole.destroy();
         assert!(!cluster.api.has("Namespace/flux-system"));

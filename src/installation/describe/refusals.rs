@@ -2,10 +2,10 @@
 
 use super::with_finalizers;
 use crate::{
-    cluster,
+    cluster, free_text,
     installation::plan::{Refusal, StoredAs},
     operation::{Error, Notice, deletion_blockers},
-    words::{bullets, only_in_the_log},
+    words::bullets,
 };
 
 const START_OVER: &str =
@@ -24,7 +24,7 @@ impl Refusal {
     pub(in crate::installation) fn as_forecast(&self) -> Notice {
         let Notice { summary, detail } = match self {
             Self::Immutable { id, error } => {
-                Self::Immutable { id: id.clone(), error: only_in_the_log(error).into() }.notice()
+                Self::Immutable { id: id.clone(), error: free_text::hidden_in(error) }.notice()
             }
             _ => self.notice(),
         };

@@ -28,7 +28,7 @@ impl Executor<'_> {
                 Ok(_) => return Ok(()),
                 // Our own write conflicts too, if its reply was lost and it was sent again.
                 Err(error) if error.is_conflict() => return self.check_inventory_is_ours(record).await,
-                Err(error) if error.is_final_refusal() => error.to_string(),
+                Err(error) if error.is_final_refusal() => crate::free_text::hidden_in(&error.to_string()),
                 Err(error) => return Err(error.into()),
             }
         };

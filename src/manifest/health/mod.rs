@@ -162,7 +162,8 @@ pub fn describe(condition: &Value) -> String {
     line
 }
 
-/// A controller's message often quotes the object's fields, such as its URL. It follows the first colon of a reason.
+/// A controller's message often quotes the object's fields, such as its URL. Like all else that is the object's own
+/// text, it follows the first colon or comma of a reason.
 pub fn without_message(why: &str) -> &str {
-    why.split_once(':').map_or(why, |(reason, _)| reason)
+    why.split_once([':', ',']).map_or(why, |(reason, _)| reason)
 }

@@ -12,10 +12,11 @@ use super::{
     Flux, checks,
     git::{GitArgs, Repository},
     installation::{self, Built, Commit, Front, SCHEMA_VERSION, Unbuilt, committed, installed_version},
-    notes, run,
+    notes,
 };
 use crate::{
     cluster::resource::SECRETS,
+    free_text,
     installation::{OnDestroy, OnNamespace, Record, Removal, Spec},
     operation::{self, Operation},
     ssh,
@@ -120,7 +121,7 @@ impl Front for BootstrapGit {
         });
         match in_git.await {
             Ok(files) => state.set("repository_files", files),
-            Err(error) => op.warn("Cannot compare the files in Git", run::in_brief(error.into())),
+            Err(error) => op.warn("Cannot compare the files in Git", free_text::hidden_in(&error.to_string())),
         }
     }
 

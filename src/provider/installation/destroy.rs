@@ -2,6 +2,7 @@
 
 use super::{Front, open, state::recognise, store, unapplied};
 use crate::{
+    free_text,
     installation::{self, Foresight, OnDestroy, Record},
     provider::{Flux, notes, run, timeouts::Action},
     terraform::{Block, Call, Diagnostic, Stored, Value},
@@ -88,8 +89,10 @@ async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Re
 }
 
 async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record) -> Result<(), Diagnostic> {
-    let cannot_tell =
-        |why: &str| call.report.add(Diagnostic::warning("Cannot tell what the destroy would remove or leave", why));
+    let cannot_tell = |why: &str| {
+        call.report
+            .add(Diagnostic::warning("Cannot tell what the destroy would remove or leave", free_text::hidden_in(why)))
+    };
     let op = match run::operation(call, state, Action::Read) {
         Ok(Some(op)) => op,
         Ok(None) => {
@@ -98,7 +101,7 @@ async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record)
         }
         // Forgetting needs no cluster, and so no settings that work.
         Err(error) if F::removal(state).mode == OnDestroy::Forget => {
-            cannot_tell(&run::in_brief(error));
+            cannot_tell(&error.detail);
             return Ok(());
         }
         Err(error) => return Err(error),
@@ -108,7 +111,7 @@ async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record)
         installation::preview_destroy(&op, &record, F::removal(state)).await
     };
     // The delete meets the same fault, and knows what to make of it.
-    op.run(work).await.unwrap_or_else(|error| cannot_tell(&run::in_brief(error.into())));
+    op.run(work).await.unwrap_or_else(|error| cannot_tell(&error.to_string()));
     Ok(())
 }
 

@@ -9,12 +9,13 @@ use super::{
     unapplied,
 };
 use crate::{
+    free_text,
     installation::{self, Overview, Phase, Record, Spec, StaleSecrets, Staleness},
     manifest::{Id, Object, Role},
     operation::{Cutoff, Operation},
     provider::{Flux, flux_objects::LATEST, notes, run, timeouts::Action},
     terraform::{Block, Call, Change, Diagnostic, Value},
-    words::{bullets, only_in_the_log},
+    words::bullets,
 };
 
 struct Planner<'a, F> {
@@ -104,7 +105,7 @@ impl<F: Front> Planner<'_, F> {
         let outline = self.bounded(F::outline(self.call, &self.config, self.installed())).await?;
         match outline.map_err(Unbuilt::into_diagnostic).flatten() {
             Ok(spec) => self.warn_of_hazards(spec).await?,
-            Err(error) => self.warn_that_it_cannot_tell(&run::in_brief(error)),
+            Err(error) => self.warn_that_it_cannot_tell(&free_text::hidden_in(&error.detail)),
         }
         Ok(())
     }
@@ -152,7 +153,7 @@ impl<F: Front> Planner<'_, F> {
         if is_replacement && !notes::is_failed_create(self.call, &self.planned) {
             return Err(problem);
         }
-        problem.detail = only_in_the_log(&problem.detail).to_owned();
+        problem.detail = free_text::hidden_in(&problem.detail);
         problem.detail += "\n\nThe plan goes on, since a resource that this one depends on may put that right. If none \
                            does, the apply fails before it changes anything. Without Git's files, the plan \
                            cannot tell all that Flux would prune.";
@@ -298,7 +299,7 @@ fn tag_and_digest(image: &str) -> Option<(&str, &str)> {
 }
 
 fn not_needed_to_destroy(mut problem: Diagnostic) -> Diagnostic {
-    problem.detail = only_in_the_log(&problem.detail).to_owned();
+    problem.detail = free_text::hidden_in(&problem.detail);
     problem.detail += "\n\nA refresh and a destroy work without it; an apply that changes objects does not.";
     problem.into_warning()
 }

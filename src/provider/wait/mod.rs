@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Flux, run, timeouts::Action};
 use crate::{
+    free_text,
+    manifest::health,
     operation::Error,
     terraform::{Block, Call, Change, Diagnostic, Failure, Report, Resource, Schema, Stored, Value},
     wait::{Reading, Values},
-    words::only_in_the_log,
 };
 use args::Args;
 pub(super) use ephemeral::EphemeralWait;
@@ -75,7 +76,7 @@ impl Resource<Flux> for Wait {
                 Ok(Err(why)) => {
                     let detail = format!(
                         "{}\n\nIts last values are kept. Change triggers to wait for it again.",
-                        only_in_the_log(why)
+                        free_text::hidden_in(health::without_message(&why))
                     );
                     op.warn(format!("{id} is not ready"), detail);
                     private.last_reading(&args)
@@ -84,7 +85,7 @@ impl Resource<Flux> for Wait {
                 Err(Error::Cluster(error)) if !error.is_transient() => {
                     op.warn(
                         format!("Cannot read {id}"),
-                        format!("{}\n\nIts last values are kept.", run::in_brief(error.into())),
+                        format!("{}\n\nIts last values are kept.", free_text::hidden_in(&error.to_string())),
                     );
                     private.last_reading(&args)
                 }

@@ -10,6 +10,7 @@ use acceptance::{
     git_host::GitHost,
     history::releases,
     items, key_of,
+    proxy::{Answer, Proxy},
 };
 use arguments::{MAY_BE_SHOWN, NO_FREE_TEXT, Row};
 use reqwest::Method;
@@ -53,6 +54,14 @@ impl<'a> Trial<'a> {
             self.drift();
             self.check(name, "drift", self.workspaces[0].plan());
             self.check(name, "destroy", self.workspaces[0].run(&["plan", "-destroy"]));
+            if row.to_string().contains("links/") {
+                fs::remove_file(self.workspaces[0].folder.join("links").join(self.markers.last().unwrap())).unwrap();
+                self.check(
+                    name,
+                    "an outage",
+                    self.workspaces[0].plan().says(&["A refresh and a destroy work without it"]),
+                );
+            }
         }
         self.check("the last", "destroy", self.workspaces[0].try_destroy());
     }
@@ -204,8 +213,14 @@ case! {
         cluster.world.fetch_from(&host.repository);
         let git = json!({ "url": format!("{}/alias.git", host.repository.url), "http": { "allow_insecure_http": true } });
         let mut trial = Trial::new(&cluster, "flux_bootstrap_git", &format!("git = {git}"));
-        trial.markers.push("alias.git".into());
+        trial.markers.push("alias".into());
         trial.try_each([arguments::of_both_bootstraps(), arguments::of_git()].concat());
+
+        let server = Proxy::alone();
+        server.answer(|seen| Answer::Say(404, format!("{} is not here", seen.path)));
+        let git = json!({ "url": format!("{}/alias.git", server.url), "http": { "allow_insecure_http": true } });
+        trial.workspaces[1].set_provider(&format!("git = {git}"));
+        trial.check("git.url", "an outage", trial.workspaces[1].plan().says(&["404", "is not here"]));
     }
 
     fn no_plan_of_a_key_or_a_wait_shows_an_argument() {

@@ -238,3 +238,22 @@ fn s6_the_namespace_is_deleted_only_if_that_can_finish_and_costs_no_neighbour() 
         assert_eq!(uninstall(&world, removal).is_some_and(|it| it.namespace.is_some()), is_deleted, "{words}");
     }
 }
+
+#[test]
+fn by_default_the_namespace_goes_only_if_it_is_known_to_be_empty() {
+    fn holds(world: &mut World, key: &str) {
+        world.observed.scan.objects.insert(id(key), live(key, json!({})));
+    }
+    let cases: [(&str, Edit, bool); 6] = [
+        ("our own Secret", |it| holds(it, LOGIN), true),
+        ("Kubernetes' own", |it| holds(it, "ConfigMap/flux/kube-root-ca.crt"), true),
+        ("a user's Secret", |it| holds(it, "Secret/flux/sops-age"), false),
+        ("a user's claim", |it| holds(it, "PersistentVolumeClaim/flux/data"), false),
+        ("a kind that we may not list", |it| it.observed.scan.unreadable.push("secrets".into()), false),
+        ("an API that is down", |it| it.observed.scan.unavailable.push("metrics.k8s.io/v1beta1".into()), false),
+    ];
+    for (case, edit, is_deleted) in cases {
+        let removal = Removal { namespace: OnNamespace::DeleteIfEmpty, ..UNINSTALL };
+        assert_eq!(uninstall(&World::after(edit), removal).unwrap().namespace.is_some(), is_deleted, "{case}");
+    }
+}
