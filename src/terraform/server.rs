@@ -78,7 +78,10 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
 
     async fn configure_provider(&self, request: Request<proto::Configuration>) -> Reply<proto::Findings> {
         let ((), findings) = guarded(&Report::default(), async {
-            let provider = P::configure(&decode(request.get_ref().config.as_ref(), &P::schema().ty())?)?;
+            let schema = P::schema();
+            let config = decode(request.get_ref().config.as_ref(), &schema.ty())?;
+            schema.remember_texts(&config);
+            let provider = P::configure(&config)?;
             self.existing.clear();
             *self.configured() = Some((Arc::new(provider), CancellationToken::new()));
             Ok(())
