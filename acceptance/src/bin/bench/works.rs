@@ -4,7 +4,7 @@ use std::{thread, time::Instant};
 
 use acceptance::{
     Workspace,
-    fixtures::{FLUX, flux_object, kustomization},
+    fixtures::{FLUX, flux_object, kustomization, object, source_of},
     tools,
 };
 use serde_json::{Value, json};
@@ -93,13 +93,20 @@ fn plan_again(arena: &Arena, workspace: &Workspace, runs: usize) -> Vec<Sample> 
 pub fn gate(arena: &Arena) -> Sample {
     arena.prepare(&arena.ours());
     let api = &arena.cluster.api;
+    let ready = json!({ "type": "Ready", "status": "True", "reason": "Done", "message": "done", "lastTransitionTime": "2026-01-01T00:00:00Z" });
     let reach = |name: &str, commit: &str, entries: Vec<serde_json::Value>| {
-        let ready = json!({ "type": "Ready", "status": "True", "reason": "Done", "message": "done", "lastTransitionTime": "2026-01-01T00:00:00Z" });
         let status = json!({
             "observedGeneration": 1, "conditions": [ready], "lastAppliedRevision": format!("main@sha1:{commit}"), "inventory": { "entries": entries },
         });
         api.set_status(&format!("Kustomization/default/{name}"), status);
     };
+    let spec = json!({ "url": "https://git.example/fleet", "interval": "1h" });
+    let source = source_of(&kustomization("default", "k0", json!({})));
+    api.apply(&object(&source, json!({ "apiVersion": "source.toolkit.fluxcd.io/v1", "spec": spec })));
+    let artifact = json!({
+        "revision": "main@sha1:2222222", "digest": "sha256:0", "url": "http://source/a", "path": "a", "lastUpdateTime": "2026-01-01T00:00:00Z",
+    });
+    api.set_status(&source, json!({ "observedGeneration": 1, "conditions": [ready], "artifact": artifact }));
     let workloads =
         || (0..20).map(|number| json!({ "id": format!("default_web-{number}_apps_Deployment"), "v": "v1" })).collect();
     in_parallel(GATED, |number| {
