@@ -96,7 +96,7 @@ pub(super) fn declared(document: &Document) -> Fields {
     listed(role, leaves(&document.object)).map(field).collect()
 }
 
-/// Gives the fields of leaves that were found on the cluster or in an older record, and may once have been declared.
+/// Gives the fields of leaves that were found on the cluster, and may once have been declared.
 pub(super) fn found(role: Role, leaves: Vec<Leaf>, vocabulary: &Vocabulary) -> Fields {
     let field = |leaf: Leaf| {
         let is_shown = may_show(&leaf, role, vocabulary);

@@ -71,10 +71,14 @@ impl Vocabulary {
     /// Gives the argument that has the most of a text's own words. Its other words break a tie, and then the last wins.
     pub fn argument_with(&self, text: &str) -> Option<&str> {
         let mut counts: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
-        for word in tokens(text).filter(|token| !self.has(token)).flat_map(words) {
+        for word in self.words_of_unknown_tokens(text) {
             for index in self.occurrences.get(&word).into_iter().flatten() {
                 let (own, common) = counts.entry(*index).or_default();
-                *(if COMMON_WORDS.contains(&word) { common } else { own }) += 1;
+                if COMMON_WORDS.contains(&word) {
+                    *common += 1;
+                } else {
+                    *own += 1;
+                }
             }
         }
         counts.into_iter().max_by_key(|(_, count)| *count).map(|(index, _)| self.arguments[index].as_str())
@@ -82,7 +86,11 @@ impl Vocabulary {
 
     /// Gives the words, in lower case, that keep a text from being shown.
     pub fn own_words(&self, text: &str) -> impl Iterator<Item = String> {
-        tokens(text).filter(|token| !self.has(token)).flat_map(words).filter(|word| !COMMON_WORDS.contains(word))
+        self.words_of_unknown_tokens(text).filter(|word| !COMMON_WORDS.contains(word))
+    }
+
+    fn words_of_unknown_tokens(&self, text: &str) -> impl Iterator<Item = String> {
+        tokens(text).filter(|token| !self.has(token)).flat_map(words)
     }
 
     fn has(&self, token: &str) -> bool {
@@ -91,6 +99,7 @@ impl Vocabulary {
     }
 }
 
+/// A token is a whole value, flag or URL, and so may have several words.
 fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.split([' ', ',', '=']).filter(|token| !token.is_empty())
 }

@@ -40,6 +40,7 @@ impl Place {
         }
     }
 
+    /// Whether the path and the branch, which are all that is displayed, are enough to tell the two places apart.
     pub fn has_source_of(&self, other: &Self) -> bool {
         self.origin == other.origin && (self.other_ref == other.other_ref || self.branch != other.branch)
     }

@@ -74,14 +74,7 @@ impl Executor<'_> {
                 match result {
                     Ok(live) => {
                         record.put_applied(write.document, &live);
-                        // A new mark starts no rollout, so a failure from before it is the one that stands.
-                        let is_same_rollout = |seen: &&Live| seen.is(kinds::DEPLOYMENT) && seen["spec"] == live["spec"];
-                        let standing = write
-                            .seen
-                            .as_ref()
-                            .filter(is_same_rollout)
-                            .filter(|seen| seen.meta("uid") == live.meta("uid"));
-                        applied.objects.push((write.document, standing.cloned().unwrap_or(live)));
+                        applied.objects.push((write.document, to_wait_from(write, live)));
                     }
                     Err(error) => first_error = first_error.or(Some(error)),
                 }
@@ -219,5 +212,17 @@ fn with_origin(error: Error, document: &Document) -> Error {
             format!("{}: {error}", document.origin),
         ),
         other => other,
+    }
+}
+
+/// Gives the version of a written object that the wait for its health starts from. A write that only marks a Deployment
+/// starts no rollout, so a failure from before that write still stands.
+fn to_wait_from(write: &Write, written: Live) -> Live {
+    let is_same_rollout = |seen: &Live| {
+        seen.is(kinds::DEPLOYMENT) && seen.meta("uid") == written.meta("uid") && seen["spec"] == written["spec"]
+    };
+    match &write.seen {
+        Some(seen) if is_same_rollout(seen) => seen.clone(),
+        _ => written,
     }
 }

@@ -65,7 +65,7 @@ pub struct Teardown {
     pub policies: Vec<Live>,
     /// Step 1 deletes the controllers, and waits for their pods.
     pub controllers: Stopping,
-    /// Step 2 deletes their accounts, roles, Services, network policies and quota.
+    /// Step 2 deletes their accounts, roles, Services, network policies and quota, and the Namespace's guard.
     pub rights: Vec<Live>,
     /// Step 3 takes Flux's finalizers off its objects.
     pub finalizers: Finalizers,

@@ -229,7 +229,10 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Hazard> {
     let redeploying = moves::redeploying_fields(situation).into_iter().filter(is_known);
     hazards.extend(unless_empty(redeploying.collect(), Hazard::Redeploys));
 
-    hazards.extend(Some(lost_variables(situation)).filter(|count| *count > 0).map(Hazard::LosesVariables));
+    let lost = lost_variables(situation);
+    if lost > 0 {
+        hazards.push(Hazard::LosesVariables(lost));
+    }
     hazards.extend(unless_empty(removed_additions(situation), Hazard::RemovesAdditions));
 
     hazards.extend(of_recreations(situation));

@@ -85,7 +85,7 @@ pub(super) fn redeploying_fields(situation: &Situation) -> Vec<(Id, &'static str
 
 /// Gives the fields of a source by whose change files may leave its artifact. Any Kustomization may be reading those.
 pub(super) fn narrowing_filters(next: &Object, live: &Object, situation: &Situation) -> Vec<&'static str> {
-    if next.id().group != "source.toolkit.fluxcd.io" {
+    if next.id().group != names::SOURCE_GROUP {
         return Vec::new();
     }
     let (before, after) = (array(&live["spec"]["sparseCheckout"]), array(&next["spec"]["sparseCheckout"]));

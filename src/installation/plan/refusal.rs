@@ -25,6 +25,7 @@ pub enum Refusal {
         id: Id,
         origin: Origin,
     },
+    /// Flux has taken the object over between our look at it and our write.
     HandedOverMeanwhile(Id),
     /// An empty text, as of a variable that was never set, would take the place of one of this Secret's values.
     EmptiesSecret(Id),

@@ -138,8 +138,9 @@ pub(super) enum Unbuilt {
 
 impl From<git::Error> for Unbuilt {
     fn from(error: git::Error) -> Self {
-        let kind = if matches!(error, git::Error::HostKey(_)) { Self::Refused } else { Self::Missing };
-        kind(operation::Error::from(error).into())
+        let is_untrusted_host = matches!(error, git::Error::HostKey(_));
+        let diagnostic = operation::Error::from(error).into();
+        if is_untrusted_host { Self::Refused(diagnostic) } else { Self::Missing(diagnostic) }
     }
 }
 

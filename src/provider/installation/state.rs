@@ -25,7 +25,7 @@ pub(super) fn upgrade(version: i64, state: &mut Value) {
     forget_overview(state);
 }
 
-/// An older schema's may hold free text. A refresh makes them again from the record.
+/// In state of an older schema the overview may hold free text. A refresh makes it again from the record.
 pub(in crate::provider) fn forget_overview(state: &mut Value) {
     OVERVIEW.into_iter().for_each(|name| state.set(name, Value::Null));
 }
