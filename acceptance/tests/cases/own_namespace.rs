@@ -179,7 +179,14 @@ case! {
         assert!(api.object(NAMESPACE)["metadata"]["annotations"].is_null());
 
         // Kubernetes has no admission policies before 1.30.
-        proxy.answer(|seen| if seen.path.contains("/validatingadmission") { Answer::Status(404) } else { Answer::Pass });
+        const GROUP: &str = "/apis/admissionregistration.k8s.io/v1";
+        let mut listing = api.send(reqwest::Method::GET, GROUP, None).unwrap();
+        listing["resources"].as_array_mut().unwrap().retain(|it| !it["name"].to_string().contains("validatingadmission"));
+        proxy.answer(move |seen| match seen.path.as_str() {
+            GROUP => Answer::Json(200, listing.clone()),
+            path if path.contains("/validatingadmission") => Answer::Status(404),
+            _ => Answer::Pass,
+        });
         workspace.apply();
         assert_eq!(api.object(NAMESPACE)["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"], "disabled");
         workspace.assert_settled();
