@@ -7,10 +7,11 @@ use std::{
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use reqwest::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     Api, eventually,
+    fixtures::object,
     process::{Folder, Process, free_port, output},
     referee::audit,
     stand_in::World,
@@ -19,12 +20,19 @@ use crate::{
 
 const CONTROLLERS: &str = "namespace,garbagecollector,deployment,replicaset,serviceaccount,resourcequota,clusterrole-aggregation,pvc-protection";
 
+const ROOT_KUBECONFIG: &str = "root-kubeconfig";
+/// Its members are bound to `cluster-admin`. Unlike `system:masters`, they are subject to RBAC and to flow control.
+const ADMINISTRATORS: &str = "administrators";
+
 pub struct Cluster {
+    /// This is for the tests' own looks and changes, and is in `system:masters`. No provider is given it.
     pub api: Api,
     pub world: Arc<World>,
+    /// This is the path of a kubeconfig with `admin_token`.
     pub kubeconfig: String,
     /// In PEM.
     pub ca: String,
+    /// This is of an ordinary administrator.
     pub admin_token: String,
     /// Of the user `limited`, who has no rights until a test grants some.
     pub limited_token: String,
@@ -59,9 +67,11 @@ impl Cluster {
         let issuer = authority();
         let (ca, account_key) = (issuer.pem(), KeyPair::generate().unwrap());
         let (certificate, key) = issue(&issuer, &["127.0.0.1", "kubernetes.test"]);
-        let [admin_token, limited_token, provider_token] = [(); 3].map(|()| format!("{:032x}", fastrand::u128(..)));
+        let [root_token, admin_token, limited_token, provider_token] =
+            [(); 4].map(|()| format!("{:032x}", fastrand::u128(..)));
         let tokens = format!(
-            "{admin_token},admin,1,system:masters\n{limited_token},limited,2\n{provider_token},{},3,system:masters\n",
+            "{root_token},root,0,system:masters\n{admin_token},admin,1,{ADMINISTRATORS}\n{limited_token},limited,2\n\
+             {provider_token},{},3,{ADMINISTRATORS}\n",
             audit::PROVIDER
         );
         let mut api_server = command("kube-apiserver");
@@ -90,12 +100,15 @@ impl Cluster {
         }
         // Trades memory for a quicker start.
         api_server.env("GOGC", "300");
-        let api = Api::new(&server, &ca, &admin_token);
+        let api = Api::new(&server, &ca, &root_token);
         let running = start_api_server(&mut api_server, &api, &folder);
 
-        let kubeconfig = folder.write("kubeconfig", api.kubeconfig());
+        let role = json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin" });
+        let binding = json!({ "roleRef": role, "subjects": [{ "kind": "Group", "name": ADMINISTRATORS }] });
+        api.apply(&object(&format!("ClusterRoleBinding/{ADMINISTRATORS}"), binding));
+        let kubeconfig = folder.write("kubeconfig", api.with_token(&admin_token).kubeconfig());
         let mut manager = command("kube-controller-manager");
-        manager.args(["--kubeconfig", &kubeconfig, "--controllers", CONTROLLERS]);
+        manager.args(["--kubeconfig", &folder.write(ROOT_KUBECONFIG, api.kubeconfig()), "--controllers", CONTROLLERS]);
         manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"]);
         let manager = Process::start(&mut manager, &folder.join("manager.log"));
         eventually("the controller manager works", || api.has("ServiceAccount/default/default"));
@@ -116,6 +129,11 @@ impl Cluster {
         }
     }
 
+    /// Gives the text of the file [`Self::kubeconfig`].
+    pub fn kubeconfig_text(&self) -> String {
+        self.folder.read("kubeconfig")
+    }
+
     pub fn stop_api_server(&self) {
         self.api_server.lock().unwrap().1 = None;
     }
@@ -131,10 +149,15 @@ impl Cluster {
         issue(&self.issuer, names)
     }
 
-    /// Runs `flux` or `kubectl` as an administrator.
+    /// Runs `flux` or `kubectl` with the identity of [`Self::api`].
     #[track_caller]
     pub fn run(&self, program: &str, arguments: &[&str]) -> String {
-        output(command(program).env("KUBECONFIG", &self.kubeconfig).env("HOME", &*self.folder).args(arguments))
+        output(
+            command(program)
+                .env("KUBECONFIG", self.folder.join(ROOT_KUBECONFIG))
+                .env("HOME", &*self.folder)
+                .args(arguments),
+        )
     }
 }
 
@@ -162,7 +185,7 @@ fn authority() -> CertifiedIssuer<'static, KeyPair> {
 fn issue(issuer: &CertifiedIssuer<KeyPair>, names: &[&str]) -> (String, String) {
     let mut parameters = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
     parameters.distinguished_name.push(DnType::CommonName, "admin");
-    parameters.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    parameters.distinguished_name.push(DnType::OrganizationName, ADMINISTRATORS);
     let key = KeyPair::generate().unwrap();
     (parameters.signed_by(&key, issuer).unwrap().pem(), key.serialize_pem())
 }

@@ -76,7 +76,7 @@ case! {
         let (cluster, workspace, _) = crate::destroy::installed("");
         let (certificate, key) = cluster.certificate(&[]);
         let plugin = json!({ "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "false" });
-        let mut config: serde_json::Value = serde_json::from_str(&cluster.api.kubeconfig()).unwrap();
+        let mut config: serde_json::Value = serde_json::from_str(&cluster.kubeconfig_text()).unwrap();
         config["users"][0]["user"] = json!({
             "client-certificate": workspace.folder.write("crt", certificate), "client-key": workspace.folder.write("key", key), "exec": plugin,
         });
@@ -93,7 +93,7 @@ case! {
         refused(&workspace, json!({ "config_path": path }), &["no user \"absent\""]);
 
         let plain = Proxy::before(&cluster);
-        workspace.folder.write("kubeconfig", cluster.api.kubeconfig().replace(&cluster.api.server, &plain.url));
+        workspace.folder.write("kubeconfig", cluster.kubeconfig_text().replace(&cluster.api.server, &plain.url));
         kubectl(&["get", "namespace", "default"]);
         connects(&workspace, json!({ "config_path": path }));
         let seen = plain.take();

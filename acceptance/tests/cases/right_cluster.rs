@@ -14,14 +14,14 @@ use crate::{
 fn two_clusters() -> ([Cluster; 2], Workspace) {
     let clusters = [(); 2].map(|()| Cluster::start());
     let workspace = Workspace::with_provider("tofu", "kubernetes = { config_path = \"kubeconfig\" }");
-    workspace.folder.write("kubeconfig", clusters[0].api.kubeconfig());
+    workspace.folder.write("kubeconfig", clusters[0].kubeconfig_text());
     (clusters, workspace)
 }
 
 /// Gives a proxy that sees every request to that cluster from now on.
 fn point_at(workspace: &Workspace, cluster: &Cluster) -> Proxy {
     let proxy = Proxy::before(cluster);
-    workspace.folder.write("kubeconfig", cluster.api.kubeconfig().replace(&cluster.api.server, &proxy.url));
+    workspace.folder.write("kubeconfig", cluster.kubeconfig_text().replace(&cluster.api.server, &proxy.url));
     proxy
 }
 
