@@ -2,16 +2,18 @@
 //!
 //! Dependencies point one way:
 //! `provider` > {`installation`, `deploy_key`, `wait`} > `operation` > {`cluster`, `flux`, `git`, `release`} >
-//! {`manifest`, `ssh`}.
+//! `access` > {`manifest`, `ssh`}.
 //! Only `provider` uses `terraform`, and only the binary uses `plugin`; those two know nothing of Flux.
 //! The modules in braces never use each other. `flux` and `manifest` do no I/O. Any module may use `mask`.
 
+mod access;
 mod cluster;
 mod deploy_key;
 mod flux;
 mod free_text;
 mod git;
 mod home;
+mod input;
 mod installation;
 mod manifest;
 mod mask;
@@ -22,6 +24,7 @@ mod release;
 mod retry;
 mod signatures;
 mod ssh;
+mod tcp;
 pub mod terraform;
 #[cfg(test)]
 mod testing;

@@ -6,7 +6,7 @@
 
 use std::{
     collections::BTreeSet,
-    ops::Range,
+    ops::{Bound, Range},
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
@@ -73,8 +73,13 @@ pub fn without_credentials(text: &str) -> String {
 /// For text that came from outside. None of its words are ours, so even a short secret can be hidden in it.
 pub fn masked_quotation(text: &str) -> String {
     let mut ranges = secret_ranges(text);
-    for form in known_forms().iter().filter(|form| form.len() < SHORTEST_ANYWHERE) {
-        ranges.extend(occurrences(text, form).filter(|range| stands_alone(text, range)));
+    let forms = known_forms();
+    for (start, _) in text.char_indices() {
+        let short = (SHORTEST_WORD..SHORTEST_ANYWHERE).map(|length| start..start + length);
+        let is_secret = |range: &Range<usize>| {
+            text.get(range.clone()).is_some_and(|it| stands_alone(text, range) && forms.contains(it))
+        };
+        ranges.extend(short.filter(is_secret));
     }
     hide(text, ranges)
 }
@@ -136,13 +141,27 @@ fn base64_forms(bytes: &[u8]) -> Vec<String> {
     forms
 }
 
+/// It looks each place of the text up among the forms, so that its time hardly depends on how many there are.
 fn secret_ranges(text: &str) -> Vec<Range<usize>> {
-    let mut ranges = Vec::new();
-    for form in known_forms().iter().filter(|form| form.len() >= SHORTEST_ANYWHERE) {
-        ranges.extend(occurrences(text, form));
+    let mut ranges: Vec<_> = shaped_ranges(text).collect();
+    let forms = known_forms();
+    for (start, _) in text.char_indices() {
+        ranges.extend(longest_form_at_start(&text[start..], &forms).map(|form| start..start + form.len()));
     }
-    ranges.extend(shaped_ranges(text));
     ranges
+}
+
+/// A form that begins the text sorts at or before it. So it is the nearest one there, or it begins that one too.
+fn longest_form_at_start<'a>(mut text: &str, forms: &'a BTreeSet<String>) -> Option<&'a String> {
+    while text.len() >= SHORTEST_ANYWHERE {
+        let nearest = forms.range::<str, _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
+        if text.starts_with(nearest) {
+            return (nearest.len() >= SHORTEST_ANYWHERE).then_some(nearest);
+        }
+        let shared = text.bytes().zip(nearest.bytes()).take_while(|(one, other)| one == other).count();
+        text = &text[..text.floor_char_boundary(shared)];
+    }
+    None
 }
 
 fn shaped_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -202,6 +221,14 @@ mod tests {
         remember("overlap-left");
         remember("left-and-right");
         assert_eq!(masked("<overlap-left-and-right>"), "<(hidden)>");
+    }
+
+    #[test]
+    fn a_secret_is_found_among_others_that_begin_alike() {
+        ["kindred-secret", "kindred-secret-a", "kindred-secret-b-longer", "kindred-secreté"]
+            .into_iter()
+            .for_each(remember);
+        assert_eq!(masked("kindred-secret-b kindred-secretê kindred-secret-a"), "(hidden)-b (hidden)ê (hidden)");
     }
 
     #[test]

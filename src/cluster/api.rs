@@ -1,60 +1,62 @@
 //! The verbs of the Kubernetes API that read, on objects as JSON. Those that write are in `write`.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures::{
-    StreamExt, TryStreamExt,
+    FutureExt, StreamExt, TryStreamExt,
     future::BoxFuture,
     stream::{self, BoxStream, FuturesUnordered},
 };
-use http::Method;
-use serde_json::{Value, json};
-use tokio::{
-    sync::{Mutex, OnceCell},
-    time::Instant,
+use kube::{
+    Client,
+    api::{DynamicObject, ListParams, ObjectList, PostParams},
 };
+use serde_json::json;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::{
-    Address, Error, Live, Resource, Settings,
-    connection::{Connection, Request},
-    resource::{self, escape},
+    Address, Error, Live, Resource,
+    backoff::{Backoff, Faults},
+    connection::{self, Connection, Mode, Purpose, Warnings},
+    discovery::Discovered,
+    resource::{ACCESS_REVIEWS, NAMESPACES},
+    wait::Waiters,
 };
 use crate::{
-    manifest::{Object, Reference, array},
-    mask,
+    access::Settings,
+    manifest::{Object, Reference},
 };
 
 /// Part of what we store on clusters: never change it.
 pub const FIELD_MANAGER: &str = "terraform-provider-flux";
 /// Requests in flight to one cluster.
 pub const CONCURRENCY: usize = 64;
-const PAGE: usize = 500;
+const PAGE: u32 = 500;
 /// A whole object with its status and its `managedFields` takes many times the memory of its metadata.
-const PAGE_OF_WHOLE_OBJECTS: usize = 100;
+const PAGE_OF_WHOLE_OBJECTS: u32 = 100;
 /// A cluster that has not answered by now is unreachable.
 const FIRST_CONTACT: Duration = Duration::from_secs(25);
 
-pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
+#[derive(Default)]
 pub struct Cluster {
-    pub(super) connection: Connection,
-    pub(super) discovered: Mutex<HashMap<String, Arc<[Resource]>>>,
+    settings: Settings,
+    connection: OnceCell<Connection>,
     identity: OnceCell<String>,
     /// This is how the first contact has failed. It is kept, so that many resources do not each wait for the same end.
     first_failure: Mutex<Option<Error>>,
+    faults: Faults,
+    warnings: Warnings,
+    pub(super) discovered: Discovered,
+    pub(super) waiters: Waiters,
 }
 
 /// Which objects to list. By default: all namespaces, and metadata only.
 #[derive(Clone, Default)]
 pub struct Query {
-    namespace: String,
-    parameters: String,
-    whole: bool,
+    pub(super) namespace: String,
+    selectors: ListParams,
+    is_whole: bool,
+    mode: Mode,
 }
 
 impl Query {
@@ -63,11 +65,11 @@ impl Query {
     }
 
     pub fn labelled(self, selector: &str) -> Self {
-        Self { parameters: format!("{}&labelSelector={}", self.parameters, escape(selector)), ..self }
+        Self { selectors: self.selectors.labels(selector), ..self }
     }
 
     pub fn with_fields(self, selector: &str) -> Self {
-        Self { parameters: format!("{}&fieldSelector={}", self.parameters, escape(selector)), ..self }
+        Self { selectors: self.selectors.fields(selector), ..self }
     }
 
     pub fn named(self, name: &str) -> Self {
@@ -76,29 +78,31 @@ impl Query {
     }
 
     pub fn whole_objects(self) -> Self {
-        Self { whole: true, ..self }
+        Self { is_whole: true, ..self }
     }
 
-    pub(super) fn request(&self, verb: &str, resource: &Resource, parameters: &str) -> Request {
-        let scope = match self.namespace.as_str() {
-            "" => String::new(),
-            namespace => format!(" in namespace {namespace}"),
+    /// This is for a kind that may be broken and that the caller can do without, so its fault is not waited out.
+    pub fn for_survey(self) -> Self {
+        Self { mode: Mode::Survey, ..self }
+    }
+
+    pub(super) fn first_page(&self) -> ListParams {
+        self.selectors.clone().limit(if self.is_whole { PAGE_OF_WHOLE_OBJECTS } else { PAGE })
+    }
+
+    pub(super) fn purpose(&self, verb: &str, resource: &Resource) -> Purpose {
+        let action = match self.namespace.as_str() {
+            "" => format!("{verb} {resource}"),
+            namespace => format!("{verb} {resource} in namespace {namespace}"),
         };
-        let path = format!("{}?{parameters}{}", resource.path(&self.namespace), self.parameters);
-        let request = Request::new(Method::GET, path, format!("{verb} {resource}{scope}"));
-        if self.whole { request } else { request.accepting(METADATA_LIST) }
+        Purpose { action, mode: self.mode, wants_metadata: !self.is_whole }
     }
 }
 
 impl Cluster {
-    /// Reads the files that the settings name, but makes no request and runs no plugin.
-    pub fn new(settings: &Settings) -> Result<Self, Error> {
-        Ok(Self {
-            connection: Connection::new(settings)?,
-            discovered: Mutex::default(),
-            identity: OnceCell::new(),
-            first_failure: Mutex::default(),
-        })
+    /// No file is read and no plugin is run before the first request.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
     }
 
     /// The UID of `kube-system`, which lasts as long as the cluster. Ask for this before anything else.
@@ -108,7 +112,9 @@ impl Cluster {
             if let Some(error) = &*failure {
                 return Err(error.clone());
             }
-            self.uid_of_namespace("kube-system").await.inspect_err(|error| *failure = Some(error.clone()))
+            let garbled = Error::Garbled { action: "identify the cluster".into() };
+            let uid = self.uid_of_namespace("kube-system").await.and_then(|uid| uid.ok_or(garbled));
+            uid.inspect_err(|error| *failure = Some(error.clone()))
         };
         Ok(self.identity.get_or_try_init(ask).await?)
     }
@@ -124,38 +130,55 @@ impl Cluster {
         self.first_failure.try_lock().is_ok_and(|failure| failure.as_ref().is_some_and(Error::is_unreachable))
     }
 
-    pub async fn uid_of_namespace(&self, name: &str) -> Result<String, Error> {
-        let request = request(Method::GET, "get", &resource::NAMESPACES.named("", name), "");
-        let namespace = Object(self.connection.send(request.accepting(METADATA).within(FIRST_CONTACT)).await?);
-        match namespace.meta("uid") {
-            "" => Err(Error::Garbled { action: "identify the cluster".into() }),
-            uid => Ok(uid.to_owned()),
-        }
+    /// This is a first contact. Signing in comes before its time begins, so that a slow plugin is no slow cluster.
+    pub async fn uid_of_namespace(&self, name: &str) -> Result<Option<String>, Error> {
+        let (server, address) = (self.connection().await?.server.clone(), NAMESPACES.named("", name));
+        let purpose = Purpose::new(format!("get {address}")).for_metadata().in_mode(Mode::FirstContact);
+        let mut asking = pin!(self.get_for(&address, purpose));
+        let Ok(found) = tokio::time::timeout(FIRST_CONTACT, &mut asking).await else {
+            return Err(self.faults().pop().unwrap_or(connection::silence(&server)));
+        };
+        Ok(found?.map(|namespace| namespace.meta("uid").to_owned()))
     }
 
     /// Gives the warnings that have come since the last call, each of which is given only once.
     pub fn take_warnings(&self) -> Vec<String> {
-        self.connection.take_warnings()
+        self.warnings.take()
+    }
+
+    pub fn backoff(&self) -> Backoff {
+        self.faults.backoff()
+    }
+
+    /// Gives the errors of all that is being tried again.
+    pub fn faults(&self) -> Vec<Error> {
+        self.faults.current()
     }
 
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, Error> {
-        if_found(self.object(address, request(Method::GET, "get", address, "")).await)
+        self.get_for(address, Purpose::new(format!("get {address}"))).await
     }
 
     pub async fn get_metadata(&self, address: &Address) -> Result<Option<Object>, Error> {
-        if_found(self.object(address, request(Method::GET, "get", address, "").accepting(METADATA)).await)
+        self.get_for(address, Purpose::new(format!("get {address}")).for_metadata()).await
+    }
+
+    /// The object, if it and its kind still exist. One that names no namespace is looked for in `namespace`.
+    pub async fn find(&self, reference: &Reference, namespace: &str) -> Result<Option<Live>, Error> {
+        let Some(address) = self.locate(reference, namespace).await? else { return Ok(None) };
+        Ok(self.get(&address).await?.map(|object| Live::new(&address.resource, object)))
     }
 
     /// Holds one page at a time. An object may come twice, if the listing outlasts the server's history.
     pub fn stream<'a>(&'a self, resource: &'a Resource, query: Query) -> BoxStream<'a, Result<Object, Error>> {
         let pages = stream::try_unfold((query, Some(String::new())), move |(query, token)| async move {
             let Some(token) = token else { return Ok(None) };
-            let (objects, metadata) = match self.page(resource, &query, &token).await {
-                Err(error) if error.code() == Some(410) => self.page(resource, &query, "").await?,
+            let page = match self.page(resource, &query, query.first_page().continue_token(&token)).await {
+                Err(error) if error.code() == Some(410) => self.page(resource, &query, query.first_page()).await?,
                 page => page?,
             };
-            let next = metadata["continue"].as_str().filter(|token| !token.is_empty()).map(String::from);
-            Ok::<_, Error>(Some((stream::iter(objects).map(Ok), (query, next))))
+            let next = page.metadata.continue_.filter(|token| !token.is_empty());
+            Ok::<_, Error>(Some((stream::iter(page.items).map(|item| resource.object(item)), (query, next))))
         });
         pages.try_flatten().boxed()
     }
@@ -166,67 +189,55 @@ impl Cluster {
 
     /// In one request, however many there are.
     pub async fn count(&self, resource: &Resource, query: Query) -> Result<u64, Error> {
-        let list = self.send_list(resource, &query, "limit=1").await?;
-        Ok(array(&list["items"]).len() as u64 + list["metadata"]["remainingItemCount"].as_u64().unwrap_or(0))
+        let page = self.page(resource, &query, query.first_page().limit(1)).await?;
+        Ok(page.items.len() as u64 + page.metadata.remaining_item_count.unwrap_or(0).unsigned_abs())
     }
 
     /// A sample of a resource's objects, in one request.
     pub async fn first_page(&self, resource: &Resource, query: Query) -> Result<Vec<Object>, Error> {
-        Ok(self.page(resource, &query, "").await?.0)
-    }
-
-    /// A page's objects, and the list's own metadata.
-    pub(super) async fn page(
-        &self,
-        resource: &Resource,
-        query: &Query,
-        token: &str,
-    ) -> Result<(Vec<Object>, Value), Error> {
-        let limit = if query.whole { PAGE_OF_WHOLE_OBJECTS } else { PAGE };
-        let mut list = self.send_list(resource, query, &format!("limit={limit}&continue={}", escape(token))).await?;
-        let items = match list.remove(&[], "items") {
-            Some(Value::Array(items)) => items,
-            Some(Value::Null) => Vec::new(),
-            _ => return Err(Error::Garbled { action: format!("list {resource}") }),
-        };
-        Ok((items.into_iter().map(|item| typed(resource, item)).collect(), list["metadata"].take()))
-    }
-
-    /// A gateway that filters lists, as Teleport does, may refuse one of metadata alone.
-    async fn send_list(&self, resource: &Resource, query: &Query, parameters: &str) -> Result<Object, Error> {
-        let list = match self.connection.send(query.request("list", resource, parameters)).await {
-            Err(error) if !query.whole && matches!(error.code(), Some(400 | 406 | 415)) => {
-                self.connection.send(query.clone().whole_objects().request("list", resource, parameters)).await
-            }
-            list => list,
-        };
-        list.map(Object)
-    }
-
-    /// The object, if it and its kind still exist. One that names no namespace is looked for in `namespace`.
-    pub async fn find(&self, reference: &Reference, namespace: &str) -> Result<Option<Live>, Error> {
-        let Some(address) = self.locate(reference, namespace).await? else { return Ok(None) };
-        Ok(self.get(&address).await?.map(|object| Live::new(&address.resource, object)))
-    }
-
-    /// The errors of requests that were still being tried again, from `since` on.
-    pub fn faults_since(&self, since: Instant) -> Vec<Error> {
-        self.connection.faults_since(since)
+        self.page(resource, &query, query.first_page()).await?.into_iter().map(|item| resource.object(item)).collect()
     }
 
     /// Whether our identity may use `verb` on the address. An empty namespace or name stands for all.
     pub async fn may(&self, verb: &str, address: &Address) -> Result<bool, Error> {
-        let review = json!({ "spec": { "resourceAttributes": {
+        let data = json!({ "spec": { "resourceAttributes": {
             "verb": verb, "group": address.resource.group(), "resource": address.resource.plural,
             "namespace": address.namespace, "name": address.name,
         }}});
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned();
-        let request = Request::new(Method::POST, path, format!("check the right to {verb} {}", address.resource));
-        Ok(self.connection.send(request.sending("application/json", &review)).await?["status"]["allowed"] == true)
+        let (review, params) =
+            (&DynamicObject { types: None, metadata: Default::default(), data }, &PostParams::default());
+        let purpose = Purpose::new(format!("check the right to {verb} {}", address.resource));
+        let answer = self.request(&ACCESS_REVIEWS, "", purpose, |api| async move { api.create(params, review).await });
+        Ok(answer.await?.data["status"]["allowed"] == true)
     }
 
-    pub(super) async fn object(&self, address: &Address, request: Request) -> Result<Object, Error> {
-        Ok(typed(&address.resource, self.connection.send(request).await?))
+    /// Every request to the cluster is made here.
+    pub(super) async fn send<T, F: Future<Output = kube::Result<T>>>(
+        &self,
+        purpose: &Purpose,
+        request: impl FnOnce(Client) -> F,
+    ) -> Result<T, Error> {
+        let client = self.connection().await?.client.clone();
+        purpose.attend(request(client)).await.map_err(|error| purpose.failure(error))
+    }
+
+    pub(super) async fn connection(&self) -> Result<&Connection, Error> {
+        self.connection.get_or_try_init(|| Connection::open(&self.settings, &self.faults, &self.warnings).boxed()).await
+    }
+
+    async fn get_for(&self, address: &Address, purpose: Purpose) -> Result<Option<Object>, Error> {
+        let found = self.unless_gone(address, purpose, |api| async move { api.get(&address.name).await }).await?;
+        found.map(|found| address.resource.object(found)).transpose()
+    }
+
+    async fn page(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        page: ListParams,
+    ) -> Result<ObjectList<DynamicObject>, Error> {
+        let (page, purpose) = (&page, query.purpose("list", resource));
+        self.request(resource, &query.namespace, purpose, |api| async move { api.list(page).await }).await
     }
 }
 
@@ -237,27 +248,4 @@ pub fn concurrently<'a, T: Send + 'a, E: Send + 'a>(
     let numbered = work.into_iter().enumerate().map(|(index, task)| async move { Ok((index, task.await?)) });
     let all = numbered.collect::<FuturesUnordered<_>>().try_collect::<BTreeMap<_, _>>();
     Box::pin(async { Ok(all.await?.into_values().collect()) })
-}
-
-pub(super) fn request(method: Method, verb: &str, address: &Address, suffix: &str) -> Request {
-    Request::new(method, address.path() + suffix, format!("{verb} {address}"))
-}
-
-/// Items of a list, and replies that carry only metadata, do not say what they are.
-pub(super) fn typed(resource: &Resource, value: Value) -> Object {
-    let mut object = Object(value);
-    object.put(&["apiVersion"], &*resource.api_version);
-    object.put(&["kind"], &*resource.kind);
-    remember_if_secret(&object);
-    object
-}
-
-pub(super) fn if_found(result: Result<Object, Error>) -> Result<Option<Object>, Error> {
-    result.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
-}
-
-/// A policy or a webhook may quote the Secret that it refuses, as we sent it or as it was before. We read each Secret
-/// before we change it, so both pass through here first.
-pub(super) fn remember_if_secret(object: &Object) {
-    object.secret_values().iter().for_each(mask::remember);
 }

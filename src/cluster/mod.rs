@@ -1,19 +1,19 @@
-//! One Kubernetes cluster: signing in, requests, and waits. Nothing here knows of Flux.
+//! One Kubernetes cluster: requests and waits, through kube. Nothing here knows of Flux.
 
+mod absence;
 mod api;
+mod backoff;
 mod connection;
 mod discovery;
 mod error;
 mod immutable;
-mod mirror;
 pub mod resource;
-mod watch;
+mod wait;
 mod write;
 
 pub use api::{CONCURRENCY, Cluster, FIELD_MANAGER, Query, concurrently};
-pub use connection::{ExecConfig, ExecVariable, Settings};
 pub use discovery::Catalog;
 pub use error::Error;
-pub use mirror::Change;
 pub use resource::{Address, Live, Resource};
+pub use wait::Change;
 pub use write::{Writer, ignore_conflict};

@@ -2,6 +2,13 @@
 
 use std::{borrow::Cow, fmt, ops::Deref};
 
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject},
+};
+use serde_json::json;
+
+use super::Error;
 use crate::manifest::{Id, Object, Reference, admission, kinds::Crd};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +46,9 @@ pub static ADMISSION_BINDINGS: Resource = Resource::built_in(
     "validatingadmissionpolicybindings",
     false,
 );
+
+pub(super) static ACCESS_REVIEWS: Resource =
+    Resource::built_in("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);
 
 /// These are what Flux has beside its CRDs and Deployments.
 pub static SUPPORT: [&Resource; 6] = [&CLUSTER_BINDINGS, &ACCOUNTS, &CLUSTER_ROLES, &SERVICES, &POLICIES, &QUOTAS];
@@ -100,7 +110,7 @@ impl Resource {
     /// This stands for every resource, in a question about rights.
     pub const ANY: Self = Self::built_in("*/*", "", "*", true);
 
-    pub(super) const fn built_in(
+    const fn built_in(
         api_version: &'static str,
         kind: &'static str,
         plural: &'static str,
@@ -141,13 +151,31 @@ impl Resource {
         self.named(object.namespace(), object.name())
     }
 
-    /// With no namespace, the path of all namespaces.
-    pub(super) fn path(&self, namespace: &str) -> String {
-        let root = group_version_path(&self.api_version);
-        match namespace {
-            _ if namespace.is_empty() || !self.is_namespaced => format!("{root}/{}", self.plural),
-            _ => format!("{root}/namespaces/{}/{}", escape(namespace), self.plural),
+    /// With no namespace, it is that of all namespaces.
+    pub(super) fn api(&self, client: Client, namespace: &str) -> Api<DynamicObject> {
+        let resource = ApiResource {
+            group: self.group().to_owned(),
+            version: self.api_version.rsplit('/').next().unwrap_or_default().to_owned(),
+            api_version: self.api_version.to_string(),
+            kind: self.kind.to_string(),
+            plural: self.plural.to_string(),
+        };
+        Api::all_with(client, &resource).constrain(if self.is_namespaced { namespace } else { "" })
+    }
+
+    /// Items of a list, and replies that carry only metadata, do not say what they are. kube takes any JSON object for
+    /// one, so what has no name is refused here.
+    pub(super) fn object(&self, found: DynamicObject) -> Result<Object, Error> {
+        if found.metadata.name.is_none() {
+            return Err(Error::Garbled { action: format!("read {self}") });
         }
+        let mut object = Object(found.data);
+        object.put(&["apiVersion"], &*self.api_version);
+        object.put(&["kind"], &*self.kind);
+        object.put(&["metadata"], json!(found.metadata));
+        // We read each Secret before we change it, so a policy that quotes its former values has them hidden too.
+        object.remember_if_secret();
+        Ok(object)
     }
 }
 
@@ -158,17 +186,6 @@ impl Address {
 
     pub fn id(&self) -> Id {
         self.reference().id
-    }
-
-    pub(super) fn path(&self) -> String {
-        format!("{}/{}", self.resource.path(&self.namespace), escape(&self.name))
-    }
-}
-
-pub(super) fn group_version_path(api_version: &str) -> String {
-    match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-        None => format!("/api/{}", escape(api_version)),
     }
 }
 

@@ -3,19 +3,15 @@
 //! They need a [`Writer`], and `.clippy.toml` bans [`Cluster::writer`] everywhere but in the executors. So code that
 //! observes or plans can make a dry run, but cannot change a cluster.
 
-use http::Method;
+use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::{
-    Address, Cluster, Error, FIELD_MANAGER, Live, Resource,
-    api::{METADATA, if_found, remember_if_secret, request},
-    concurrently,
-    connection::Request,
-    resource::SECRETS,
+    Address, Cluster, Error, FIELD_MANAGER, Live, Resource, concurrently,
+    connection::{Mode, Purpose},
 };
 use crate::manifest::Object;
 
-const MOST_CONFLICTS: usize = 20;
 /// No stored object has this version, and the API server ignores it when it creates one.
 const VERSION_OF_NOTHING: &str = "1";
 
@@ -39,10 +35,12 @@ impl Cluster {
 impl Writer<'_> {
     /// Applies on the server's side, and takes over whatever fields conflict.
     pub async fn apply(&self, address: &Address, object: &Object) -> Result<Object, Error> {
-        remember_if_secret(object);
-        let query = self.query("force=true&fieldValidation=Strict");
-        let request = request(Method::PATCH, "apply", address, &query).sending("application/apply-patch+yaml", object);
-        self.send(address, request).await
+        object.remember_if_secret();
+        let params = PatchParams { dry_run: self.is_dry_run, ..PatchParams::apply(FIELD_MANAGER) };
+        let (params, patch) = (&params.force().validation_strict(), &Patch::Apply(&object.0));
+        let Address { resource, namespace, name } = address;
+        let apply = |api: Api<DynamicObject>| async move { api.patch(name, params, patch).await };
+        resource.object(self.cluster.request(resource, namespace, self.purpose("apply", address), apply).await?)
     }
 
     /// Applies only if the cluster still holds what was `seen` there, or still holds nothing. Otherwise the error is
@@ -54,20 +52,30 @@ impl Writer<'_> {
         self.apply(address, &object).await
     }
 
-    pub async fn create(&self, address: &Address, object: &Object) -> Result<Object, Error> {
-        remember_if_secret(object);
-        let path = address.resource.path(&address.namespace) + &self.query("");
-        let request = Request::new(Method::POST, path, format!("create {address}")).sending("application/json", object);
-        self.send(address, request).await
+    pub async fn create(&self, address: &Address, object: &Object) -> Result<(), Error> {
+        object.remember_if_secret();
+        let purpose = self.purpose("create", address);
+        let cause = "its metadata has a value of the wrong type".to_owned();
+        let object = &serde_json::from_value(object.0.clone())
+            .map_err(|_| Error::Unsendable { action: purpose.action.clone(), cause })?;
+        let params = &PostParams { dry_run: self.is_dry_run, field_manager: Some(FIELD_MANAGER.into()) };
+        let create = |api: Api<DynamicObject>| async move { api.create(params, object).await.map(drop) };
+        self.cluster.request(&address.resource, &address.namespace, purpose, create).await
     }
 
-    /// Sends a JSON merge patch. Gives the new metadata, or nothing if there is no such object.
-    pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Option<Object>, Error> {
-        self.patch_part(address, "", patch).await
+    /// Sends a JSON merge patch. Gives nothing if there is no such object.
+    pub async fn patch(&self, address: &Address, patch: &Value) -> Result<Option<()>, Error> {
+        Object(json!({ "apiVersion": "v1", "kind": address.resource.kind, "data": patch["data"] }))
+            .remember_if_secret();
+        let (params, patch) = (&self.merge_params(), &Patch::Merge(patch));
+        let send = |api: Api<DynamicObject>| async move { api.patch(&address.name, params, patch).await.map(drop) };
+        self.cluster.unless_gone(address, self.purpose("patch", address).for_metadata(), send).await
     }
 
-    pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<Option<Object>, Error> {
-        self.patch_part(address, "/status", patch).await
+    pub async fn patch_status(&self, address: &Address, patch: &Value) -> Result<(), Error> {
+        let (params, patch) = (&self.merge_params(), &Patch::Merge(patch));
+        let send = |api: Api<DynamicObject>| async move { api.patch_status(&address.name, params, patch).await };
+        self.cluster.unless_gone(address, self.purpose("patch", address).for_metadata(), send).await.map(drop)
     }
 
     /// Patches the very object that was seen, if it is still there, and not one that has taken its name since.
@@ -100,13 +108,13 @@ impl Writer<'_> {
         read_again: impl Fn(Address) -> Reading,
     ) -> Result<(), Error> {
         let address = resource.of(seen);
-        let (mut fresh, mut conflicts) = (None, 0);
+        let (mut fresh, mut backoff) = (None, self.cluster.backoff());
         loop {
             let live = fresh.as_ref().unwrap_or(seen);
             let Some(mut patch) = edit(live).map(Object) else { return Ok(()) };
             patch.put(&["metadata", "resourceVersion"], live.meta("resourceVersion"));
             match self.patch(&address, &patch).await {
-                Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
+                Err(error) if error.is_conflict() => backoff.pause_after(error).await,
                 result => return result.map(drop),
             }
             fresh = read_again(address.clone()).await?;
@@ -131,12 +139,12 @@ impl Writer<'_> {
 
     /// Deletes the very object that was seen, and not one that has taken its name since.
     pub async fn delete(&self, seen: &Live) -> Result<(), Error> {
-        self.delete_if(seen, json!({ "uid": seen.meta("uid") })).await.or_else(ignore_conflict)
+        self.delete_if(seen, None).await.or_else(ignore_conflict)
     }
 
     /// Deletes the object only if nothing in it has changed since it was seen. Otherwise the error is a conflict.
     pub async fn delete_unchanged(&self, seen: &Live) -> Result<(), Error> {
-        self.delete_if(seen, json!({ "uid": seen.meta("uid"), "resourceVersion": seen.meta("resourceVersion") })).await
+        self.delete_if(seen, Some(seen.meta("resourceVersion").to_owned())).await
     }
 
     pub async fn delete_all(&self, seen: &[Live]) -> Result<(), Error> {
@@ -144,37 +152,23 @@ impl Writer<'_> {
         concurrently(standing.map(|live| self.delete(live))).await.map(drop)
     }
 
-    async fn delete_if(&self, seen: &Live, preconditions: Value) -> Result<(), Error> {
-        let address = seen.address();
-        let mut options = json!({ "propagationPolicy": "Background", "preconditions": preconditions });
-        let mut query = "";
-        if self.is_dry_run {
-            // The API server reads a deletion's options from the body alone. The query is for whoever reads its log.
-            options["dryRun"] = json!(["All"]);
-            query = "?dryRun=All";
-        } else {
+    async fn delete_if(&self, seen: &Live, resource_version: Option<String>) -> Result<(), Error> {
+        let address = &seen.address();
+        if !self.is_dry_run {
             log::info!("deleting {address}");
         }
-        let request = request(Method::DELETE, "delete", &address, query).sending("application/json", &options);
-        if_found(self.send(&address, request.accepting(METADATA)).await).map(drop)
+        let preconditions = Some(Preconditions { uid: Some(seen.meta("uid").to_owned()), resource_version });
+        let params = &DeleteParams { dry_run: self.is_dry_run, preconditions, ..DeleteParams::background() };
+        let delete = |api: Api<DynamicObject>| async move { api.delete(&address.name, params).await.map(drop) };
+        self.cluster.unless_gone(address, self.purpose("delete", address).for_metadata(), delete).await.map(drop)
     }
 
-    async fn patch_part(&self, address: &Address, part: &str, patch: &Value) -> Result<Option<Object>, Error> {
-        if address.resource == SECRETS {
-            remember_if_secret(&Object(json!({ "apiVersion": "v1", "kind": "Secret", "data": patch["data"] })));
-        }
-        let request = request(Method::PATCH, "patch", address, &format!("{part}{}", self.query("")));
-        if_found(self.send(address, request.sending("application/merge-patch+json", patch).accepting(METADATA)).await)
+    fn merge_params(&self) -> PatchParams {
+        PatchParams { dry_run: self.is_dry_run, field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
     }
 
-    fn query(&self, more: &str) -> String {
-        let manager = format!("?fieldManager={FIELD_MANAGER}");
-        let parameters = [manager.as_str(), more, if self.is_dry_run { "dryRun=All" } else { "" }];
-        parameters.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("&")
-    }
-
-    async fn send(&self, address: &Address, request: Request) -> Result<Object, Error> {
-        self.cluster.object(address, if self.is_dry_run { request.probing() } else { request }).await
+    fn purpose(&self, verb: &str, address: &Address) -> Purpose {
+        Purpose::new(format!("{verb} {address}")).in_mode(if self.is_dry_run { Mode::DryRun } else { Mode::Usual })
     }
 }
 

@@ -7,7 +7,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use url::Url;
 
 use super::{Error, protocol};
-use crate::{mask, retry, ssh, trust, words::causes};
+use crate::{input, mask, retry, ssh, trust, words::causes};
 
 const LARGEST_REPLY: usize = 512 << 20;
 const RETRY_STEP: Duration = Duration::from_millis(500);
@@ -125,12 +125,7 @@ async fn read(request: RequestBuilder) -> Result<Reply, Error> {
 /// Stops reading just past the limit.
 async fn send(request: RequestBuilder) -> reqwest::Result<Reply> {
     let mut response = request.send().await?;
-    let mut body = Vec::new();
-    while body.len() <= LARGEST_REPLY
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
+    let body = input::body(&mut response, LARGEST_REPLY as u64).await?;
     Ok(Reply { url: response.url().clone(), status: response.status(), body })
 }
 

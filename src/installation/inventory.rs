@@ -12,10 +12,9 @@ use super::{
 };
 use crate::{
     cluster::{Address, resource::SECRETS},
-    manifest::{Object, Reference, Role},
+    manifest::{INVENTORY_SECRET, Object, Reference, Role},
 };
 
-const NAME: &str = "terraform-provider-flux-inventory";
 const KEY: &str = "inventory.json";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -34,7 +33,7 @@ pub(super) struct Item {
 }
 
 pub(super) fn address(namespace: &str) -> Address {
-    SECRETS.named(namespace, NAME)
+    SECRETS.named(namespace, INVENTORY_SECRET)
 }
 
 impl Inventory {
@@ -50,7 +49,7 @@ impl Inventory {
     }
 
     pub(super) fn to_secret(&self, record: &Record) -> Object {
-        let mut secret = Object::new("v1", "Secret", &record.namespace, NAME);
+        let mut secret = Object::new("v1", "Secret", &record.namespace, INVENTORY_SECRET);
         secret.put_datum(KEY, &serde_json::json!(self).to_string());
         marks::marked(&secret, record)
     }

@@ -7,9 +7,12 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 use super::{Object, kinds, text};
+use crate::mask;
 
 /// Flux and Kubernetes keep these beside a credential, though anyone may know them.
 const PUBLIC_KEYS: [&str; 5] = ["known_hosts", "identity.pub", "ca.crt", "tls.crt", "namespace"];
+/// An installation lists its objects in this Secret, which is large and holds only names.
+pub const INVENTORY_SECRET: &str = "terraform-provider-flux-inventory";
 
 impl Object {
     /// Empty where there is no such key. What is not text stays in base64.
@@ -22,9 +25,14 @@ impl Object {
         self["data"].as_object().into_iter().flatten().map(|(key, _)| (key.clone(), self.datum(key))).collect()
     }
 
+    /// A policy or a webhook may quote the Secret that it refuses.
+    pub fn remember_if_secret(&self) {
+        self.secret_values().iter().for_each(mask::remember);
+    }
+
     /// What must not be printed of a Secret: its values, and the passwords inside a registry's login.
     pub fn secret_values(&self) -> Vec<Vec<u8>> {
-        if !self.is(kinds::SECRET) {
+        if !self.is(kinds::SECRET) || self.name() == INVENTORY_SECRET {
             return Vec::new();
         }
         let data = self["data"].as_object().into_iter().flatten();

@@ -18,6 +18,7 @@ pub mod validation;
 mod vocabulary;
 pub mod yaml;
 
+pub use data::INVENTORY_SECRET;
 pub use documents::{Document, Error, Origin, Role, read_documents, read_documents_within, read_file};
 pub use field_path::FieldPath;
 pub use limits::Copies;

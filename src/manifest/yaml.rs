@@ -92,8 +92,13 @@ pub fn to_string(value: &Value) -> String {
 
 /// JSON that means the same to a YAML parser, which is what the API server reads an apply with.
 pub fn to_json(value: &Value) -> String {
+    json_as_yaml(&value.to_string())
+}
+
+/// Does as [`to_json`] for what is JSON already.
+pub fn json_as_yaml(text: &str) -> String {
     let mut json = String::new();
-    for character in value.to_string().chars() {
+    for character in text.chars() {
         if needs_escape(character) {
             json.push_str(&format!("\\u{:04x}", u32::from(character)));
         } else {

@@ -48,7 +48,7 @@ impl Operation {
     /// Gives what a resource stores in order to know its cluster again.
     pub async fn identity(&self) -> Result<String, cluster::Error> {
         match (self.cluster.identity().await, &self.own_namespace) {
-            (Err(error), Some(namespace)) if error.is_forbidden() => self.identity_by(namespace).await,
+            (Err(error), Some(namespace)) if error.is_forbidden() => self.identity_by(namespace).await?.ok_or(error),
             (identity, _) => identity.map(String::from),
         }
     }
@@ -61,10 +61,7 @@ impl Operation {
         let Some((namespace, _)) = stored.strip_prefix(BY_NAMESPACE).and_then(|rest| rest.split_once('/')) else {
             return Ok(self.cluster.identity().await? == stored);
         };
-        match self.identity_by(namespace).await {
-            Err(error) if error.is_not_found() => Ok(false),
-            identity => Ok(identity? == stored),
-        }
+        Ok(self.identity_by(namespace).await?.is_some_and(|identity| identity == stored))
     }
 
     /// Whether this is the cluster with that identity. It warns if not.
@@ -79,11 +76,11 @@ impl Operation {
         Ok(is_same)
     }
 
-    async fn identity_by(&self, namespace: &str) -> Result<String, cluster::Error> {
-        Ok(format!("{BY_NAMESPACE}{namespace}/{}", self.cluster.uid_of_namespace(namespace).await?))
+    async fn identity_by(&self, namespace: &str) -> Result<Option<String>, cluster::Error> {
+        Ok(self.cluster.uid_of_namespace(namespace).await?.map(|uid| format!("{BY_NAMESPACE}{namespace}/{uid}")))
     }
 }
 
 fn may_be_starting(error: &cluster::Error) -> bool {
-    error.is_transient() || error.is_unreachable() || matches!(error.code(), Some(401 | 403))
+    error.is_unreachable() || matches!(error.code(), Some(401 | 403 | 429 | 500..))
 }

@@ -16,7 +16,7 @@ pub struct Timeout {
 
 pub struct Limit {
     timeout: Timeout,
-    pub(super) started: Instant,
+    started: Instant,
     stop: CancellationToken,
 }
 

@@ -88,12 +88,15 @@ impl Operation {
     }
 
     async fn run_boxed<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let connected = async {
+        let mut connected = Box::pin(async {
             self.connect().await?;
             self.begin("reading the cluster");
             work.await
-        };
-        let outcome = self.limit.bound(connected).await;
+        });
+        let outcome = self.limit.bound(&mut connected).await;
+        // These are known only while the work that has met them lives.
+        let faults = bullets(self.cluster.faults());
+        drop(connected);
         let warnings = self.cluster.take_warnings();
         if !warnings.is_empty() {
             self.warn("Requests to the cluster drew warnings", all_bullets(warnings));
@@ -102,7 +105,6 @@ impl Operation {
             Ok(result) => return result,
             Err(cutoff) => cutoff,
         };
-        let faults = bullets(self.cluster.faults_since(self.limit.started));
         let pending = match cutoff {
             Cutoff::TimedOut => self.limit.unless_stopped(self.pending()).await.unwrap_or_default(),
             Cutoff::Interrupted => String::new(),
@@ -110,6 +112,17 @@ impl Operation {
         let causes = format!("{faults}\n{pending}");
         let activity = self.progress().activity.clone();
         Err(Error::Stopped(self.limit.describe(cutoff, &activity, causes.trim_matches('\n'))))
+    }
+
+    /// This is for the requests that a wait makes beside its watch. They too go on through any fault that may pass.
+    pub async fn outlast<T, F: Future<Output = Result<T, Error>>>(&self, attempt: impl Fn() -> F) -> Result<T, Error> {
+        let mut backoff = self.cluster.backoff();
+        loop {
+            match attempt().await {
+                Err(Error::Cluster(error)) => backoff.outlast(error).await?,
+                result => return result,
+            }
+        }
     }
 
     /// `activity` completes the sentence "Timed out while …".

@@ -34,7 +34,7 @@ impl Operation {
             self.waiting_for(address, why);
             verdict
         };
-        let Some(ready) = self.cluster.watch_until(address, look).await? else {
+        let Some(ready) = self.cluster.wait_until(address, look).await? else {
             let summary = format!("{address} failed while {}", self.progress().activity);
             let next = "Waiting longer would not help. Correct the cause, and apply again.";
             return Err(Error::refusal(summary, format!("{}\n\n{next}", self.pending().await)));
@@ -43,9 +43,20 @@ impl Operation {
         Ok(ready)
     }
 
+    /// Another object that has taken the name since does not count.
     pub async fn wait_until_gone(&self, seen: &Live) -> Result<(), Error> {
         let address = &seen.address();
-        self.cluster.wait_until_gone(address, seen, |live| self.waiting_for(address, deletion_blockers(live))).await?;
+        let is_same = |live: &&Object| live.meta("uid") == seen.meta("uid");
+        // Most objects go at once, and then no right to list or to watch them is needed.
+        if self.cluster.outlast(|| self.cluster.get_metadata(address)).await?.as_ref().filter(is_same).is_none() {
+            return Ok(());
+        }
+        let look = |live: Option<&Object>| {
+            let Some(live) = live.filter(is_same) else { return Some(()) };
+            self.waiting_for(address, deletion_blockers(live));
+            None
+        };
+        self.cluster.wait_until(address, look).await?;
         self.done_with(address);
         Ok(())
     }

@@ -1,12 +1,10 @@
 //! The provider's `git` settings, which only `flux_bootstrap_git` uses.
 
-use std::fs;
-
 use super::checks::{self, conflict, needs};
 use crate::{
     flux::sync::{Access, Location, SignIn, SourceKind},
     git::{self, Branch, Remote, Signer},
-    home, mask,
+    home, input, mask,
     ssh::{self, Host, Key},
     terraform::{Diagnostic, Field, List, Report, attributes, optional, required},
 };
@@ -130,7 +128,7 @@ impl GitArgs {
             name: self.branch.text().unwrap_or("main").to_owned(),
             author_name: self.author_name.text().unwrap_or("Flux").trim().to_owned(),
             author_email: self.author_email.text().unwrap_or("flux@localhost").trim().to_owned(),
-            signer: self.signer()?,
+            signer: self.signer().await?,
         };
         Ok(Repository { branch, location, access, appendix: self.commit_message_appendix.owned() })
     }
@@ -174,13 +172,13 @@ impl GitArgs {
         (remote, Access { sign_in, ca_certificate, client_certificate: None })
     }
 
-    fn signer(&self) -> Result<Option<Signer>, Diagnostic> {
+    async fn signer(&self) -> Result<Option<Signer>, Diagnostic> {
         if self.ssh_signing_key.is_set() {
             return Ok(Some(Signer::Ssh(key(&self.ssh_signing_key, &self.ssh_signing_passphrase)?)));
         }
         let Some(path) = self.gpg_key_ring.text() else { return Ok(None) };
         // Not quoted: people give the key itself where its path belongs.
-        let ring = fs::read(home::expand(path)).map_err(|error| {
+        let ring = input::file(home::expand(path), input::LARGEST).await.map_err(|error| {
             self.gpg_key_ring.error("Cannot read the key ring", format!("{error}. Give the file's path."))
         })?;
         Ok(Some(Signer::OpenPgp { ring, key_id: self.gpg_key_id.owned(), passphrase: self.gpg_passphrase.value() }))

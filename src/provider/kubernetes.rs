@@ -1,8 +1,11 @@
 //! How to reach one cluster: the arguments, their variables, and their conflicts.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::config::{AuthInfo, Cluster, ExecConfig};
+
 use super::checks::{self, Variables, conflict, needs};
 use crate::{
-    cluster::{ExecConfig, ExecVariable, Settings},
+    access::Settings,
     home,
     terraform::{Block, Diagnostic, Field, List, Map, Report, Value, attributes, optional, required},
 };
@@ -76,7 +79,9 @@ pub(super) fn default_settings(
     // `host = ""` is what a module passes for a cluster that is not there. It must not mean the runner's own.
     let may_use_pod = !given.host.was_written() && !given.config_path.was_written();
     let insecure = checks::flag(&given.insecure, "KUBE_INSECURE", variables)?;
-    Ok(Some(Settings { may_use_pod, insecure, ..given.settings(variables) }))
+    let mut settings = Settings { may_use_pod, ..given.settings(variables) };
+    settings.cluster.insecure_skip_tls_verify = Some(insecure);
+    Ok(Some(settings))
 }
 
 pub(super) fn named_settings(args: &Field<KubernetesArgs>) -> Option<Settings> {
@@ -110,29 +115,44 @@ impl KubernetesArgs {
             paths = variables("KUBE_CONFIG_PATH")
                 .map_or_else(|| listed.filter(|it| !it.is_empty()).collect(), |it| vec![it]);
         }
+        let encoded = |pem: String| STANDARD.encode(pem);
         Settings {
-            host: direct(&self.host, "KUBE_HOST"),
-            insecure: self.insecure.is_true(),
-            cluster_ca_certificate: direct(&self.cluster_ca_certificate, "KUBE_CLUSTER_CA_CERT_DATA"),
-            tls_server_name: direct(&self.tls_server_name, "KUBE_TLS_SERVER_NAME"),
-            proxy_url: self.proxy_url.owned().or(variables("KUBE_PROXY_URL")),
-            token: user(&self.token, "KUBE_TOKEN"),
-            username: user(&self.username, "KUBE_USER"),
-            password: direct(&self.password, "KUBE_PASSWORD"),
-            client_certificate: direct(&self.client_certificate, "KUBE_CLIENT_CERT_DATA"),
-            client_key: direct(&self.client_key, "KUBE_CLIENT_KEY_DATA"),
-            exec: self.exec.get().map(|exec| ExecConfig {
-                api_version: Some(exec.api_version.value()),
-                command: exec.command.value(),
-                args: exec.args.items().filter_map(Field::owned).collect(),
-                env: exec.env.to_map().into_iter().map(|(name, value)| ExecVariable { name, value }).collect(),
-                ..ExecConfig::default()
-            }),
+            cluster: Cluster {
+                server: direct(&self.host, "KUBE_HOST"),
+                insecure_skip_tls_verify: Some(self.insecure.is_true()),
+                certificate_authority_data: direct(&self.cluster_ca_certificate, "KUBE_CLUSTER_CA_CERT_DATA")
+                    .map(encoded),
+                tls_server_name: direct(&self.tls_server_name, "KUBE_TLS_SERVER_NAME"),
+                proxy_url: self.proxy_url.owned().or(variables("KUBE_PROXY_URL")),
+                ..Cluster::default()
+            },
+            user: AuthInfo {
+                token: user(&self.token, "KUBE_TOKEN").map(Into::into),
+                username: user(&self.username, "KUBE_USER"),
+                password: direct(&self.password, "KUBE_PASSWORD").map(Into::into),
+                client_certificate_data: direct(&self.client_certificate, "KUBE_CLIENT_CERT_DATA").map(encoded),
+                client_key_data: direct(&self.client_key, "KUBE_CLIENT_KEY_DATA").map(encoded).map(Into::into),
+                exec: self.exec.get().map(ExecArgs::config),
+                ..AuthInfo::default()
+            },
             config_paths: paths.iter().map(|path| home::expand(path)).collect(),
             context: context(&self.config_context, "KUBE_CTX"),
             context_user: context(&self.config_context_auth_info, "KUBE_CTX_AUTH_INFO"),
             context_cluster: context(&self.config_context_cluster, "KUBE_CTX_CLUSTER"),
             may_use_pod: false,
+        }
+    }
+}
+
+impl ExecArgs {
+    fn config(&self) -> ExecConfig {
+        let variable = |(name, value)| [("name".to_owned(), name), ("value".to_owned(), value)].into();
+        ExecConfig {
+            api_version: Some(self.api_version.value()),
+            command: Some(self.command.value()),
+            args: Some(self.args.items().filter_map(Field::owned).collect()),
+            env: Some(self.env.to_map().into_iter().filter(|(name, _)| !name.is_empty()).map(variable).collect()),
+            ..ExecConfig::default()
         }
     }
 }

@@ -18,11 +18,12 @@ mod wait;
 use std::{
     collections::BTreeMap,
     env,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex},
 };
 
 use crate::{
-    cluster::{self, Cluster, Settings},
+    access::Settings,
+    cluster::Cluster,
     terraform::{
         Block, DataSource, Diagnostic, Ephemeral, Field, Function, Map, Provider, Report, Resource, Schema, Value,
         attributes, optional,
@@ -55,12 +56,8 @@ pub struct Flux {
     notes: Mutex<notes::Notes>,
 }
 
-/// A cluster that is connected to when first used.
-struct Target {
-    /// Nothing while any of them is unknown.
-    settings: Option<Settings>,
-    cluster: OnceLock<Result<Arc<Cluster>, cluster::Error>>,
-}
+/// A cluster is connected to when it is first used. There is none while any of its settings is unknown.
+type Target = Option<Arc<Cluster>>;
 
 impl Provider for Flux {
     const NAME: &str = "flux";
@@ -107,10 +104,11 @@ impl Provider for Flux {
     fn configure(config: &Value) -> Result<Self, Diagnostic> {
         let args = Args::read(config);
         let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
+        let target = |settings: Option<Settings>| settings.map(|settings| Arc::new(Cluster::new(settings)));
         let named = args.clusters.get().into_iter().flatten();
-        let named = named.map(|(name, cluster)| (name.clone(), Target::new(kubernetes::named_settings(cluster))));
+        let named = named.map(|(name, cluster)| (name.clone(), target(kubernetes::named_settings(cluster))));
         Ok(Self {
-            default_cluster: Target::new(kubernetes::default_settings(&args.kubernetes, &variable)?),
+            default_cluster: target(kubernetes::default_settings(&args.kubernetes, &variable)?),
             clusters: (args.clusters.is_set() || args.clusters.is_unset()).then(|| named.collect()),
             forget_unreachable: checks::flag(&args.forget_unreachable, "FLUX_FORGET_UNREACHABLE", &variable)?,
             git: args.git,
@@ -122,7 +120,7 @@ impl Provider for Flux {
 impl Flux {
     /// Nothing while its settings are unknown, as when the same apply makes the cluster.
     fn cluster(&self, name: &Field<String>) -> Result<Option<Arc<Cluster>>, Diagnostic> {
-        self.target(name)?.map_or(Ok(None), Target::connect)
+        Ok(self.target(name)?.cloned().flatten())
     }
 
     /// Nothing while its settings are unknown.
@@ -150,16 +148,5 @@ impl Flux {
             );
             name.error("Unknown cluster", detail)
         })
-    }
-}
-
-impl Target {
-    fn new(settings: Option<Settings>) -> Self {
-        Self { settings, cluster: OnceLock::new() }
-    }
-
-    fn connect(&self) -> Result<Option<Arc<Cluster>>, Diagnostic> {
-        let Some(settings) = &self.settings else { return Ok(None) };
-        Ok(Some(self.cluster.get_or_init(|| Cluster::new(settings).map(Arc::new)).clone()?))
     }
 }

@@ -7,7 +7,7 @@ use super::{
     timeouts::{Action, Timeouts, timeout},
 };
 use crate::{
-    cluster,
+    access, cluster,
     flux::names::DEFAULT_NAMESPACE,
     free_text,
     operation::{self, Limit, Notice, Operation},
@@ -119,12 +119,14 @@ impl From<cluster::Error> for Diagnostic {
     fn from(error: cluster::Error) -> Self {
         use cluster::Error::*;
         let summary = match &error {
-            Settings(_) => "The cluster's settings cannot be used",
-            SignIn(_) | Refused { code: 401, .. } => "Cannot sign in to the cluster",
+            Access(access::Error::Settings(_)) => "The cluster's settings cannot be used",
+            Access(access::Error::SignIn(_)) | Renewal(_) | Refused { code: 401, .. } => {
+                "Cannot sign in to the cluster"
+            }
             Unreachable { .. } => "The cluster is unreachable",
             Tls { .. } => "Cannot make a secure connection to the cluster",
             Refused { code: 403, .. } => "Permission denied",
-            Refused { .. } | Garbled { .. } => "A request to the cluster failed",
+            Refused { .. } | Garbled { .. } | Unsendable { .. } => "A request to the cluster failed",
             NotServed { .. } => "Unknown kind",
         };
         Self::error(summary, error)

@@ -4,6 +4,9 @@
 use std::{fs, io, io::Write, path::PathBuf};
 
 use super::sha256;
+use crate::input;
+
+const CHECKSUM_LENGTH: usize = 64;
 
 pub(super) struct Entry {
     folder: PathBuf,
@@ -17,8 +20,8 @@ impl Entry {
     }
 
     pub(super) fn read(&self) -> Option<Vec<u8>> {
-        let stored = fs::read(self.folder.join(&self.name)).ok()?;
-        let (checksum, bytes) = stored.split_at_checked(64)?;
+        let stored = input::stored_file(&self.folder.join(&self.name), input::LARGEST + CHECKSUM_LENGTH as u64).ok()?;
+        let (checksum, bytes) = stored.split_at_checked(CHECKSUM_LENGTH)?;
         (sha256(bytes).as_bytes() == checksum).then(|| bytes.to_vec())
     }
 

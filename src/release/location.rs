@@ -1,19 +1,13 @@
 //! A file or folder, on disk or on the web.
 
-use std::{
-    fmt, fs,
-    io::{self, Read},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{fmt, fs, io, path::PathBuf, time::Duration};
 
 use reqwest::StatusCode;
 use url::Url;
 
 use super::Error;
-use crate::{home, retry, words::causes};
+use crate::{home, input, retry, tcp, words::causes};
 
-pub(super) const LARGEST_DOWNLOAD: u64 = 32 << 20;
 pub(super) const RETRY_STEP: Duration = Duration::from_millis(300);
 
 pub(super) enum Location {
@@ -79,24 +73,18 @@ impl Location {
     }
 
     pub(super) async fn read(&self) -> Result<Vec<u8>, Error> {
-        let bytes = match self {
-            Self::Disk(path) => {
-                // A read from a pipe or a dead mount may never return, and must not hold up a stop or a timeout.
-                let path = path.clone();
-                match tokio::task::spawn_blocking(move || read_file(path)).await.map_err(io::Error::other).flatten() {
-                    Ok(bytes) => bytes,
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                        return Err(Error::NotFound(self.to_string()));
-                    }
-                    Err(error) => return Err(self.unavailable(&error)),
-                }
+        let too_large = || Error::TooLarge { location: self.to_string(), limit_mib: input::LARGEST >> 20 };
+        match self {
+            Self::Disk(path) => input::file(path, input::LARGEST).await.map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => Error::NotFound(self.to_string()),
+                io::ErrorKind::FileTooLarge => too_large(),
+                _ => self.unavailable(&error),
+            }),
+            Self::Web(url) => {
+                let bytes = self.download(url).await?;
+                if bytes.len() as u64 > input::LARGEST { Err(too_large()) } else { Ok(bytes) }
             }
-            Self::Web(url) => self.download(url).await?,
-        };
-        if bytes.len() as u64 > LARGEST_DOWNLOAD {
-            return Err(Error::TooLarge { location: self.to_string(), limit_mib: LARGEST_DOWNLOAD >> 20 });
         }
-        Ok(bytes)
     }
 
     pub(super) async fn latest_candidates(&self) -> Result<Vec<String>, Error> {
@@ -136,13 +124,6 @@ impl Location {
     }
 }
 
-/// Stops reading just past the limit.
-fn read_file(path: PathBuf) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)?.take(LARGEST_DOWNLOAD + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 /// The query stays, since it may hold a signature.
 fn below(base: &Url, parts: &[&str]) -> Url {
     let mut url = base.clone();
@@ -154,20 +135,13 @@ fn transient_fault<T>(outcome: &reqwest::Result<T>) -> Option<String> {
     outcome.as_ref().err().filter(|error| retry::is_transient_error(error)).map(ToString::to_string)
 }
 
-fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder().connect_timeout(Duration::from_secs(8)).timeout(Duration::from_secs(60)).build()
+pub(super) fn client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().connect_timeout(tcp::LONGEST_CONNECT).timeout(Duration::from_secs(60)).build()
 }
 
 /// Stops reading just past the limit.
 async fn get(url: &Url) -> reqwest::Result<Vec<u8>> {
-    let mut response = client()?.get(url.clone()).send().await?.error_for_status()?;
-    let mut bytes = Vec::new();
-    while bytes.len() as u64 <= LARGEST_DOWNLOAD
-        && let Some(chunk) = response.chunk().await?
-    {
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
+    input::body(&mut client()?.get(url.clone()).send().await?.error_for_status()?, input::LARGEST).await
 }
 
 /// Without the query, which in a signed URL is a credential.

@@ -7,6 +7,7 @@ mod listing;
 mod location;
 mod login;
 mod oci;
+mod tags;
 
 use std::collections::BTreeMap;
 

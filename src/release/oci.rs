@@ -1,27 +1,21 @@
 //! Manifests as an OCI artifact, such as `oci://ghcr.io/fluxcd/flux-manifests`.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use docker_credential::DockerCredential;
 use futures::TryStreamExt;
 use oci_client::{
-    Client, Reference,
+    Client, Reference, RegistryOperation,
     client::{ClientConfig, ClientProtocol},
     errors::OciDistributionError,
     secrets::RegistryAuth,
 };
 use tower::BoxError;
 
-use super::{
-    Error, cache,
-    location::{LARGEST_DOWNLOAD, RETRY_STEP},
-    login,
-};
-use crate::{retry, words::causes};
+use super::{Error, cache, location::RETRY_STEP, login, tags};
+use crate::{input, retry, tcp, words::causes};
 
 const LONGEST_PULL: Duration = Duration::from_secs(120);
-const TAGS_IN_A_PAGE: usize = 1000;
-const MOST_TAGS: usize = 100_000;
 
 type Login = Option<Arc<DockerCredential>>;
 
@@ -51,8 +45,8 @@ pub(super) async fn pull(reference: &Reference) -> Result<Vec<u8>, Error> {
         return Ok(bytes);
     }
     let bytes = ask(reference, &location, |credential| layer(reference, credential)).await?;
-    if bytes.len() as u64 > LARGEST_DOWNLOAD {
-        return Err(Error::TooLarge { location, limit_mib: LARGEST_DOWNLOAD >> 20 });
+    if bytes.len() as u64 > input::LARGEST {
+        return Err(Error::TooLarge { location, limit_mib: input::LARGEST >> 20 });
     }
     entry.inspect(|entry| entry.write(&bytes));
     Ok(bytes)
@@ -95,32 +89,25 @@ fn transient_fault<T>(outcome: &Result<T, BoxError>) -> Option<String> {
 }
 
 async fn sign_in(reference: &Reference, credential: Login) -> Result<(Client, RegistryAuth), BoxError> {
-    // As container tools do, plain HTTP only on loopback.
-    let is_loopback = matches!(reference.registry().split(':').next(), Some("localhost" | "127.0.0.1"));
-    let (protocol, scheme) =
-        if is_loopback { (ClientProtocol::Http, "http") } else { (ClientProtocol::Https, "https") };
-    let client = Client::try_from(ClientConfig {
-        protocol,
-        connect_timeout: Some(Duration::from_secs(8)),
-        ..Default::default()
-    })?;
-    let base = format!("{scheme}://{}", reference.resolve_registry());
-    Ok((client, login::auth(credential.as_deref(), &base, reference.repository()).await?))
+    let protocol = if is_plain(reference) { ClientProtocol::Http } else { ClientProtocol::Https };
+    let client =
+        Client::try_from(ClientConfig { protocol, connect_timeout: Some(tcp::LONGEST_CONNECT), ..Default::default() })?;
+    Ok((client, login::auth(credential.as_deref(), &base(reference), reference.repository()).await?))
 }
 
-/// A registry may give fewer than were asked for, so only a page with nothing new ends the list.
+/// As container tools do, we speak plain HTTP only on loopback.
+fn is_plain(reference: &Reference) -> bool {
+    matches!(reference.registry().split(':').next(), Some("localhost" | "127.0.0.1"))
+}
+
+fn base(reference: &Reference) -> String {
+    format!("{}://{}", if is_plain(reference) { "http" } else { "https" }, reference.resolve_registry())
+}
+
 async fn all_tags(repository: &Reference, credential: Login) -> Result<Vec<String>, BoxError> {
     let (client, auth) = sign_in(repository, credential).await?;
-    let (mut tags, mut last) = (BTreeSet::new(), None);
-    while tags.len() < MOST_TAGS {
-        let page = client.list_tags(repository, &auth, Some(TAGS_IN_A_PAGE), last.as_deref()).await?.tags;
-        if page.iter().all(|tag| tags.contains(tag)) {
-            return Ok(tags.into_iter().collect());
-        }
-        last = page.last().cloned();
-        tags.extend(page);
-    }
-    Err(format!("it has more than {MOST_TAGS} tags").into())
+    let auth = client.auth(repository, &auth, RegistryOperation::Pull).await?.map_or(auth, RegistryAuth::Bearer);
+    tags::all(format!("{}/v2/{}/tags/list", base(repository), repository.repository()).parse()?, &auth).await
 }
 
 async fn layer(reference: &Reference, credential: Login) -> Result<Vec<u8>, BoxError> {
@@ -129,7 +116,7 @@ async fn layer(reference: &Reference, credential: Login) -> Result<Vec<u8>, BoxE
     let mut chunks =
         client.pull_blob_stream(reference, manifest.layers.first().ok_or("the artifact has no layer")?).await?;
     let mut bytes = Vec::new();
-    while bytes.len() as u64 <= LARGEST_DOWNLOAD
+    while bytes.len() as u64 <= input::LARGEST
         && let Some(chunk) = chunks.try_next().await?
     {
         bytes.extend_from_slice(&chunk);

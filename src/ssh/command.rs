@@ -9,6 +9,7 @@ use russh::{
 use ssh_key::{Algorithm, HashAlg, PublicKey};
 
 use super::{Host, Key, OtherKey, algorithms::offering, known_hosts::keys_for, scan};
+use crate::tcp;
 
 pub struct Login {
     pub host: Host,
@@ -42,15 +43,11 @@ impl Login {
                 .collect();
         }
         let preferred = offering(algorithms);
-        let config = client::Config {
-            preferred,
-            inactivity_timeout: Some(Duration::from_secs(120)),
-            nodelay: true,
-            ..Default::default()
-        };
+        let config =
+            client::Config { preferred, inactivity_timeout: Some(Duration::from_secs(120)), ..Default::default() };
         let start = async {
-            let mut connection =
-                client::connect(config.into(), (host.name.as_str(), host.port), Pinned(pinned)).await?;
+            let stream = tcp::connect(&host.name, host.port).await?;
+            let mut connection = client::connect_stream(config.into(), stream, Pinned(pinned)).await?;
             let hash = if self.key.algorithm() == "rsa" {
                 connection.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha512))
             } else {

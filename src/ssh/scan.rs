@@ -9,6 +9,7 @@ use russh::{client, keys::PublicKeyOrCertificate};
 use ssh_key::{Algorithm, EcdsaCurve, HashAlg};
 
 use super::{Host, algorithms::offering};
+use crate::tcp;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -21,7 +22,10 @@ pub async fn scan(host: &Host) -> Result<String, String> {
     for algorithms in [vec![Algorithm::Ed25519], ecdsa.into(), rsa.into()] {
         let shown = Arc::new(OnceLock::new());
         let config = client::Config { preferred: offering(algorithms), ..Default::default() };
-        let connect = client::connect(config.into(), (host.name.as_str(), host.port), Recorder(shown.clone()));
+        let connect = async {
+            let stream = tcp::connect(&host.name, host.port).await?;
+            client::connect_stream(config.into(), stream, Recorder(shown.clone())).await
+        };
         let result = tokio::time::timeout(PATIENCE, connect)
             .await
             .map_err(|_| format!("{host} did not answer in {PATIENCE:?}"))?;

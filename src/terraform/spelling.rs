@@ -18,6 +18,7 @@ use hcl_edit::{
 };
 
 use super::{Attribute, Diagnostic, Kind, Nesting, Report, Schema};
+use crate::input;
 
 /// Names that are less alike than this, by Jaro's measure, are not suggested for each other.
 const LEAST_LIKENESS: f64 = 0.8;
@@ -51,14 +52,16 @@ pub(super) fn warn_of_unknown_names(block: (&'static str, &str), schema: &Schema
 /// The CLI itself reports a file that cannot be read or parsed, so such a file is passed over here.
 fn configuration_files() -> Vec<(PathBuf, String)> {
     let data = std::env::var_os("TF_DATA_DIR").unwrap_or(".terraform".into());
-    let installed = fs::read(FilePath::new(&data).join("modules/modules.json")).unwrap_or_default();
+    let installed =
+        input::stored_file(&FilePath::new(&data).join("modules/modules.json"), input::LARGEST).unwrap_or_default();
     let installed: serde_json::Value = serde_json::from_slice(&installed).unwrap_or_default();
     let modules = installed["Modules"].as_array().into_iter().flatten().filter_map(|module| module["Dir"].as_str());
     let mut files = Vec::new();
     for folder in modules.chain(["."]).collect::<BTreeSet<_>>() {
         for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if path.extension().is_some_and(|it| it == "tf" || it == "tofu") && path.is_file() {
-                let text = fs::read_to_string(&path).unwrap_or_default();
+            if path.extension().is_some_and(|it| it == "tf" || it == "tofu") {
+                let bytes = input::stored_file(&path, input::LARGEST).unwrap_or_default();
+                let text = String::from_utf8_lossy(&bytes);
                 let path = path.strip_prefix(".").unwrap_or(&path).to_owned();
                 files.push((path, text.trim_start_matches('\u{feff}').to_owned()));
             }

@@ -17,8 +17,6 @@ use crate::{
     operation::{Error, Operation},
 };
 
-const MOST_CONFLICTS: usize = 20;
-
 pub struct Export<'a> {
     pub address: Address,
     /// This tells the export's keys from those of others.
@@ -67,20 +65,24 @@ impl Export<'_> {
         #[expect(clippy::disallowed_methods, reason = "this is the export's executor")]
         let writer = op.cluster.writer();
         let _turn = self.take_turn(op).await?;
-        let mut conflicts = 0;
+        let mut backoff = op.cluster.backoff();
         loop {
             let live = op.cluster.get(&self.address).await?;
             let result = match decide(live.as_ref()).map_err(|taken| self.refusal(&taken))? {
                 Step::Nothing => Ok(()),
                 Step::Create(object) => {
                     op.ensure_namespace(writer, &Object::new("v1", "Namespace", "", &self.address.namespace)).await?;
-                    writer.create(&self.address, &object).await.map(drop)
+                    writer.create(&self.address, &object).await
                 }
-                Step::Patch(patch) => writer.patch(&self.address, &patch).await.map(drop),
+                Step::Patch(patch) => match writer.patch(&self.address, &patch).await.transpose() {
+                    Some(result) => result,
+                    // Another export has removed the last key, and the target with it.
+                    None => continue,
+                },
                 Step::Delete(seen) => writer.delete_unchanged(&Live::new(&self.address.resource, seen)).await,
             };
             match result {
-                Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => conflicts += 1,
+                Err(error) if error.is_conflict() => backoff.pause_after(error).await,
                 result => return Ok(result?),
             }
         }

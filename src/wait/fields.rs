@@ -42,7 +42,7 @@ impl Awaited {
         op.begin(&activity);
         let (id, mut pace) = (&self.object.id, Pace::default());
         let address = loop {
-            if let Some(address) = self.locate(op).await? {
+            if let Some(address) = op.outlast(|| self.locate(op)).await? {
                 break address;
             }
             // A CRD's group has a dot, so none could ever bring this kind.
@@ -69,8 +69,11 @@ impl Awaited {
         };
         if self.reconcile {
             // One that is made later is reconciled anyway.
-            let objects = op.cluster.list(&address.resource, self.query()).await?;
-            reconcile(op, objects.into_iter().map(|object| Live::new(&address.resource, object)).collect()).await?;
+            let ask = || async {
+                let objects = op.cluster.list(&address.resource, self.query()).await?;
+                reconcile(op, objects.into_iter().map(|object| Live::new(&address.resource, object)).collect()).await
+            };
+            op.outlast(ask).await?;
         }
         op.begin(&activity);
         let live = if self.descendants || self.label_selector.is_some() {

@@ -2,11 +2,12 @@
 
 use std::{
     collections::BTreeSet,
+    convert::Infallible,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use futures::future::try_join_all;
-use tokio::sync::Notify;
+use futures::{TryStreamExt, future::try_join_all};
+use tokio::{sync::Notify, time::Instant};
 
 use super::{
     Awaited,
@@ -14,11 +15,15 @@ use super::{
     tree::{self, Rules},
 };
 use crate::{
-    cluster::{Change, Query, Resource},
+    cluster::{self, Change, Query, Resource},
     flux::names,
     manifest::{Object, Reference, health},
     operation::{Error, Operation},
 };
+
+/// Each judging goes through all the objects, so the gate rests this many times as long before the next. Otherwise its
+/// work would grow with the square of their number while they change one by one.
+const REST_AFTER_JUDGING: u32 = 20;
 
 /// A feed is one list, and the watch that follows it.
 struct Feed {
@@ -41,24 +46,27 @@ struct Seen {
 impl Awaited {
     /// Gives the object if it is awaited by its name.
     pub(super) async fn pass_gate(&self, op: &Operation, resource: &Resource) -> Result<Option<Object>, Error> {
-        let feeds = self.feeds(op, resource).await?;
+        let feeds = op.outlast(|| self.feeds(op, resource)).await?;
         let (seen, changed) = (Mutex::new(Seen::default()), Notify::new());
-        let mirrors = feeds.iter().enumerate().map(|(position, feed)| {
+        let following = feeds.iter().enumerate().map(|(position, feed)| {
             let (seen, changed) = (&seen, &changed);
-            op.cluster.mirror(&feed.resource, &feed.query, move |change| {
+            op.cluster.follow(&feed.resource, &feed.query, move |change| {
                 self.note(&mut locked(seen), position, feed, change);
                 changed.notify_one();
+                None::<Infallible>
             })
         });
         let opening = async {
             loop {
                 changed.notified().await;
+                let started = Instant::now();
                 if !self.is_open(op, &locked(&seen), feeds.len()) {
+                    tokio::time::sleep(started.elapsed() * REST_AFTER_JUDGING).await;
                     continue;
                 }
                 // One watch may lag behind another, and show a child as it was before its parent changed it. A list
                 // that is made after the parent was seen to be ready cannot.
-                let fresh = self.list_afresh(op, &feeds).await?;
+                let fresh = op.outlast(|| self.list_afresh(op, &feeds)).await?;
                 if self.is_open(op, &fresh, feeds.len()) {
                     return Ok(fresh.named);
                 }
@@ -66,7 +74,7 @@ impl Awaited {
         };
         tokio::select! {
             result = opening => result,
-            Err(error) = try_join_all(mirrors) => Err(error.into()),
+            Err(error) = try_join_all(following) => Err(error.into()),
         }
     }
 
@@ -101,9 +109,18 @@ impl Awaited {
         let seen = Mutex::new(Seen::default());
         let lists = feeds.iter().enumerate().map(|(position, feed)| {
             let seen = &seen;
-            op.cluster.list_changes(&feed.resource, &feed.query, move |change| {
-                self.note(&mut locked(seen), position, feed, change)
-            })
+            async move {
+                let mut objects = op.cluster.stream(&feed.resource, feed.query.clone());
+                loop {
+                    match objects.try_next().await {
+                        Ok(Some(object)) => self.note(&mut locked(seen), position, feed, Change::Listed(object)),
+                        Ok(None) | Err(cluster::Error::NotServed { .. }) => break,
+                        Err(error) => return Err(error),
+                    }
+                }
+                self.note(&mut locked(seen), position, feed, Change::ListEnds);
+                Ok(())
+            }
         });
         try_join_all(lists).await?;
         Ok(seen.into_inner().unwrap_or_else(PoisonError::into_inner))
@@ -122,11 +139,11 @@ impl Awaited {
             Change::Remove(object) => {
                 nodes.remove(&object.id());
             }
-            Change::Put(object) if feed.has_awaited => {
+            Change::Listed(object) | Change::Put(object) if feed.has_awaited => {
                 nodes.insert(object.id(), Node::new(&object, self.judge(&object)));
                 seen.named = Some(object).filter(|_| self.label_selector.is_none());
             }
-            Change::Put(object) => {
+            Change::Listed(object) | Change::Put(object) => {
                 nodes.insert(object.id(), Node::new(&object, health::of(&object)));
             }
         }

@@ -35,7 +35,7 @@ async fn ask(op: &Operation, live: &Live) -> Result<(), Error> {
     writer.patch(&live.address(), &names::reconcile_request(jiff::Timestamp::now())).await?;
     op.waiting_for(&live.address(), "its controller has not answered yet".into());
     // The commit that its source has just fetched may have it pruned.
-    op.cluster.watch_until(&live.address(), |now| now.is_none_or(names::has_answered).then_some(())).await?;
+    op.cluster.wait_until(&live.address(), |now| now.is_none_or(names::has_answered).then_some(())).await?;
     op.done_with(&live.address());
     Ok(())
 }

@@ -1,157 +1,163 @@
-//! The one stack that every request goes through: retry, then bounded concurrency, then a deadline, then sign-in.
+//! kube's `Client`, over a stack of our own. Each layer has a file, which says why kube's own will not do.
 
-mod credentials;
+mod amend;
 mod dial;
-mod exec;
-mod kubeconfig;
-mod oidc;
-mod proxy;
+mod doubt;
+mod replies;
 mod retry;
-mod settings;
 mod sign_in;
-mod tls;
-mod transport;
 mod warnings;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{
-    StreamExt,
-    future::BoxFuture,
-    stream::{self, BoxStream},
+use http::{HeaderValue, header::USER_AGENT};
+use http_body_util::combinators::UnsyncBoxBody;
+use kube::{Client, Config, client::ConfigExt};
+use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};
+
+use super::{CONCURRENCY, Error, backoff::Faults, error::Reason};
+use crate::{
+    access::{self, Settings, Source},
+    mask::masked_quotation,
+    words::causes,
 };
-use http::Method;
-use http_body_util::BodyExt;
-use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
-use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+pub(super) use replies::{WATCH_SECONDS, silence};
+pub(super) use warnings::Warnings;
 
-use super::{CONCURRENCY, Error};
-use crate::manifest::yaml;
-pub use kubeconfig::{ExecConfig, ExecVariable};
-pub use settings::Settings;
-use transport::{Reply, Transport};
+type Request = http::Request<Bytes>;
+type Body = UnsyncBoxBody<Bytes, BoxError>;
+type Response = http::Response<Body>;
+type Service = BoxCloneSyncService<Request, Response, Error>;
 
-/// Just over the API server's own limit, so that its more telling error comes first.
-const LONGEST_ATTEMPT: Duration = Duration::from_secs(65);
+tokio::task_local! {
+    /// kube builds each request itself, so this is how the layers learn what one is for.
+    static PURPOSE: Purpose;
+}
 
 pub(super) struct Connection {
-    stack: BoxCloneSyncService<Request, Reply, Error>,
-    transport: Arc<Transport>,
-    faults: Arc<retry::Faults>,
+    pub client: Client,
+    pub server: String,
 }
 
-#[derive(Clone)]
-pub(super) struct Request {
+#[derive(Clone, Default)]
+pub(super) struct Purpose {
     /// The verb and its object, for messages.
-    pub(super) action: String,
-    method: Method,
-    path: String,
-    accept: &'static str,
-    body: Option<(&'static str, Bytes)>,
-    is_watch: bool,
-    /// It is sent to learn whether it works, so a server's fault is an answer and is not retried for long.
-    is_probe: bool,
-    /// Replaces the usual patience with faults.
-    limit: Option<Duration>,
-    /// Set once signing in is done, so that a slow plugin does not count as a slow cluster.
-    deadline: Option<Instant>,
+    pub action: String,
+    pub mode: Mode,
+    pub wants_metadata: bool,
 }
 
-impl Request {
-    pub(super) fn new(method: Method, path: String, action: String) -> Self {
-        Self {
-            action,
-            method,
-            path,
-            accept: "application/json",
-            body: None,
-            is_watch: false,
-            is_probe: false,
-            limit: None,
-            deadline: None,
-        }
-    }
-
-    pub(super) fn accepting(self, accept: &'static str) -> Self {
-        Self { accept, ..self }
-    }
-
-    pub(super) fn sending(self, content_type: &'static str, body: &Value) -> Self {
-        Self { body: Some((content_type, yaml::to_json(body).into())), ..self }
-    }
-
-    pub(super) fn probing(self) -> Self {
-        Self { is_probe: true, ..self }
-    }
-
-    pub(super) fn within(self, limit: Duration) -> Self {
-        Self { limit: Some(limit), ..self }
-    }
+/// This decides which faults are waited out, and for how long.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Mode {
+    #[default]
+    Usual,
+    /// The cluster has not answered yet, so the settings may be wrong.
+    FirstContact,
+    /// The request is sent to learn whether it works.
+    DryRun,
+    /// The request is one of many that look through every API, of which some may be broken.
+    Survey,
 }
 
 impl Connection {
-    pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
-        let transport = Arc::new(Transport::new(settings)?);
-        let inner = transport.clone();
-        let attempt = move |request: Request| {
-            let transport = inner.clone();
+    /// Reads the files that the settings name and gets the first credentials, but makes no request.
+    pub(super) async fn open(settings: &Settings, faults: &Faults, warnings: &Warnings) -> Result<Self, Error> {
+        let endpoint = settings.resolve().await?;
+        let mut config = Config::new(endpoint.uri.clone());
+        config.auth_info = endpoint.user.clone();
+        let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+        let unfit =
+            |_| access::Error::Settings("The kubeconfig's `as` settings do not fit in a header. Correct them.".into());
+        let (headers, dial) = (config.extra_headers_layer().map_err(unfit)?, dial::service(&endpoint)?);
+        let stack = ServiceBuilder::new()
+            .layer(amend::layer())
+            .layer(retry::layer(faults.clone()))
+            .layer(doubt::layer())
+            .layer(sign_in::layer(Source::new(settings, &endpoint), warnings.clone()).await?)
+            .layer(Service::layer())
+            .concurrency_limit(CONCURRENCY)
+            .layer(replies::layer(endpoint.server.clone()))
+            .layer(warnings.layer())
+            .layer(Service::layer())
+            .layer(config.base_uri_layer())
+            .layer(headers)
+            .service(dial);
+        // The body is read into memory, so that a layer can send the request again.
+        let entry = service_fn(move |request: http::Request<kube::client::Body>| {
+            let (stack, (mut head, body)) = (stack.clone(), request.into_parts());
             async move {
-                let deadline = request.deadline.unwrap_or(Instant::now() + LONGEST_ATTEMPT);
-                let reply = timeout_at(deadline, transport.send(&request)).await;
-                reply.unwrap_or_else(|_| Err(transport.unreachable("it did not answer in time".into())))
+                head.extensions.insert(PURPOSE.get());
+                Ok::<_, BoxError>(stack.oneshot(Request::from_parts(head, body.collect_bytes().await?)).await?)
             }
-        };
-        let policy = retry::Policy::default();
-        let faults = policy.faults.clone();
-        let stack = ServiceBuilder::new().retry(policy).concurrency_limit(CONCURRENCY).service_fn(attempt);
-        Ok(Self { stack: BoxCloneSyncService::new(stack), transport, faults })
+        });
+        Ok(Self { client: Client::new(entry, ""), server: endpoint.server })
+    }
+}
+
+impl Purpose {
+    pub(super) fn new(action: impl Into<String>) -> Self {
+        Self { action: action.into(), ..Self::default() }
     }
 
-    pub(super) fn faults_since(&self, since: Instant) -> Vec<Error> {
-        self.faults.since(since)
+    pub(super) fn in_mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
     }
 
-    pub(super) fn take_warnings(&self) -> Vec<String> {
-        self.transport.warnings.take()
+    pub(super) fn for_metadata(self) -> Self {
+        Self { wants_metadata: true, ..self }
     }
 
-    pub(super) async fn send(&self, mut request: Request) -> Result<Value, Error> {
-        if let Some(limit) = request.limit {
-            self.transport.sign_in().await?;
-            request.deadline = Some(Instant::now() + limit);
-        }
-        let garbled = Error::Garbled { action: request.action.clone() };
-        match self.call(request).await? {
-            Reply::Whole(bytes) => serde_json::from_slice(&bytes).ok().filter(Value::is_object).ok_or(garbled),
-            Reply::Streaming(_) => Err(garbled),
-        }
+    /// Every request that `work` has kube make is for this purpose.
+    pub(super) fn attend<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        PURPOSE.scope(self.clone(), work)
     }
 
-    fn call(&self, request: Request) -> BoxFuture<'static, Result<Reply, Error>> {
-        Box::pin(self.stack.clone().oneshot(request))
-    }
-
-    /// The events of a watch, one JSON value a line.
-    pub(super) async fn events(&self, request: Request) -> Result<BoxStream<'_, Result<Value, Error>>, Error> {
-        let garbled = Error::Garbled { action: request.action.clone() };
-        let Reply::Streaming(body) = self.call(Request { is_watch: true, ..request }).await? else {
-            return Err(garbled);
-        };
-        let events =
-            stream::try_unfold((body, Vec::new(), garbled), move |(mut body, mut buffer, garbled)| async move {
-                loop {
-                    if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
-                        let event = serde_json::from_slice(&buffer[..end]).map_err(|_| garbled.clone())?;
-                        buffer.drain(..=end);
-                        return Ok(Some((event, (body, buffer, garbled))));
-                    }
-                    let Some(frame) = body.frame().await else { return Ok(None) };
-                    buffer
-                        .extend(frame.map_err(|error| self.transport.broken(&error))?.into_data().unwrap_or_default());
+    /// Our layers' own errors come back through kube as they were. No other quotes a reply, which may hold a Secret.
+    pub(super) fn failure(&self, error: kube::Error) -> Error {
+        let action = self.action.clone();
+        match error {
+            kube::Error::Service(error) => error.downcast().map_or(Error::Garbled { action }, |ours| *ours),
+            kube::Error::Api(status) => {
+                let message = masked_quotation(&status.message);
+                Error::Refused {
+                    action,
+                    code: status.code,
+                    message,
+                    reason: Reason::Other,
+                    retry_after: Duration::ZERO,
                 }
-            });
-        Ok(events.boxed())
+            }
+            kube::Error::ReadEvents(error) => {
+                Error::Unreachable { server: "the cluster".into(), cause: causes(&error) }
+            }
+            kube::Error::BuildRequest(_) | kube::Error::HttpError(_) => {
+                Error::Unsendable { action, cause: causes(&error) }
+            }
+            _ => Error::Garbled { action },
+        }
     }
+
+    fn of(request: &Request) -> Self {
+        request.extensions().get().cloned().unwrap_or_default()
+    }
+}
+
+/// kube notes on each request the method of `Api` that has made it.
+fn is_made_by(request: &Request, method: &str) -> bool {
+    request.extensions().get::<&str>() == Some(&method)
+}
+
+/// Makes a layer of a function that is given each request, the rest of the stack, and its own `state`.
+fn layer_of<S, F>(state: S, handle: fn(Request, Service, S) -> F) -> impl Layer<Service, Service = Service>
+where
+    S: Clone + Send + Sync + 'static,
+    F: Future<Output = Result<Response, Error>> + Send + 'static,
+{
+    layer_fn(move |next: Service| {
+        let state = state.clone();
+        Service::new(service_fn(move |request| handle(request, next.clone(), state.clone())))
+    })
 }

@@ -1,102 +1,67 @@
-//! Where our credentials come from, and when to get them anew.
+//! The layer that adds our credentials to each request, and renews them.
+//!
+//! kube's own does not renew a token that is refused or a client certificate, and fails a request when a renewal does.
 
-use std::{fs, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
-use http::HeaderValue;
-use jiff::{SignedDuration, Timestamp};
+use http::header::AUTHORIZATION;
+use tokio::{sync::Mutex, time::Instant};
+use tower::{Layer, ServiceExt};
 
-use super::{
-    Error, Settings,
-    credentials::{Certificate, Credentials, basic, bearer},
-    exec,
-    kubeconfig::User,
-    oidc::Oidc,
-    settings::{Endpoint, data_or_file},
-    warnings::Warnings,
-};
-use crate::home;
+use super::{Error, Request, Response, Service, Warnings, layer_of};
+use crate::access::{self, Credentials, Source};
 
-/// How long a token from a file is used before the file is read again.
-const RECHECK: SignedDuration = SignedDuration::from_secs(5);
+/// A renewal that has failed is not tried again sooner, so that many requests do not each run a plugin.
+const BETWEEN_RENEWALS: Duration = Duration::from_secs(2);
 
-pub(super) struct Source {
-    method: Method,
-    certificate: Option<Certificate>,
+struct Session {
+    source: Source,
+    credentials: Arc<Credentials>,
+    failed_renewal: Option<(Instant, access::Error)>,
+    warnings: Warnings,
 }
 
-enum Method {
-    Fixed(Option<HeaderValue>),
-    /// As in kubectl, a token that is given beside the file serves while the file cannot be read.
-    TokenFile {
-        path: String,
-        fallback: Option<HeaderValue>,
-    },
-    Plugin(Box<exec::Plugin>),
-    Oidc(Box<Oidc>),
+pub(super) async fn layer(source: Source, warnings: Warnings) -> Result<impl Layer<Service, Service = Service>, Error> {
+    let mut session = Session { source, credentials: Arc::default(), failed_renewal: None, warnings };
+    session.renew().await?;
+    Ok(layer_of(Arc::new(Mutex::new(session)), sign_in))
 }
 
-impl Source {
-    pub(super) fn new(settings: &Settings, endpoint: &Endpoint, warnings: &Arc<Warnings>) -> Result<Self, Error> {
-        let user = &endpoint.user;
-        let chain = data_or_file(
-            user.client_certificate_data.as_deref(),
-            user.client_certificate.as_deref(),
-            "client-certificate",
-        )?;
-        let key = user.client_key_data.as_deref();
-        let certificate = match (chain, data_or_file(key, user.client_key.as_deref(), "client-key")?) {
-            (Some(chain), Some(key)) => Some(Certificate::new(chain, key)),
-            (None, None) => None,
-            _ => return Err(Error::Settings("client_certificate and client_key go together. Set both.".into())),
-        };
-        let method = match user {
-            User { token_file: Some(path), token, .. } => {
-                Method::TokenFile { path: path.clone(), fallback: token.as_deref().map(bearer).transpose()? }
-            }
-            User { token: Some(token), .. } => Method::Fixed(Some(bearer(token)?)),
-            User { username: Some(name), password, .. } => {
-                Method::Fixed(Some(basic(name, password.as_deref().unwrap_or_default())?))
-            }
-            User { exec: Some(config), .. } => Method::Plugin(exec::Plugin::new(config, endpoint).into()),
-            User { auth_provider: Some(provider), .. } if provider.name == "oidc" => {
-                Method::Oidc(Oidc::new(settings, warnings.clone()).into())
-            }
-            User { auth_provider: Some(provider), .. } => {
-                return Err(Error::Settings(format!(
-                    "The kubeconfig's auth-provider {:?} was removed from Kubernetes in 1.26. Use the cloud's exec plugin.",
-                    provider.name
-                )));
-            }
-            _ => Method::Fixed(None),
-        };
-        Ok(Self { method, certificate })
+async fn sign_in(request: Request, next: Service, session: Arc<Mutex<Session>>) -> Result<Response, Error> {
+    let send = |credentials: &Credentials| {
+        let mut request = request.clone();
+        request.headers_mut().extend(credentials.authorization.clone().map(|header| (AUTHORIZATION, header)));
+        request.extensions_mut().insert(credentials.certificate.clone());
+        next.clone().oneshot(request)
+    };
+    let first = session.lock().await.credentials(None).await?;
+    match send(&first).await {
+        Err(error) if error.code() == Some(401) => {}
+        result => return result,
+    }
+    let renewed = session.lock().await.credentials(Some(&first)).await?;
+    send(&renewed).await
+}
+
+impl Session {
+    /// Requests that were `refused` together share one renewal. If that fails, the last credentials serve for as long
+    /// as the cluster takes them.
+    async fn credentials(&mut self, refused: Option<&Arc<Credentials>>) -> Result<Arc<Credentials>, Error> {
+        let is_refused = refused.is_some_and(|refused| Arc::ptr_eq(refused, &self.credentials));
+        let may_try = self.failed_renewal.as_ref().is_none_or(|(time, _)| time.elapsed() > BETWEEN_RENEWALS);
+        if (is_refused || self.credentials.is_expired()) && may_try {
+            let outcome = self.renew().await.inspect_err(|error| log::warn!("cannot renew the credentials: {error}"));
+            self.failed_renewal = outcome.err().map(|error| (Instant::now(), error));
+        }
+        match &self.failed_renewal {
+            Some((_, error)) if is_refused => Err(Error::Renewal(error.clone())),
+            _ => Ok(self.credentials.clone()),
+        }
     }
 
-    pub(super) fn can_renew(&self) -> bool {
-        !matches!(self.method, Method::Fixed(_))
-    }
-
-    pub(super) async fn credentials(&self) -> Result<Credentials, Error> {
-        let issued = match &self.method {
-            Method::Fixed(header) => Credentials { authorization: header.clone(), ..Credentials::default() },
-            Method::TokenFile { path, fallback } => {
-                let header = match (fs::read_to_string(path), fallback) {
-                    (Ok(token), _) => bearer(&token)?,
-                    (Err(_), Some(fallback)) => fallback.clone(),
-                    (Err(error), None) => {
-                        let path = home::shown_if_it_exists(path);
-                        return Err(Error::SignIn(format!("Cannot read the token file {path}: {error}.")));
-                    }
-                };
-                Credentials {
-                    authorization: Some(header),
-                    certificate: None,
-                    expires: Some(Timestamp::now() + RECHECK),
-                }
-            }
-            Method::Oidc(oidc) => oidc.credentials().await?,
-            Method::Plugin(plugin) => plugin.run().await?,
-        };
-        Ok(Credentials { certificate: issued.certificate.or(self.certificate.clone()), ..issued })
+    async fn renew(&mut self) -> Result<(), access::Error> {
+        self.credentials = Arc::new(Box::pin(self.source.credentials()).await?);
+        self.credentials.warning.iter().for_each(|warning| self.warnings.add("sign in", warning));
+        Ok(())
     }
 }

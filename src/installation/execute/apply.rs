@@ -19,12 +19,11 @@ use crate::{
         kinds::{self, Stage},
         owned, text,
     },
-    operation::{Error, Pace},
+    operation::Error,
 };
 
 /// With several API servers, one may learn of a new CRD a little after another calls it established.
 const CRD_SPREAD: Duration = Duration::from_secs(10);
-const MOST_CONFLICTS: usize = 20;
 
 const STAGES: [(Stage, &str); 5] = [
     (Stage::Definitions, "applying CRDs and roles"),
@@ -117,7 +116,7 @@ impl Executor<'_> {
         if write.method == Method::Recreate {
             // The API server validates a new object before it finds its name taken. So nothing is deleted unless its
             // replacement is known to be valid.
-            self.op.cluster.dry_run().create(&write.address, object).await.map(drop).or_else(ignore_conflict)?;
+            self.op.cluster.dry_run().create(&write.address, object).await.or_else(ignore_conflict)?;
             self.op.delete_and_wait(self.writer, seen).await?;
             return Ok(None);
         }
@@ -147,13 +146,15 @@ impl Executor<'_> {
         spec: &Spec,
         record: &Record,
     ) -> Result<Live, Error> {
-        let (started, mut pace, mut conflicts) = (Instant::now(), Pace::default(), 0);
+        let (started, mut backoff) = (Instant::now(), self.op.cluster.backoff());
         loop {
             match self.writer.apply_over(&write.address, object, seen.as_ref()).await {
                 Ok(live) => return Ok(Live::new(&write.address.resource, live)),
-                Err(error) if error.is_not_found() && started.elapsed() < CRD_SPREAD => pace.pause().await,
-                Err(error) if error.is_conflict() && conflicts < MOST_CONFLICTS => {
-                    conflicts += 1;
+                Err(error) if error.is_not_served() && started.elapsed() < CRD_SPREAD => {
+                    backoff.pause_after(error).await
+                }
+                Err(error) if error.is_conflict() => {
+                    backoff.pause_after(error).await;
                     seen = self.op.cluster.get(&write.address).await?;
                     let Some(live) = &seen else { continue };
                     plan::check_overwrite(write.document, live, spec, record)?;

@@ -93,7 +93,8 @@ impl Executor<'_> {
     /// Flux lets go of a deployer once it has asked for the deletions, long before a load balancer or a volume is gone.
     async fn wait_for_drained(self, record: &mut Record) -> Result<(), Error> {
         self.op.begin("waiting for drained objects to go");
-        concurrently(record.drain.draining.iter().map(|draining| self.wait_for_inventory(draining))).await?;
+        let draining = &record.drain.draining;
+        self.op.outlast(|| concurrently(draining.iter().map(|it| self.wait_for_inventory(it)))).await?;
         record.drain.draining.clear();
         Ok(())
     }
@@ -110,7 +111,8 @@ impl Executor<'_> {
     /// Until such a deployer is gone Flux may go through its inventory again, and delete whatever is not protected.
     pub(super) async fn wait_for_deleted_deployers(self, record: &Record) -> Result<(), Error> {
         self.op.begin("waiting for what an earlier drain has deleted");
-        concurrently(record.drain.draining.iter().map(|it| self.wait_if_deleted(&it.deployer))).await.map(drop)
+        let draining = &record.drain.draining;
+        self.op.outlast(|| concurrently(draining.iter().map(|it| self.wait_if_deleted(&it.deployer)))).await.map(drop)
     }
 
     async fn wait_if_deleted(self, deployer: &Id) -> Result<Deployer, Error> {

@@ -94,7 +94,7 @@ impl Executor<'_> {
         tries.extend(plan.finalizers.of_crds.iter().map(|crd| self.rehearse_release(crd, plan).boxed()));
         let mut refusals = Vec::new();
         for error in join_all(tries).await.into_iter().filter_map(Result::err) {
-            if error.code().is_none() {
+            if !error.is_answer() {
                 return Err(error.into());
             }
             refusals.push(error);
@@ -106,7 +106,7 @@ impl Executor<'_> {
         let (cluster, resource) = (&self.op.cluster, &Resource::of_crd(crd));
         let scope = scope_of(&plan.finalizers);
         let mut sample = match cluster.first_page(resource, scope).await {
-            Err(error) if error.is_not_found() && crd.is_terminating() => return Ok(()),
+            Err(error) if error.is_not_served() && crd.is_terminating() => return Ok(()),
             page => page?,
         };
         let mut namespaces: BTreeSet<_> = plan.finalizers.never_in.iter().cloned().collect();

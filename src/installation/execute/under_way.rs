@@ -51,7 +51,7 @@ impl Executor<'_> {
 
     async fn ask_and_wait_out(self, address: &Address) -> Result<Syncs, Error> {
         self.ask_to_reconcile(address).await?;
-        let answer = self.op.cluster.watch_until(address, |live| live.is_none_or(names::has_answered).then_some(()));
+        let answer = self.op.cluster.wait_until(address, |live| live.is_none_or(names::has_answered).then_some(()));
         match timeout(ANSWER_GRACE, answer).await {
             Ok(answered) => Ok(answered.map(|()| Syncs::HaveEnded)?),
             Err(_) => self.wait_out_sync(address).await,
@@ -66,7 +66,7 @@ impl Executor<'_> {
             }
             None => Some(Syncs::HaveEnded),
         };
-        let syncs = match timeout(SYNC_GRACE, self.op.cluster.watch_until(address, look)).await {
+        let syncs = match timeout(SYNC_GRACE, self.op.cluster.wait_until(address, look)).await {
             Ok(ended) => ended?,
             Err(_) => {
                 let detail = format!(

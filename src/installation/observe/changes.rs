@@ -55,7 +55,7 @@ pub(super) async fn dry_runs(
                     Ok(Some((document.object.id(), DryRun::MetImmutableField(error.to_string()))))
                 }
                 Err(error) if error.is_forbidden() => Ok(Some((document.object.id(), DryRun::Forbidden))),
-                Err(error) if error.code().is_none() => Err(error),
+                Err(error) if !error.is_answer() => Err(error),
                 // The apply reports any other refusal itself, unless its earlier writes have removed the cause.
                 _ => Ok(None),
             }

@@ -287,7 +287,7 @@ async fn count_objects(cluster: &Cluster, crds: Vec<&Live>, scope: Query) -> Res
             match cluster.count(&resource, scope).await {
                 Ok(count) => Ok(Some((name, count))),
                 // A hazard says that the number is unknown, and the rehearsal reports the fault if it matters.
-                Err(error) if error.is_forbidden() || error.is_not_found() => Ok(None),
+                Err(error) if error.is_forbidden() || error.is_not_served() => Ok(None),
                 Err(error) => Err(error),
             }
         }

@@ -65,14 +65,15 @@ async fn scan(
     let mut lists = Vec::new();
     for resource in &catalog.resources {
         lists.push(async move {
-            let query = Query::within(namespace);
+            let query =
+                if is_required(resource) { Query::within(namespace) } else { Query::within(namespace).for_survey() };
             let query = if WHOLE_KINDS.contains(&&*resource.kind) { query.whole_objects() } else { query };
             let wanted = cluster.stream(resource, query).try_filter(|object| ready(is_wanted(object)));
             match wanted.map_ok(|object| Live::new(resource, trimmed(object))).try_collect::<Vec<_>>().await {
                 Ok(found) => Ok(Ok(found)),
                 // Its CRD has gone since the catalog was made.
-                Err(error) if error.is_not_found() => Ok(Ok(Vec::new())),
-                Err(error) if error.code().is_some() && !is_required(resource) => Ok(Err(error)),
+                Err(Error::NotServed { .. }) => Ok(Ok(Vec::new())),
+                Err(error) if error.is_answer() && !is_required(resource) => Ok(Err(error)),
                 Err(error) => Err(error),
             }
         });

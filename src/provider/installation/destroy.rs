@@ -99,7 +99,7 @@ async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record)
             cannot_tell("The provider's settings for the cluster are not known until apply.");
             return Ok(());
         }
-        // Forgetting needs no cluster, and so no settings that work.
+        // Forgetting needs no cluster, and so no entry in `clusters`.
         Err(error) if F::removal(state).mode == OnDestroy::Forget => {
             cannot_tell(&error.detail);
             return Ok(());

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
 
 use super::{Front, PROTECTION};
 use crate::{
-    home,
+    home, input,
     installation::Record,
     manifest::digest,
     provider::Flux,
@@ -52,7 +52,10 @@ pub(super) fn recall(record: &Record, state: &Value) -> Value {
         let written = fs::metadata(path).and_then(|file| file.modified());
         written.is_ok_and(|time| time.elapsed().unwrap_or_default() < NOTE_LIFETIME)
     };
-    let note = path(record).filter(is_fresh).and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    let note = path(record)
+        .filter(is_fresh)
+        .and_then(|path| input::stored_file(&path, input::LARGEST).ok())
+        .unwrap_or_default();
     let mut configured = state.clone();
     for (name, value) in serde_json::from_slice::<BTreeMap<String, String>>(&note).unwrap_or_default() {
         configured.set(&name, value);

@@ -85,9 +85,9 @@ impl Executor<'_> {
         stopped: &mut BTreeSet<String>,
         patience: Duration,
     ) -> Result<Vec<Live>, Error> {
-        let (started, mut pace) = (Instant::now(), Pace::default());
+        let (cluster, started, mut pace) = (&self.op.cluster, Instant::now(), Pace::default());
         loop {
-            let workloads = observe::workloads(&self.op.cluster, &record.namespace).await?;
+            let workloads = cluster.outlast(|| observe::workloads(cluster, &record.namespace)).await?;
             let going = plan::to_stop(workloads.iter(), record, extent, stopped);
             stopped.extend(going.uids());
             // The garbage collector would delete the last two itself, but it may be slow or stuck.

@@ -22,6 +22,7 @@ const OTHER_FINALIZER_GRACE: Duration = Duration::from_secs(30);
 /// The API server begins with these, and has deleted them by the time that we could.
 const LEFT_TO_THE_SERVER: usize = 100;
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(1);
+const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(30);
 
 impl Executor<'_> {
     /// Step 3.
@@ -90,11 +91,18 @@ impl Executor<'_> {
             tokio::time::sleep(pause).await;
             let started = Instant::now();
             let swept = self.sweep(&Resource::of_crd(crd), &mut held_since).await;
-            if let Err(error) = self.unless_gone(crd, swept).await {
-                return error;
+            match self.unless_gone(crd, swept).await {
+                Ok(()) => {}
+                Err(Error::Cluster(error)) if error.is_transient() => {
+                    log::warn!("sweeping again later: {error}");
+                    // The finalizers' owners could not act either, so their time begins again.
+                    held_since.clear();
+                    continue;
+                }
+                Err(error) => return error,
             }
             // Listing many objects must not slow the server's deleting of them.
-            pause = BETWEEN_SWEEPS.max(started.elapsed() * 20);
+            pause = (started.elapsed() * 20).clamp(BETWEEN_SWEEPS, LONGEST_BETWEEN_SWEEPS);
         }
     }
 
@@ -129,11 +137,11 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// A list that is answered with 404 means "nothing there" only if the CRD really is gone.
+    /// A CRD that serves no version may still have objects, so only one that is gone has none.
     async fn unless_gone(self, crd: &Object, result: Result<(), cluster::Error>) -> Result<(), Error> {
         let address = cluster::resource::CRDS.of(crd);
         match result {
-            Err(error) if error.is_not_found() && self.op.cluster.get_metadata(&address).await?.is_none() => Ok(()),
+            Err(error) if error.is_not_served() && self.op.cluster.get_metadata(&address).await?.is_none() => Ok(()),
             result => Ok(result?),
         }
     }

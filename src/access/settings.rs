@@ -1,31 +1,24 @@
 //! From the provider's settings to one server and one user. Nothing ambient is used unasked.
 
-use std::{env, fs, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::config::{AuthInfo, Cluster};
 
-use super::{
-    Error,
-    kubeconfig::{self, Cluster, ExecConfig, User},
-};
-use crate::{home, mask};
+use super::{Error, kubeconfig};
+use crate::{home, input, mask};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+/// The limit of a file with a token, a key or certificates.
+pub(super) const LARGEST_CREDENTIAL: u64 = 1 << 20;
 
-/// What is set here overrides the kubeconfig.
 #[derive(Clone, Default)]
 pub struct Settings {
-    pub host: Option<String>,
-    pub insecure: bool,
-    pub cluster_ca_certificate: Option<String>,
-    pub tls_server_name: Option<String>,
-    pub proxy_url: Option<String>,
-    pub token: Option<String>,
-    pub username: Option<String>,
-    pub password: Option<String>,
-    pub client_certificate: Option<String>,
-    pub client_key: Option<String>,
-    pub exec: Option<ExecConfig>,
+    /// What is set here overrides the kubeconfig's cluster, field by field.
+    pub cluster: Cluster,
+    /// With any credentials, this replaces the kubeconfig's user whole, since the server would prefer a kubeconfig's
+    /// certificate to a token that was set here.
+    pub user: AuthInfo,
     pub config_paths: Vec<PathBuf>,
     pub context: Option<String>,
     pub context_user: Option<String>,
@@ -34,28 +27,27 @@ pub struct Settings {
     pub may_use_pod: bool,
 }
 
-pub(super) struct Endpoint {
+pub struct Endpoint {
     /// With no slash at its end.
     pub server: String,
     pub uri: http::Uri,
     pub authority: Option<Vec<u8>>,
     pub cluster: Cluster,
-    pub user: User,
+    pub user: AuthInfo,
 }
 
 impl Settings {
-    pub(super) fn resolve(&self) -> Result<Endpoint, Error> {
-        let (mut cluster, mut user) = if !self.config_paths.is_empty() {
-            kubeconfig::select(self)?
+    pub async fn resolve(&self) -> Result<Endpoint, Error> {
+        let (cluster, user) = if !self.config_paths.is_empty() {
+            kubeconfig::select(self).await?
         } else if self.context.is_some() || self.context_user.is_some() || self.context_cluster.is_some() {
             return Err(Error::Settings("config_context needs a kubeconfig. Set config_path.".into()));
-        } else if self.host.is_none() && self.may_use_pod {
+        } else if self.cluster.server.is_none() && self.may_use_pod {
             in_pod().unwrap_or_default()
         } else {
             Default::default()
         };
-        self.override_cluster(&mut cluster);
-        self.override_user(&mut user);
+        let (cluster, user) = (self.over(cluster), if self.has_credentials() { self.user.clone() } else { user });
         cluster.proxy_url.iter().flat_map(|url| mask::credentials_in_url(url)).for_each(mask::remember);
         let server = cluster.server.as_deref().ok_or_else(|| {
             Error::Settings(
@@ -75,39 +67,25 @@ impl Settings {
             )
         })?;
         let data = cluster.certificate_authority_data.as_deref();
-        let authority = data_or_file(data, cluster.certificate_authority.as_deref(), "certificate-authority")?;
+        let authority = data_or_file(data, cluster.certificate_authority.as_deref(), "certificate-authority").await?;
         Ok(Endpoint { server, uri, authority, cluster, user })
     }
 
-    fn override_cluster(&self, cluster: &mut Cluster) {
-        cluster.server = self.host.clone().or(cluster.server.take());
-        cluster.tls_server_name = self.tls_server_name.clone().or(cluster.tls_server_name.take());
-        cluster.proxy_url = self.proxy_url.clone().or(cluster.proxy_url.take());
-        if self.insecure || self.cluster_ca_certificate.is_some() {
-            cluster.insecure_skip_tls_verify = Some(self.insecure);
-            cluster.certificate_authority_data = self.cluster_ca_certificate.as_ref().map(|pem| STANDARD.encode(pem));
-            cluster.certificate_authority = None;
+    fn over(&self, cluster: Cluster) -> Cluster {
+        let given = self.cluster.clone();
+        let has_trust = given.insecure_skip_tls_verify == Some(true) || given.certificate_authority_data.is_some();
+        Cluster {
+            server: given.server.or(cluster.server.clone()),
+            tls_server_name: given.tls_server_name.or(cluster.tls_server_name.clone()),
+            proxy_url: given.proxy_url.or(cluster.proxy_url.clone()),
+            extensions: cluster.extensions.clone(),
+            ..if has_trust { self.cluster.clone() } else { cluster }
         }
     }
 
     pub(super) fn has_credentials(&self) -> bool {
-        self.token.is_some() || self.username.is_some() || self.client_certificate.is_some() || self.exec.is_some()
-    }
-
-    /// Whole, since the server would prefer a kubeconfig's certificate to the token that was set here.
-    fn override_user(&self, user: &mut User) {
-        if !self.has_credentials() {
-            return;
-        }
-        *user = User {
-            token: self.token.clone(),
-            username: self.username.clone(),
-            password: self.password.clone(),
-            client_certificate_data: self.client_certificate.as_ref().map(|pem| STANDARD.encode(pem)),
-            client_key_data: self.client_key.as_ref().map(|pem| STANDARD.encode(pem)),
-            exec: self.exec.clone(),
-            ..Default::default()
-        };
+        let AuthInfo { token, username, client_certificate_data, exec, .. } = &self.user;
+        token.is_some() || username.is_some() || client_certificate_data.is_some() || exec.is_some()
     }
 }
 
@@ -116,7 +94,7 @@ fn with_scheme(server: &str) -> String {
     if server.contains("://") { server.to_owned() } else { format!("https://{server}") }
 }
 
-fn in_pod() -> Option<(Cluster, User)> {
+fn in_pod() -> Option<(Cluster, AuthInfo)> {
     let (host, port) = (env::var("KUBERNETES_SERVICE_HOST").ok()?, env::var("KUBERNETES_SERVICE_PORT").ok()?);
     let host = if host.contains(':') { format!("[{host}]") } else { host };
     let cluster = Cluster {
@@ -124,17 +102,21 @@ fn in_pod() -> Option<(Cluster, User)> {
         certificate_authority: Some(format!("{SERVICE_ACCOUNT}/ca.crt")),
         ..Default::default()
     };
-    Some((cluster, User { token_file: Some(format!("{SERVICE_ACCOUNT}/token")), ..Default::default() }))
+    Some((cluster, AuthInfo { token_file: Some(format!("{SERVICE_ACCOUNT}/token")), ..Default::default() }))
 }
 
 /// A kubeconfig gives each certificate and key either in base64 or as a path.
-pub(super) fn data_or_file(data: Option<&str>, path: Option<&str>, field: &str) -> Result<Option<Vec<u8>>, Error> {
+pub(super) async fn data_or_file(
+    data: Option<&str>,
+    path: Option<&str>,
+    field: &str,
+) -> Result<Option<Vec<u8>>, Error> {
     match (data, path) {
         (Some(data), _) => STANDARD
             .decode(data.split_whitespace().collect::<String>())
             .map(Some)
             .map_err(|_| Error::Settings(format!("{field}-data in the kubeconfig is not base64. Get the file again."))),
-        (None, Some(path)) => fs::read(path).map(Some).map_err(|error| {
+        (None, Some(path)) => input::file(path, LARGEST_CREDENTIAL).await.map(Some).map_err(|error| {
             Error::Settings(format!(
                 "Cannot read the {field} {}: {error}. Check the path.",
                 home::shown_if_it_exists(path)

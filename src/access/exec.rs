@@ -1,29 +1,27 @@
 //! Credential plugins, such as `aws eks get-token`.
+//!
+//! kube runs one on the caller's thread, with no limit on its time or its output, and quotes that output in an error.
 
 use std::{
-    io,
     path::{Path, PathBuf},
-    process::{Output, Stdio},
     time::Duration,
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::config::ExecConfig;
 use serde_json::{Value, json};
-use tokio::{io::AsyncReadExt, process::Command};
+use tokio::process::Command;
 
 use super::{
     Error,
-    credentials::{Certificate, Credentials, bearer},
-    kubeconfig::ExecConfig,
+    credentials::{Credentials, bearer},
     settings::Endpoint,
+    tls,
 };
-use crate::{home, mask};
+use crate::{home, input::program, mask};
 
 const LONGEST_RUN: Duration = Duration::from_secs(60);
 const LONGEST_STDERR: usize = 2000;
-const LARGEST_OUTPUT: u64 = 16 << 20;
-/// A plugin that has failed gets this long for its last words to arrive.
-const STDERR_GRACE: Duration = Duration::from_secs(1);
 /// A variable whose name ends so is no secret.
 const PUBLIC_VARIABLES: [&str; 8] =
     ["REGION", "PROFILE", "NAME", "CLUSTER", "HOST", "ENDPOINT", "ENDPOINTS", "PROJECT"];
@@ -32,7 +30,6 @@ pub(super) struct Plugin {
     config: ExecConfig,
     /// What the plugin finds in `KUBERNETES_EXEC_INFO`.
     info: Value,
-    longest_run: Duration,
 }
 
 impl Plugin {
@@ -41,7 +38,7 @@ impl Plugin {
             json!({ "apiVersion": config.api_version, "kind": "ExecCredential", "spec": { "interactive": false } });
         if config.provide_cluster_info {
             let cluster = &endpoint.cluster;
-            let own = cluster.extensions.iter().find(|it| it.name == "client.authentication.k8s.io/exec");
+            let own = cluster.extensions.iter().flatten().find(|it| it.name == "client.authentication.k8s.io/exec");
             info["spec"]["cluster"] = json!({
                 "server": endpoint.server,
                 "tls-server-name": cluster.tls_server_name,
@@ -51,35 +48,27 @@ impl Plugin {
                 "config": own.map(|it| &it.extension),
             });
         }
-        Self { config: config.clone(), info, longest_run: LONGEST_RUN }
+        Self { config: config.clone(), info }
     }
 
     /// Its standard output is never shown, since that is where the token is.
     pub(super) async fn run(&self) -> Result<Credentials, Error> {
-        let program = self.config.command.as_str();
+        let program = self.config.command.as_deref().unwrap_or_default();
         let failed = |problem: String| Error::SignIn(format!("The credential plugin {program:?} {problem}"));
         log::info!("running the credential plugin {program}");
         self.remember_secrets();
-        let variables = self.config.env.iter().filter(|variable| !variable.name.is_empty());
         let mut command = Command::new(executable(program));
-        command
-            .args(&self.config.args)
-            .envs(variables.map(|variable| (&variable.name, &variable.value)))
-            .env("KUBERNETES_EXEC_INFO", self.info.to_string())
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        let output = tokio::time::timeout(self.longest_run, output_of(command))
-            .await
-            .map_err(|_| {
-                failed(format!(
-                    "did not finish in {:?}. It cannot ask for input here, so sign in first.",
-                    self.longest_run
-                ))
-            })?
-            .map_err(|error| {
-                let hint = self.config.install_hint.as_deref().unwrap_or("Install it, or give its full path.");
-                failed(format!("could not be started: {error}. {hint}"))
-            })?;
+        command.args(self.arguments()).envs(self.variables()).env("KUBERNETES_EXEC_INFO", self.info.to_string());
+        let output = program::run(&mut command, "", LONGEST_RUN).await.map_err(|error| {
+            let remedy = match error {
+                program::Error::NotStarted(_) => {
+                    self.config.install_hint.as_deref().unwrap_or("Install it, or give its full path.")
+                }
+                program::Error::TimedOut(_) => "It cannot ask for input here, so sign in first.",
+                program::Error::PrintedTooMuch => "Check its command and arguments: it must print one ExecCredential.",
+            };
+            failed(format!("{error}. {remedy}"))
+        })?;
         let status = &serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["status"];
         let field = |name: &str| status[name].as_str().filter(|text| !text.is_empty());
         if !output.status.success() {
@@ -92,13 +81,24 @@ impl Plugin {
         let credentials = Credentials {
             authorization: field("token").map(bearer).transpose()?,
             certificate: (field("clientCertificateData").zip(field("clientKeyData")))
-                .map(|(chain, key)| Certificate::new(chain.into(), key.into())),
+                .map(|(chain, key)| tls::certificate(chain.as_bytes(), key.as_bytes()))
+                .transpose()?,
             expires: field("expirationTimestamp").and_then(|time| time.parse().ok()),
+            warning: None,
         };
         if credentials.authorization.is_none() && credentials.certificate.is_none() {
             return Err(failed("printed no ExecCredential with a token or a certificate. Check its arguments.".into()));
         }
         Ok(credentials)
+    }
+
+    fn arguments(&self) -> &[String] {
+        self.config.args.as_deref().unwrap_or_default()
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let entries = self.config.env.iter().flatten();
+        entries.filter_map(|it| Some((it.get("name")?.as_str(), it.get("value").map_or("", String::as_str))))
     }
 
     /// A plugin may quote the secrets that it was given, in its variables or after a flag such as `--password`.
@@ -109,10 +109,8 @@ impl Plugin {
         }
         // Those that are set for the plugin alone count whatever their names, but for the words that messages need.
         let is_public = |name: &str| PUBLIC_VARIABLES.iter().any(|ending| name.to_uppercase().ends_with(ending));
-        for variable in self.config.env.iter().filter(|variable| !is_public(&variable.name)) {
-            given.push(variable.value.clone());
-        }
-        let arguments = &self.config.args;
+        given.extend(self.variables().filter(|(name, _)| !is_public(name)).map(|(_, value)| value.to_owned()));
+        let arguments = self.arguments();
         for (index, flag) in arguments.iter().enumerate().filter(|(_, argument)| argument.starts_with('-')) {
             let next = arguments.get(index + 1).map_or("", String::as_str);
             let (name, value) = flag.split_once('=').unwrap_or((flag, next));
@@ -131,58 +129,20 @@ fn executable(program: &str) -> PathBuf {
     if cfg!(windows) { which::which(&path).unwrap_or(path) } else { path }
 }
 
-/// It does not wait for the end of standard error, which a daemon that the plugin started may hold open.
-async fn output_of(mut command: Command) -> io::Result<Output> {
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let mut stdout_pipe = child.stdout.take().expect("it is piped").take(LARGEST_OUTPUT);
-    let mut stderr_pipe = child.stderr.take().expect("it is piped").take(LARGEST_OUTPUT);
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    let mut exit = Box::pin(async {
-        stdout_pipe.read_to_end(&mut stdout).await?;
-        child.wait().await
-    });
-    let mut last_words = Box::pin(stderr_pipe.read_to_end(&mut stderr));
-    let status = tokio::select! {
-        read = &mut last_words => read.and(exit.as_mut().await)?,
-        status = &mut exit => {
-            let status = status?;
-            if !status.success() && let Ok(read) = tokio::time::timeout(STDERR_GRACE, &mut last_words).await {
-                read?;
-            }
-            status
-        }
-    };
-    drop((exit, last_words));
-    Ok(Output { status, stdout, stderr })
-}
-
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
 
-    async fn problem(script: &str, longest_run: Duration) -> String {
-        let config = ExecConfig { command: "sh".into(), args: vec!["-c".into(), script.into()], ..Default::default() };
-        Plugin { config, info: Value::Null, longest_run }.run().await.err().expect("a failure").to_string()
+    async fn problem(script: &str) -> String {
+        let config = serde_json::from_value(json!({ "command": "sh", "args": ["-c", script] })).unwrap();
+        Plugin { config, info: Value::Null }.run().await.err().expect("a failure").to_string()
     }
 
     #[tokio::test]
     async fn a_failure_shows_stderr_and_never_stdout() {
-        let failure = problem("echo hunter2; echo 'session expired' >&2; exit 3", LONGEST_RUN).await;
+        let failure = problem("echo hunter2; echo 'session expired' >&2; exit 3").await;
         assert!(failure.contains("session expired") && !failure.contains("hunter2"), "{failure}");
-        let garbled = problem("echo hunter2", LONGEST_RUN).await;
+        let garbled = problem("echo hunter2").await;
         assert!(garbled.contains("printed no ExecCredential") && !garbled.contains("hunter2"), "{garbled}");
-    }
-
-    #[tokio::test]
-    async fn a_child_that_holds_stderr_is_not_waited_for() {
-        // The child lives until nobody reads what it writes.
-        let script = "(while echo >&2; do sleep 1; done) >/dev/null & echo 'session expired' >&2";
-        assert!(problem(script, LONGEST_RUN).await.contains("printed no ExecCredential"));
-        assert!(problem(&format!("{script}; exit 3"), LONGEST_RUN).await.contains("session expired"));
-    }
-
-    #[tokio::test]
-    async fn a_plugin_that_hangs_is_given_up_on() {
-        assert!(problem("exec sleep 600", Duration::from_millis(50)).await.contains("did not finish"));
     }
 }

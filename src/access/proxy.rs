@@ -1,4 +1,6 @@
 //! Which proxy, if any, leads to the API server. The choice is kubectl's.
+//!
+//! kube makes it only while it loads a kubeconfig in its own way, and would use the environment's proxy for loopback.
 
 use std::{env, net::IpAddr};
 
@@ -8,16 +10,18 @@ use ipnet::IpNet;
 
 use super::{Error, settings::Endpoint};
 
-/// A proxy that is set outright is always used, while one from the environment yields to `NO_PROXY` and is never used
-/// for loopback.
-pub(super) fn choose(endpoint: &Endpoint) -> Result<Option<Intercept>, Error> {
-    if let Some(url) = &endpoint.cluster.proxy_url {
-        let proxy = Matcher::builder().all(url.as_str()).build().intercept(&endpoint.uri);
+impl Endpoint {
+    /// A proxy that is set outright is always used, while one from the environment yields to `NO_PROXY` and is never
+    /// used for loopback.
+    pub fn proxy(&self) -> Result<Option<Intercept>, Error> {
+        let Some(url) = &self.cluster.proxy_url else {
+            return Ok(from_environment(&self.uri, |name| env::var(name).ok()));
+        };
+        let proxy = Matcher::builder().all(url.as_str()).build().intercept(&self.uri);
         let usable = proxy.filter(|proxy| !proxy.uri().scheme_str().is_some_and(|it| it.starts_with("socks4")));
         let unusable = || Error::Settings("proxy_url must begin with http://, https:// or socks5://.".into());
-        return usable.map(Some).ok_or_else(unusable);
+        usable.map(Some).ok_or_else(unusable)
     }
-    Ok(from_environment(&endpoint.uri, |name| env::var(name).ok()))
 }
 
 fn from_environment(server: &Uri, lookup: impl Fn(&str) -> Option<String>) -> Option<Intercept> {

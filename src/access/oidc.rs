@@ -1,7 +1,7 @@
 //! A kubeconfig's `oidc` auth-provider. An issuer may accept each refresh token only once, so the new tokens are
-//! saved in the kubeconfig, as kubectl saves them.
+//! saved in the kubeconfig, as kubectl saves them. kube keeps them only in memory.
 
-use std::{collections::HashMap, fs, io, path::Path, sync::Arc, time::Duration};
+use std::{collections::HashMap, fs, io, path::Path, time::Duration};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jiff::{SignedDuration, Timestamp};
@@ -17,9 +17,8 @@ use super::{
     credentials::{Credentials, bearer},
     kubeconfig,
     settings::data_or_file,
-    warnings::Warnings,
 };
-use crate::{home, mask, trust, words::causes};
+use crate::{home, input, mask, tcp, trust, words::causes};
 
 /// A token counts as expired this much early, so that it does not expire on its way.
 const MARGIN: SignedDuration = SignedDuration::from_secs(10);
@@ -35,7 +34,6 @@ pub(super) struct Oidc {
     settings: Settings,
     /// These are newer than the kubeconfig's, since they could not be saved.
     unsaved: Mutex<Option<Tokens>>,
-    warnings: Arc<Warnings>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -45,29 +43,28 @@ struct Tokens {
 }
 
 impl Oidc {
-    pub(super) fn new(settings: &Settings, warnings: Arc<Warnings>) -> Self {
-        Self { settings: settings.clone(), unsaved: Mutex::default(), warnings }
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self { settings: settings.clone(), unsaved: Mutex::default() }
     }
 
     /// It reads the kubeconfig each time, since kubectl or another cluster's connection may have renewed the tokens.
     pub(super) async fn credentials(&self) -> Result<Credentials, Error> {
         let (_turn, mut unsaved) = (REFRESHING.lock().await, self.unsaved.lock().await);
-        let config = kubeconfig::select(&self.settings)?.1.auth_provider.map(|it| it.config).unwrap_or_default();
+        let config = kubeconfig::select(&self.settings).await?.1.auth_provider.map(|it| it.config).unwrap_or_default();
         config.iter().filter(|(name, _)| mask::names_a_secret(name)).for_each(|(_, value)| mask::remember(value));
         let stored = Tokens {
             id_token: config.get("id-token").cloned().unwrap_or_default(),
             refresh_token: config.get("refresh-token").cloned(),
         };
-        let mut tokens = unsaved.clone().unwrap_or(stored.clone());
+        let (mut tokens, mut warning) = (unsaved.clone().unwrap_or(stored.clone()), None);
         if expiry(&tokens.id_token).is_none_or(|expiry| expiry <= Timestamp::now()) {
             tokens = refresh(&config, &tokens).await.map_err(|error| failed(&*error))?;
             *unsaved = None;
             if let Err(error) = self.save(&stored, &tokens) {
-                let text = format!(
+                warning = Some(format!(
                     "the renewed tokens could not be saved in the kubeconfig ({error}). If the issuer accepts a \
                      refresh token only once, sign in again after this run."
-                );
-                self.warnings.add("sign in by OIDC", &text);
+                ));
                 *unsaved = Some(tokens.clone());
             }
         }
@@ -75,6 +72,7 @@ impl Oidc {
             authorization: Some(bearer(&tokens.id_token)?),
             certificate: None,
             expires: expiry(&tokens.id_token),
+            warning,
         })
     }
 
@@ -82,7 +80,7 @@ impl Oidc {
     fn save(&self, old: &Tokens, new: &Tokens) -> io::Result<()> {
         let (Some(old_refresh), Some(new_refresh)) = (&old.refresh_token, &new.refresh_token) else { return Ok(()) };
         for path in self.settings.config_paths.iter().filter(|path| path.exists()) {
-            let text = fs::read_to_string(path)?;
+            let text = String::from_utf8(input::stored_file(path, input::LARGEST)?).map_err(io::Error::other)?;
             if let Some(renewed) = replace_token(&text, old_refresh, new_refresh) {
                 return replace_file(path, &replace_token(&renewed, &old.id_token, &new.id_token).unwrap_or(renewed));
             }
@@ -102,9 +100,9 @@ async fn refresh(config: &Config, old: &Tokens) -> Result<Tokens, BoxError> {
         old.refresh_token.as_deref().ok_or("the ID token has expired, and there is no refresh-token")?;
     let (issuer, client_id) =
         setting("idp-issuer-url").zip(setting("client-id")).ok_or("idp-issuer-url or client-id is missing")?;
-    let (client, secret) = (client(config)?, setting("client-secret").unwrap_or_default());
+    let (client, secret) = (client(config).await?, setting("client-secret").unwrap_or_default());
     let discovery = client.get(format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')));
-    let metadata: Value = discovery.send().await?.error_for_status()?.json().await?;
+    let metadata: Value = input::json(discovery.send().await?).await?;
     let endpoint = metadata["token_endpoint"].as_str().ok_or("the issuer names no token_endpoint")?;
 
     // An issuer takes the client's secret either in a header or in the form, and does not always say which.
@@ -117,21 +115,22 @@ async fn refresh(config: &Config, old: &Tokens) -> Result<Tokens, BoxError> {
         form.extend((!secret.is_empty()).then_some(("client_secret", secret)));
         response = client.post(endpoint).form(&form).send().await?;
     }
-    let mut new: Tokens = response.error_for_status()?.json().await.map_err(|_| "the issuer sent no id_token")?;
+    let mut new: Tokens = input::json(response.error_for_status()?).await.map_err(|_| "the issuer sent no id_token")?;
     new.refresh_token = new.refresh_token.filter(|token| !token.is_empty()).or(old.refresh_token.clone());
     new.refresh_token.iter().for_each(mask::remember);
     Ok(new)
 }
 
-fn client(config: &Config) -> Result<reqwest::Client, BoxError> {
+async fn client(config: &Config) -> Result<reqwest::Client, BoxError> {
     let field = "idp-certificate-authority";
     let [data, path] = [&format!("{field}-data"), field].map(|name| config.get(name).map(String::as_str));
-    let trusted = match data_or_file(data, path, field)? {
+    let trusted = match data_or_file(data, path, field).await? {
         Some(pem) => CertificateDer::pem_slice_iter(&pem).collect::<Result<_, _>>()?,
         None => trust::system_roots(),
     };
     let tls = trust::client(trusted, false)?.with_no_client_auth();
-    Ok(reqwest::Client::builder().tls_backend_preconfigured(tls).timeout(LONGEST_REQUEST).build()?)
+    let builder = reqwest::Client::builder().tls_backend_preconfigured(tls);
+    Ok(builder.connect_timeout(tcp::LONGEST_CONNECT).timeout(LONGEST_REQUEST).build()?)
 }
 
 /// Gives nothing unless the old token is the value of a field. The new one is quoted, so that it stays text.
