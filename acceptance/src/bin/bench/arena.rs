@@ -1,6 +1,7 @@
 //! A fresh cluster for one contender, and the measuring of what it does there.
 
 use std::{
+    collections::HashMap,
     env, fs, thread,
     time::{Duration, Instant},
 };
@@ -13,10 +14,20 @@ use crate::relay::Relay;
 /// This many threads fill a cluster with objects.
 const THREADS: usize = 16;
 
+/// Linux counts processor time in these, on every architecture.
+const TICKS_IN_A_SECOND: f64 = 100.0;
+
+/// What a contender's own processes have used.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub megabytes: f64,
+    pub cpu_seconds: f64,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
     pub seconds: f64,
-    pub megabytes: f64,
+    pub usage: Usage,
     pub requests: f64,
     /// This is known only behind a relay.
     pub kilobytes_read: f64,
@@ -30,7 +41,7 @@ pub struct Arena {
     /// This leads to it through the relay, if there is one.
     pub far: String,
     relay: Option<Relay>,
-    git: GitHost,
+    pub git: GitHost,
 }
 
 impl Arena {
@@ -51,6 +62,10 @@ impl Arena {
     /// Gives a workspace with a default `flux_bootstrap`, which reaches the cluster by [`Self::far`].
     pub fn ours(&self) -> Workspace {
         self.cluster.world.run_no_controllers();
+        self.ours_with_controllers()
+    }
+
+    pub fn ours_with_controllers(&self) -> Workspace {
         let workspace = Workspace::with_provider("tofu", &format!("kubernetes = {{ config_path = {:?} }}", self.far));
         // The log has each request with its time, and so shows which of them wait on one another.
         if let Ok(path) = env::var("TF_LOG_PATH") {
@@ -88,23 +103,23 @@ impl Arena {
         workspace.folder.write("provider.tf", settings);
     }
 
-    /// Measures until `work` returns. That gives the peak memory.
-    pub fn measure(&self, work: impl FnOnce() -> f64) -> Sample {
+    /// Measures until `work` returns.
+    pub fn measure(&self, work: impl FnOnce() -> Usage) -> Sample {
         let kilobytes = || self.relay.as_ref().map_or(0, Relay::bytes_read) as f64 / 1000.0;
         let (requests, read, started) = (self.requests(), kilobytes(), Instant::now());
-        let megabytes = work();
+        let usage = work();
         let seconds = started.elapsed().as_secs_f64();
-        Sample { seconds, megabytes, requests: self.requests() - requests, kilobytes_read: kilobytes() - read }
+        Sample { seconds, usage, requests: self.requests() - requests, kilobytes_read: kilobytes() - read }
     }
 
-    /// Runs the Flux CLI, and gives its peak memory.
-    pub fn flux(&self, arguments: &[&str]) -> f64 {
+    /// Runs the Flux CLI.
+    pub fn flux(&self, arguments: &[&str]) -> Usage {
         let mut command = tools::command("flux");
         command.env("KUBECONFIG", &self.far).env("HOME", &*self.cluster.folder).args(arguments);
         let mut process = Process::start(&mut command, &self.cluster.folder.join("contender.log"));
-        let peak = peak_of(&mut process, false);
+        let usage = usage_of(&mut process, false);
         assert!(process.status().unwrap().success(), "{}", self.cluster.folder.read("contender.log"));
-        peak
+        usage
     }
 
     fn requests(&self) -> f64 {
@@ -115,17 +130,17 @@ impl Arena {
     }
 }
 
-/// Runs the workspace's CLI, and gives its provider's peak memory.
-pub fn run(workspace: &Workspace, arguments: &[&str]) -> f64 {
+/// Runs the workspace's CLI, and gives what its provider has used.
+pub fn run(workspace: &Workspace, arguments: &[&str]) -> Usage {
     let mut running = workspace.start(arguments);
-    let peak = peak_of(&mut running.process, true);
+    let usage = usage_of(&mut running.process, true);
     running.finish().succeeds();
-    peak
+    usage
 }
 
-/// Waits for the process, and gives the most megabytes that it, or else any one of its children, ever held.
-pub fn peak_of(process: &mut Process, of_children: bool) -> f64 {
-    let (id, mut peak) = (process.id(), 0.0_f64);
+/// Waits for the process. Gives the most memory that it, or else any one of its children, ever held, and their time.
+pub fn usage_of(process: &mut Process, of_children: bool) -> Usage {
+    let (id, mut peak, mut ticks) = (process.id(), 0.0_f64, HashMap::new());
     while process.status().is_none() {
         let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
         let children: String =
@@ -139,10 +154,16 @@ pub fn peak_of(process: &mut Process, of_children: bool) -> f64 {
                 .filter(|_| !status.starts_with("Name:\ttofu") && !status.starts_with("Name:\tterraform\n"))
                 .and_then(|rest| rest.split_whitespace().next()?.parse().ok());
             peak = peak.max(kilobytes.unwrap_or(0.0) / 1024.0);
+            if let Some((_, fields)) =
+                fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default().rsplit_once(')')
+            {
+                let user_and_system = fields.split_whitespace().skip(11).take(2);
+                ticks.insert(id.to_owned(), user_and_system.map(|field| field.parse::<f64>().unwrap()).sum::<f64>());
+            }
         }
         thread::sleep(Duration::from_millis(15));
     }
-    peak
+    Usage { megabytes: peak, cpu_seconds: ticks.values().sum::<f64>() / TICKS_IN_A_SECOND }
 }
 
 pub fn until(holds: impl Fn() -> bool) {

@@ -1,17 +1,33 @@
 //! Us, the Flux CLI and, if `FLUX_OFFICIAL_PROVIDER` names its binary, the official provider. Linux only.
 //!
-//! `bench [RUNS] [WORK[@MILLISECONDS]...]`, where a work is `install`, `plan`, `fleet`, `gate`, or a number of finalized
-//! objects to destroy, and the milliseconds are the round trip to the cluster. `FLUX_ALONE` leaves the others out.
+//! `bench [RUNS] [WORK[@MILLISECONDS]...]`, where a work is `install`, `plan`, `fleet`, `gate`, a number of finalized
+//! objects to destroy, or `documents=`, `secrets=` or `drain=` with a size. The milliseconds are the round trip to the
+//! cluster. `FLUX_ALONE` leaves the others out. It fails if the provider misses a target.
 
 mod arena;
 mod relay;
+mod targets;
 mod works;
 
-use std::{env, time::Duration};
+use std::{env, process::ExitCode, time::Duration};
 
-use arena::{Arena, Sample};
+use arena::{Arena, Sample, Usage};
 
-const USUAL: [&str; 7] = ["install@80", "500@80", "5000", "50000", "plan@80", "fleet@80", "gate"];
+const USUAL: [&str; 13] = [
+    "install@80",
+    "500@80",
+    "5000",
+    "50000",
+    "plan@80",
+    "fleet@80",
+    "gate",
+    "documents=200",
+    "documents=2000",
+    "secrets=20",
+    "secrets=200",
+    "drain=300",
+    "drain=3000",
+];
 /// The CLI's own limit on requests makes more than this take many minutes.
 const MOST_FOR_THE_CLI: usize = 5_000;
 /// The official provider's limit is lower still, and it would reach its timeout.
@@ -33,16 +49,23 @@ enum Work {
     Plan,
     Fleet,
     Gate,
+    Documents(usize),
+    Secrets(usize),
+    Drain(usize),
 }
 
 impl Work {
     fn parse(name: &str) -> Self {
-        match name {
-            "install" => Self::Install,
-            "plan" => Self::Plan,
-            "fleet" => Self::Fleet,
-            "gate" => Self::Gate,
-            number => Self::Destroy(number.parse().expect("a work is install, plan, fleet, gate or a number")),
+        let size = |text: &str| text.parse().unwrap_or_else(|_| panic!("{name} is no work; there are {USUAL:?}"));
+        match name.split_once('=').unwrap_or((name, "")) {
+            ("install", _) => Self::Install,
+            ("plan", _) => Self::Plan,
+            ("fleet", _) => Self::Fleet,
+            ("gate", _) => Self::Gate,
+            ("documents", number) => Self::Documents(size(number)),
+            ("secrets", number) => Self::Secrets(size(number)),
+            ("drain", number) => Self::Drain(size(number)),
+            (number, _) => Self::Destroy(size(number)),
         }
     }
 
@@ -53,6 +76,9 @@ impl Work {
             Self::Plan => "Plan with no changes".into(),
             Self::Fleet => format!("Plan for {} installations", works::FLEET),
             Self::Gate => format!("Gate over {} Kustomizations", works::GATED),
+            Self::Documents(documents) => format!("Destroy, {documents} documents of `manifests`"),
+            Self::Secrets(secrets) => format!("Create, {secrets} Secrets"),
+            Self::Drain(objects) => format!("Drain, {objects} objects"),
         }
     }
 
@@ -76,22 +102,31 @@ impl Work {
             Self::Plan => works::plan(arena, who, runs),
             Self::Fleet => works::plan_fleet(arena, runs),
             Self::Gate => vec![works::gate(arena)],
+            Self::Documents(documents) => vec![works::destroy_documents(arena, documents)],
+            Self::Secrets(secrets) => vec![works::create_with_secrets(arena, secrets)],
+            Self::Drain(objects) => vec![works::drain(arena, objects)],
         }
     }
 }
 
-fn main() {
+fn main() -> ExitCode {
     let mut arguments = env::args().skip(1);
     let runs: usize = arguments.next().map_or(3, |runs| runs.parse().expect("RUNS is a number"));
     let chosen: Vec<_> = arguments.collect();
-    println!("| Work | Round trip | Provider | Flux CLI | Official provider | Peak MB | Requests | kB read |");
-    println!("|---|---|---|---|---|---|---|---|");
+    println!("| Work | Round trip | Provider | Flux CLI | Official provider | CPU | Peak MB | Requests | kB read |");
+    println!("|---|---|---|---|---|---|---|---|---|");
+    let mut misses = Vec::new();
     for argument in if chosen.is_empty() { USUAL.map(String::from).to_vec() } else { chosen } {
         let (name, milliseconds) = argument.split_once('@').unwrap_or((&argument, "0"));
         let round_trip = Duration::from_millis(milliseconds.parse().expect("a round trip is a number"));
         let work = Work::parse(name);
-        print_row(work, round_trip, &take_turns(work, round_trip, runs));
+        let samples = take_turns(work, round_trip, runs);
+        print_row(work, round_trip, &samples);
+        let cli = (!samples[1].is_empty()).then(|| median(&samples[1]));
+        misses.extend(targets::missed(work, round_trip, median(&samples[0]), cli));
     }
+    misses.iter().for_each(|miss| eprintln!("{miss}"));
+    if misses.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Gives the samples of each contender, in the order of the table's columns.
@@ -109,14 +144,16 @@ fn take_turns(work: Work, round_trip: Duration, runs: usize) -> [Vec<Sample>; 3]
 }
 
 fn print_row(work: Work, round_trip: Duration, [ours, cli, official]: &[Vec<Sample>; 3]) {
-    let Sample { seconds, megabytes, requests, kilobytes_read } = median(ours);
+    let Sample { seconds, usage: Usage { megabytes, cpu_seconds }, requests, kilobytes_read } = median(ours);
     let [cli, official] = [cli, official].map(|samples| match median(samples).seconds {
         _ if samples.is_empty() => String::new(),
         theirs => format!("{theirs:.1} s, {:.1} times ours", theirs / seconds),
     });
     let read = if round_trip.is_zero() { String::new() } else { format!("{kilobytes_read:.0}") };
     let (title, away) = (work.title(), round_trip.as_millis());
-    println!("| {title} | {away} ms | {seconds:.2} s | {cli} | {official} | {megabytes:.0} | {requests:.0} | {read} |");
+    println!(
+        "| {title} | {away} ms | {seconds:.2} s | {cli} | {official} | {cpu_seconds:.2} s | {megabytes:.0} | {requests:.0} | {read} |"
+    );
 }
 
 fn median(samples: &[Sample]) -> Sample {
@@ -127,7 +164,7 @@ fn median(samples: &[Sample]) -> Sample {
     };
     Sample {
         seconds: of(|it| it.seconds),
-        megabytes: of(|it| it.megabytes),
+        usage: Usage { megabytes: of(|it| it.usage.megabytes), cpu_seconds: of(|it| it.usage.cpu_seconds) },
         requests: of(|it| it.requests),
         kilobytes_read: of(|it| it.kilobytes_read),
     }

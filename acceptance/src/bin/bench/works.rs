@@ -4,18 +4,19 @@ use std::{thread, time::Instant};
 
 use acceptance::{
     Workspace,
-    fixtures::{FLUX, flux_object, kustomization, object, source_of},
+    fixtures::{FLUX, config_map, flux_object, kustomization, object, source_of},
     tools,
 };
 use serde_json::{Value, json};
 
 use crate::{
     Contender,
-    arena::{Arena, Sample, in_parallel, peak_of, run, until},
+    arena::{Arena, Sample, in_parallel, run, until, usage_of},
 };
 
 pub const GATED: usize = 1_000;
 pub const FLEET: usize = 20;
+const OBJECTS_IN_AN_INVENTORY: usize = 30;
 
 /// The Flux CLI has no workspace, and removes what ours has installed.
 fn workspace(arena: &Arena, who: Contender) -> Workspace {
@@ -28,13 +29,13 @@ pub fn install(arena: &Arena, who: Contender) -> Sample {
         arena.cluster.api.list("Deployment", FLUX).iter().filter(|it| it["status"]["availableReplicas"] == 1).count()
     };
     arena.measure(|| {
-        let peak = if who == Contender::FluxCli {
+        let usage = if who == Contender::FluxCli {
             arena.flux(&["install"])
         } else {
             run(&workspace, &["apply", "-auto-approve"])
         };
         until(|| available() == 4);
-        peak
+        usage
     })
 }
 
@@ -56,13 +57,57 @@ pub fn destroy(arena: &Arena, who: Contender, objects: usize) -> Sample {
     });
     let crds = api.keys("CustomResourceDefinition", FLUX);
     arena.measure(|| {
-        let peak = match who {
+        let usage = match who {
             Contender::FluxCli => arena.flux(&["uninstall", "--silent", "--keep-namespace", "--timeout=30m"]),
             _ => run(&workspace, &["destroy", "-auto-approve"]),
         };
         crds.iter().for_each(|crd| until(|| !api.has(crd)));
-        peak
+        usage
     })
+}
+
+pub fn destroy_documents(arena: &Arena, documents: usize) -> Sample {
+    let workspace = arena.ours();
+    let all: Vec<_> =
+        (0..documents).map(|number| config_map("default", &format!("map-{number}")).to_string()).collect();
+    workspace.folder.write("all.yaml", all.join("\n---\n"));
+    arena.prepare(workspace.release("manifests = [file(\"all.yaml\")]"));
+    arena.measure(|| run(&workspace, &["destroy", "-auto-approve"]))
+}
+
+/// Each Secret has 5 kB of its own.
+pub fn create_with_secrets(arena: &Arena, secrets: usize) -> Sample {
+    let (workspace, mut random) = (arena.ours(), fastrand::Rng::with_seed(0));
+    let mut secret = || json!({ "data": { "value": (0..5000).map(|_| random.alphanumeric()).collect::<String>() } });
+    let all: Value = (0..secrets).map(|number| (format!("secret-{number}"), secret())).collect();
+    workspace.folder.write("secrets.json", all.to_string());
+    workspace.release("secrets_wo = jsondecode(file(\"secrets.json\"))");
+    arena.measure(|| run(&workspace, &["apply", "-auto-approve"]))
+}
+
+/// The stand-ins prune, so the time is mostly theirs. The provider's part shows in its processor time.
+pub fn drain(arena: &Arena, objects: usize) -> Sample {
+    let (api, repository) = (&arena.cluster.api, &arena.git.repository);
+    let names: Vec<_> = (0..objects.div_ceil(OBJECTS_IN_AN_INVENTORY)).map(|number| format!("k{number}")).collect();
+    let maps = |name: &String| {
+        (0..OBJECTS_IN_AN_INVENTORY).map(|number| config_map("default", &format!("{name}-{number}"))).collect()
+    };
+    let mut files: Vec<(String, Vec<Value>)> =
+        names.iter().map(|name| (format!("{name}/all.yaml"), maps(name))).collect();
+    files.push((
+        "root/all.yaml".into(),
+        names.iter().map(|name| kustomization("flux-system", name, json!({}))).collect(),
+    ));
+    repository
+        .commit("main", &files.iter().map(|(path, objects)| (path.as_str(), objects.clone())).collect::<Vec<_>>());
+    arena.cluster.world.fetch_from(repository);
+    let workspace = arena.ours_with_controllers();
+    let sync = json!({ "url": repository.url, "path": "root", "interval": "1h" });
+    arena.prepare(workspace.release(&format!("sync = {sync}\non_destroy = \"drain\"")));
+    until(|| api.list("Kustomization", "").iter().all(|it| it["status"]["inventory"].is_object()));
+    let sample = arena.measure(|| run(&workspace, &["destroy", "-auto-approve"]));
+    assert!(!api.has("ConfigMap/default/k0-0"));
+    sample
 }
 
 pub fn plan(arena: &Arena, who: Contender, runs: usize) -> Vec<Sample> {
@@ -126,16 +171,16 @@ pub fn gate(arena: &Arena) -> Sample {
     let sample = arena.measure(|| {
         let mut running = workspace.start(&["apply", "-auto-approve"]);
         until(|| running.printed().contains("Creating..."));
-        let (peak, last) = thread::scope(|scope| {
+        let (usage, last) = thread::scope(|scope| {
             let flux = scope.spawn(|| {
                 (1..GATED).for_each(|number| reach(&format!("k{number}"), "2222222", workloads()));
                 Instant::now()
             });
-            (peak_of(&mut running.process, true), flux.join().unwrap())
+            (usage_of(&mut running.process, true), flux.join().unwrap())
         });
         seconds = last.elapsed().as_secs_f64();
         running.finish().succeeds();
-        peak
+        usage
     });
     Sample { seconds, ..sample }
 }
