@@ -149,6 +149,14 @@ impl Cluster {
         issue(&self.issuer, names)
     }
 
+    /// Gives a certificate and its key in PEM, of a user who has no rights until a test grants some.
+    pub fn certificate_of(&self, user: &str) -> (String, String) {
+        let mut parameters = CertificateParams::default();
+        parameters.distinguished_name.push(DnType::CommonName, user);
+        let key = KeyPair::generate().unwrap();
+        (parameters.signed_by(&key, &self.issuer).unwrap().pem(), key.serialize_pem())
+    }
+
     /// Runs `flux` or `kubectl` with the identity of [`Self::api`].
     #[track_caller]
     pub fn run(&self, program: &str, arguments: &[&str]) -> String {

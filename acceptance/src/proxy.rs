@@ -35,6 +35,10 @@ impl Seen {
         self.method == method && self.path.contains(part) && !self.path.contains("dryRun=")
     }
 
+    pub fn is_watch(&self) -> bool {
+        self.path.contains("watch=true")
+    }
+
     pub fn is_write(&self) -> bool {
         self.method != "GET" && !self.path.contains("accessreviews") && !self.path.contains("dryRun=")
     }
@@ -51,16 +55,22 @@ pub enum Answer {
     Say(u16, String),
     /// A refusal with this body.
     Json(u16, serde_json::Value),
+    /// A refusal with this text, as a gateway's own page has it.
+    Plain(u16, &'static str),
     Redirect(String),
     /// A 401 with this `WWW-Authenticate` header.
     Challenge(String),
     Body(Vec<u8>),
+    /// A body with this `Link` header.
+    Linked(String, serde_json::Value),
     /// A body with this content type.
     Typed(String, Vec<u8>),
     /// The connection is closed, and the request is not passed on.
     Reset,
     /// The request takes effect, and then the connection is closed.
     LoseReply,
+    /// The request takes effect, and its reply ends after a few bytes as if that were all.
+    CutShort,
     /// The request takes effect, and is never answered.
     Hang,
     /// As `Hang`, and the flag is set once the request has taken effect.
@@ -186,6 +196,7 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
             return Ok(reply(*code, serde_json::json!({ "message": message }).to_string().into()));
         }
         (Answer::Json(code, body), _) => return Ok(reply(*code, body.to_string().into())),
+        (Answer::Plain(code, text), _) => return Ok(reply(*code, text.as_bytes().to_vec())),
         (Answer::Redirect(url), _) => {
             let mut redirect = reply(301, Vec::new());
             redirect.headers_mut().insert("location", url.parse().unwrap());
@@ -197,6 +208,11 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
             return Ok(refusal);
         }
         (Answer::Body(bytes), _) => return Ok(reply(200, bytes.clone())),
+        (Answer::Linked(link, body), _) => {
+            let mut answer = reply(200, body.to_string().into());
+            answer.headers_mut().insert("link", link.parse().unwrap());
+            return Ok(answer);
+        }
         (Answer::Typed(content_type, bytes), _) => {
             let mut answer = reply(200, bytes.clone());
             answer.headers_mut().insert("content-type", content_type.parse().unwrap());
@@ -215,6 +231,11 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
     let response = forwarded.send().await.map_err(io::Error::other)?;
     match answer {
         Answer::LoseReply => Err(io::ErrorKind::ConnectionReset.into()),
+        Answer::CutShort => {
+            let code = response.status().as_u16();
+            let start = response.bytes_stream().try_next().await.map_err(io::Error::other)?.unwrap_or_default();
+            Ok(reply(code, start[..start.len() / 2].to_vec()))
+        }
         Answer::Hang => std::future::pending().await,
         Answer::Withhold(has_taken_effect) => {
             has_taken_effect.store(true, Ordering::SeqCst);

@@ -17,6 +17,7 @@ macro_rules! case {
 }
 
 mod adoption;
+mod client;
 mod connection;
 mod deploy_key;
 mod destroy;
@@ -125,6 +126,14 @@ mod needs {
         std::env::var_os("FLUX_LONG_RUN").map(drop).ok_or(Skip { reason, is_opt_in: true })
     }
 
+    /// This is for a test that gives the provider a library to load.
+    pub fn dynamic_linking() -> Result<(), Skip> {
+        let reason = "the provider under test is not a Linux binary that loads libraries".into();
+        let binary = std::fs::read(&*acceptance::tools::PROVIDER).unwrap();
+        let has_loader = binary.windows(9).take(4096).any(|bytes| bytes == b"/ld-linux");
+        has_loader.then_some(()).ok_or(Skip { reason, is_opt_in: true })
+    }
+
     pub fn sshd() -> Result<(), Skip> {
         acceptance::git_server::check_sshd().map_err(|reason| Skip { reason, is_opt_in: false })
     }
@@ -153,7 +162,7 @@ fn main() -> ExitCode {
     let filters = arguments.filter.take_if(|filter| filter.contains(',')).unwrap_or_default();
     let written = inventory::iter::<Case>.into_iter();
     let written = written.map(|case| Generated::new(case.name.trim_start_matches("cases::"), case.needs, case.run));
-    for Generated { name, needs, run } in written.chain(promises::generated()) {
+    for Generated { name, needs, run } in written.chain(client::generated()).chain(promises::generated()) {
         let run = || {
             run();
             Ok(())

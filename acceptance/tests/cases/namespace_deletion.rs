@@ -39,7 +39,7 @@ fn stands(cluster: &Cluster, key: &str) -> bool {
 }
 
 /// This is what a metrics server that is down leaves.
-fn add_dead_api(cluster: &Cluster) {
+pub fn add_dead_api(cluster: &Cluster) {
     let spec = json!({
         "group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
         "service": { "namespace": "kube-system", "name": "absent" }, "insecureSkipTLSVerify": true,

@@ -9,6 +9,7 @@ use acceptance::{
     proxy::{Answer, Proxy},
     tools,
 };
+use serde_json::json;
 
 fn ask<'a>(workspace: &'a Workspace, source: &str, constraint: &str) -> &'a Workspace {
     workspace.write(&format!(
@@ -34,6 +35,53 @@ fn release_page(path: &'static str, listing: Vec<u8>) -> (Proxy, String) {
     });
     let url = format!("{}/flux2/releases", server.url);
     (server, url)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Paging {
+    /// As older Quay, it ignores `last`.
+    ByLinkAlone,
+    /// As ECR, it takes as `last` only a token from its own link.
+    ByToken,
+    InOnePageOrByToken,
+    /// It sends no link, and fewer tags than were asked for.
+    ByLastTag,
+}
+
+/// Plays a registry that has the same archive under each of its tags, and gives one tag in a page.
+fn registry(paging: Paging, archive: Vec<u8>) -> Proxy {
+    const TAGS: [&str; 3] = ["v2.6.4", "v2.7.5", "v2.8.8"];
+    let (server, digest) = (Proxy::alone(), format!("sha256:{}", tools::sha256(&archive)));
+    let layer = json!({ "mediaType": "application/vnd.cncf.flux.content.v1.tar+gzip", "digest": digest, "size": archive.len() });
+    server.answer(move |seen| {
+        if seen.path.contains("/blobs/") {
+            return Answer::Body(archive.clone());
+        } else if !seen.path.contains("/tags/list") {
+            return Answer::Json(200, json!({ "schemaVersion": 2, "config": layer, "layers": [layer] }));
+        }
+        let parameter = |name: &str| seen.path.split(['?', '&']).find_map(|pair| pair.strip_prefix(name));
+        let (page, link) = match (paging, parameter("last=")) {
+            (Paging::InOnePageOrByToken, None) => return Answer::Json(200, json!({ "name": "flux", "tags": TAGS })),
+            (Paging::ByLinkAlone, _) => (parameter("next_page=").map_or(0, |page| page.parse().unwrap()), "next_page="),
+            (Paging::ByLastTag, last) => (TAGS.iter().filter(|tag| Some(**tag) <= last).count(), ""),
+            (_, None) => (0, "last=token-"),
+            (_, Some(last)) => match last.strip_prefix("token-") {
+                Some(page) => (page.parse().unwrap(), "last=token-"),
+                None => {
+                    return Answer::Json(
+                        405,
+                        json!({ "errors": [{ "code": "UNSUPPORTED", "message": "invalid token" }] }),
+                    );
+                }
+            },
+        };
+        let body = json!({ "name": "flux", "tags": Vec::from_iter(TAGS.get(page)) });
+        if link.is_empty() || page + 1 == TAGS.len() {
+            return Answer::Json(200, body);
+        }
+        Answer::Linked(format!("</v2/flux/tags/list?{link}{}>; rel=\"next\"", page + 1), body)
+    });
+    server
 }
 
 case! {
@@ -89,5 +137,17 @@ case! {
         assert!(!cluster.api.has("Deployment/flux-system/helm-controller"));
         workspace.destroy();
         cluster.assert_no_flux();
+    }
+
+    #[needs(releases)]
+    fn a_registrys_tags_are_read_to_their_last_page() {
+        let workspace = Workspace::with_provider("tofu", "");
+        let (archive, mut asked) = (fs::read(format!("{}/download/v2.8.8/manifests.tar.gz", tools::releases())).unwrap(), 0);
+        for paging in [Paging::ByLinkAlone, Paging::ByToken, Paging::InOnePageOrByToken, Paging::ByLastTag] {
+            let registry = registry(paging, archive.clone());
+            assert_finds(&workspace, &format!("{}/flux", registry.url.replace("http://", "oci://")), "2.x", "v2.8.8");
+            asked += registry.take().iter().filter(|seen| seen.path.contains("/tags/list")).count();
+        }
+        assert!(asked >= 10);
     }
 }
