@@ -42,7 +42,7 @@ impl Cluster {
     ) -> Result<T, Error> {
         let attempt = || async {
             match self.send(&purpose, |client| request(resource.api(client, namespace))).await {
-                Err(error) => Err(self.explained(error, resource).await),
+                Err(error) => Err(Box::pin(self.explained(error, resource)).await),
                 success => success,
             }
         };

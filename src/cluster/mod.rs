@@ -16,4 +16,4 @@ pub use discovery::Catalog;
 pub use error::Error;
 pub use resource::{Address, Live, Resource};
 pub use wait::Change;
-pub use write::{Writer, ignore_conflict};
+pub use write::{Deletion, Writer, ignore_conflict};

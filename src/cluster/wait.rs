@@ -57,14 +57,12 @@ impl Cluster {
         // Those who begin together have all joined by the next turn.
         tokio::task::yield_now().await;
         if Arc::strong_count(&crowd) > MOST_WATCHED_ALONE {
-            loop {
+            let has_failed = self.shared_watch(&crowd, &address.resource);
+            while !has_failed.is_cancelled() {
                 if let Some(verdict) = judge(self.outlast(|| self.get(address)).await?.as_ref()) {
                     return Ok(verdict);
                 }
-                let has_failed = self.shared_watch(&crowd, &address.resource);
-                if has_failed.run_until_cancelled(bell.notified()).await.is_none() {
-                    break;
-                }
+                has_failed.run_until_cancelled(bell.notified()).await;
             }
         }
         let (query, mut listed) = (Query::within(&address.namespace).named(&address.name).whole_objects(), None);

@@ -21,6 +21,12 @@ pub struct Writer<'a> {
     is_dry_run: bool,
 }
 
+#[derive(PartialEq)]
+pub enum Deletion {
+    IsDone,
+    MayGoOn,
+}
+
 impl Cluster {
     pub fn writer(&self) -> Writer<'_> {
         Writer { cluster: self, is_dry_run: false }
@@ -138,13 +144,13 @@ impl Writer<'_> {
     }
 
     /// Deletes the very object that was seen, and not one that has taken its name since.
-    pub async fn delete(&self, seen: &Live) -> Result<(), Error> {
-        self.delete_if(seen, None).await.or_else(ignore_conflict)
+    pub async fn delete(&self, seen: &Live) -> Result<Deletion, Error> {
+        self.delete_if(seen, None).await.or_else(|error| ignore_conflict(error).map(|()| Deletion::MayGoOn))
     }
 
     /// Deletes the object only if nothing in it has changed since it was seen. Otherwise the error is a conflict.
     pub async fn delete_unchanged(&self, seen: &Live) -> Result<(), Error> {
-        self.delete_if(seen, Some(seen.meta("resourceVersion").to_owned())).await
+        self.delete_if(seen, Some(seen.meta("resourceVersion").to_owned())).await.map(drop)
     }
 
     pub async fn delete_all(&self, seen: &[Live]) -> Result<(), Error> {
@@ -152,15 +158,18 @@ impl Writer<'_> {
         concurrently(standing.map(|live| self.delete(live))).await.map(drop)
     }
 
-    async fn delete_if(&self, seen: &Live, resource_version: Option<String>) -> Result<(), Error> {
+    async fn delete_if(&self, seen: &Live, resource_version: Option<String>) -> Result<Deletion, Error> {
         let address = &seen.address();
         if !self.is_dry_run {
             log::info!("deleting {address}");
         }
         let preconditions = Some(Preconditions { uid: Some(seen.meta("uid").to_owned()), resource_version });
         let params = &DeleteParams { dry_run: self.is_dry_run, preconditions, ..DeleteParams::background() };
-        let delete = |api: Api<DynamicObject>| async move { api.delete(&address.name, params).await.map(drop) };
-        self.cluster.unless_gone(address, self.purpose("delete", address).for_metadata(), delete).await.map(drop)
+        let delete = |api: Api<DynamicObject>| async move { api.delete(&address.name, params).await };
+        let reply = self.cluster.unless_gone(address, self.purpose("delete", address).for_metadata(), delete).await?;
+        // The API server answers with a Status only once it has removed the object.
+        let is_gone = reply.is_none_or(|reply| reply.right().is_some_and(|status| status.is_success()));
+        Ok(if is_gone { Deletion::IsDone } else { Deletion::MayGoOn })
     }
 
     fn merge_params(&self) -> PatchParams {

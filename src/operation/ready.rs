@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Error, Operation};
 use crate::{
-    cluster::{Address, Live, Writer, concurrently},
+    cluster::{Address, Deletion, Live, Writer, concurrently},
     manifest::{
         Object, array,
         health::{self, Health},
@@ -62,8 +62,10 @@ impl Operation {
     }
 
     pub async fn delete_and_wait(&self, writer: Writer<'_>, seen: &Live) -> Result<(), Error> {
-        writer.delete(seen).await?;
-        self.wait_until_gone(seen).await
+        match writer.delete(seen).await? {
+            Deletion::IsDone => Ok(()),
+            Deletion::MayGoOn => Box::pin(self.wait_until_gone(seen)).await,
+        }
     }
 }
 

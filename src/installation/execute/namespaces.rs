@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Executor;
 use crate::{
     cluster::{
-        Live, concurrently,
+        Live, concurrently, ignore_conflict,
         resource::{ADMISSION_BINDINGS, ADMISSION_POLICIES, NAMESPACES},
     },
     flux::{deployed, guard, names::NEVER_PRUNE},
@@ -19,7 +19,8 @@ use crate::{
 
 impl Executor<'_> {
     pub(super) async fn prepare_namespaces(self, steps: &Namespaces) -> Result<(), Error> {
-        concurrently(steps.missing.iter().map(|namespace| self.op.ensure_namespace(self.writer, namespace))).await?;
+        let create = |it| async move { self.writer.create(&NAMESPACES.of(it), it).await.or_else(ignore_conflict) };
+        concurrently(steps.missing.iter().map(create)).await?;
         concurrently(steps.relabelled.iter().map(|(live, patch)| self.writer.patch_seen(live, patch))).await?;
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use futures::{FutureExt, future::join_all};
+use futures::{FutureExt, TryFutureExt, future::join_all};
 use tokio::time::Instant;
 
 use super::{Executor, scope_of};
@@ -89,7 +89,9 @@ impl Executor<'_> {
             spared.filter(|live| names::deploys_workloads(&live.id())).chain(beside.drained.iter().copied());
 
         let mut tries = Vec::new();
-        tries.extend(deleted.filter(|live| !live.is_terminating()).map(|live| dry_run.delete(live).boxed()));
+        tries.extend(
+            deleted.filter(|live| !live.is_terminating()).map(|live| dry_run.delete(live).map_ok(drop).boxed()),
+        );
         tries.extend(suspended.map(|live| dry_run.patch_seen(live, &suspension).boxed()));
         tries.extend(plan.finalizers.of_crds.iter().map(|crd| self.rehearse_release(crd, plan).boxed()));
         let mut refusals = Vec::new();

@@ -80,7 +80,7 @@ impl Executor<'_> {
         if !now.is_some_and(|now| now.meta("uid") == crd.meta("uid") && now.is_terminating()) {
             return Ok(());
         }
-        let delete = |object| async move { self.writer.delete(&Live::new(resource, object)).await };
+        let delete = |object| async move { self.writer.delete(&Live::new(resource, object)).await.map(drop) };
         objects.try_for_each_concurrent(CONCURRENCY, delete).await
     }
 
