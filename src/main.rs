@@ -12,6 +12,11 @@ use std::{
 
 use terraform_provider_flux::{plugin, provider::Flux, terraform};
 
+/// A large destroy makes many small and short-lived values, with which musl's own allocator is slow.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 const NAME: &str = env!("CARGO_PKG_NAME");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const SOURCE_ADDRESS: &str = "terraform.local/flux/flux";

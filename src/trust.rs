@@ -1,6 +1,6 @@
 //! Which servers' certificates we accept: those that Go accepts, and so kubectl and Flux.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use rustls::{
     CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -13,6 +13,8 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
+
+use crate::input;
 
 pub fn client(
     trusted: Vec<CertificateDer<'static>>,
@@ -29,6 +31,12 @@ pub fn client(
 }
 
 pub fn system_roots() -> Vec<CertificateDer<'static>> {
+    // The crate would read whatever this variable names, to its end.
+    let named = std::env::var_os("SSL_CERT_FILE").filter(|path| Path::new(path).exists());
+    if let Some(Err(error)) = named.map(|path| input::stored_file(path.as_ref(), input::LARGEST)) {
+        log::warn!("skipped the system's certificates, since SSL_CERT_FILE cannot be read: {error}");
+        return Vec::new();
+    }
     let found = rustls_native_certs::load_native_certs();
     found.errors.iter().for_each(|error| log::warn!("skipped some of the system's certificates: {error}"));
     found.certs

@@ -71,6 +71,8 @@ pub enum Answer {
     LoseReply,
     /// The request takes effect, and its reply ends after a few bytes as if that were all.
     CutShort,
+    /// A 200 begins, and the connection is closed in the middle of its body.
+    BreakOff,
     /// The request takes effect, and is never answered.
     Hang,
     /// As `Hang`, and the flag is set once the request has taken effect.
@@ -217,6 +219,14 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
             let mut answer = reply(200, bytes.clone());
             answer.headers_mut().insert("content-type", content_type.parse().unwrap());
             return Ok(answer);
+        }
+        (Answer::BreakOff, _) => {
+            // The pause lets the head leave first.
+            let frames = futures::stream::once(async {
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                Err(io::Error::from(io::ErrorKind::ConnectionReset))
+            });
+            return Ok(Response::new(BodyExt::boxed(StreamBody::new(frames))));
         }
         (Answer::Stall, _) | (Answer::Hang, None) => return std::future::pending().await,
         (Answer::Reset, _) | (_, None) => return Err(io::ErrorKind::ConnectionReset.into()),

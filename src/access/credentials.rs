@@ -73,7 +73,11 @@ impl Source {
         } else {
             Credentials::default()
         };
-        let has_files = user.token_file.is_some() || user.client_certificate.is_some() || user.client_key.is_some();
+        // A pipe gives its content only once.
+        let is_pipe = |path: &&String| std::fs::metadata(path).is_ok_and(|it| !it.is_file());
+        let paths: Vec<_> =
+            [&user.token_file, &user.client_certificate, &user.client_key].into_iter().flatten().collect();
+        let has_files = !paths.is_empty() && !paths.iter().any(is_pipe);
         let expires = issued.expires.into_iter().chain(has_files.then(|| Timestamp::now() + RECHECK)).min();
         Ok(Credentials { certificate: issued.certificate.or(certificate), expires, ..issued })
     }

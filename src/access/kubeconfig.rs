@@ -3,7 +3,7 @@
 //! kube's own loader has no limits, fails on an unfinished entry that kubectl passes over, and quotes the file in its
 //! errors. No message here does, since the file holds credentials.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, io, path::Path};
 
 use kube::config::{AuthInfo, Cluster, Context, Kubeconfig};
 use serde_json::Value;
@@ -69,19 +69,24 @@ async fn merged(settings: &Settings) -> Result<Kubeconfig, Error> {
     let unusable = |path: &Path, problem: String| {
         Error::Settings(format!("Cannot use the kubeconfig {}: {problem}.", home::shown(path)))
     };
-    let (missing, present): (Vec<_>, Vec<_>) =
-        settings.config_paths.iter().partition(|path| matches!(path.try_exists(), Ok(false)));
-    if let ([path, ..], []) = (&missing[..], &present[..]) {
-        return Err(unusable(path, "it does not exist; check config_path or KUBE_CONFIG_PATH".into()));
-    }
-    let mut all = Kubeconfig::default();
-    for path in present {
-        let bytes = input::file(path, input::LARGEST).await;
-        let bytes = bytes.map_err(|error| unusable(path, format!("{error}; check config_path or KUBE_CONFIG_PATH")))?;
+    let (mut all, mut missing) = (Kubeconfig::default(), Vec::new());
+    for path in &settings.config_paths {
+        let bytes = match input::file(path, input::LARGEST).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                missing.push(path);
+                continue;
+            }
+            read => read.map_err(|error| unusable(path, format!("{error}; check config_path or KUBE_CONFIG_PATH")))?,
+        };
         let next = parse(&bytes, path.parent().unwrap_or(path)).map_err(|problem| unusable(path, problem))?;
         all = all.merge(next).map_err(|error| unusable(path, error.to_string()))?;
     }
-    Ok(all)
+    match missing.first() {
+        Some(path) if missing.len() == settings.config_paths.len() => {
+            Err(unusable(path, "it does not exist; check config_path or KUBE_CONFIG_PATH".into()))
+        }
+        _ => Ok(all),
+    }
 }
 
 /// The paths in a file are relative to its `folder`.

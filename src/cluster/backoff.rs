@@ -12,6 +12,8 @@ use super::Error;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// A race is won sooner than this, even among many writers. A policy may also deny a write with a conflict.
+const LONGEST_RACE: Duration = Duration::from_secs(60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// The last error of all that is being tried again. A timeout ends such work before it can report that error itself.
@@ -58,6 +60,15 @@ impl Backoff {
             return Err(error);
         }
         self.pause_after(error).await;
+        Ok(())
+    }
+
+    /// This is for a write that has lost a race. The conflict is given back if it has gone on for too long.
+    pub async fn give_way(&mut self, conflict: Error) -> Result<(), Error> {
+        if self.failing_for() > LONGEST_RACE {
+            return Err(conflict);
+        }
+        self.pause_after(conflict).await;
         Ok(())
     }
 

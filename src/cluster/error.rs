@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::immutable::changes_immutable_field;
@@ -56,6 +57,8 @@ pub enum Reason {
     Outage,
     /// The API server names what it has not found: the object, or its namespace.
     NoSuchObject,
+    /// It names something else, such as the role of a binding.
+    NoSuchOther,
     /// The kind is served, but not in the version that was asked for.
     NoSuchVersion,
     ImmutableField,
@@ -66,11 +69,13 @@ pub enum Reason {
 
 impl Reason {
     pub(super) fn of(status: &Value, request_path: &str) -> Self {
+        let name = text(&status["details"]["name"]);
         let is_about_quota = status["reason"] == "Conflict" && status["details"]["kind"] == "resourcequotas";
         if status["kind"] != "Status" {
             Self::Gateway
-        } else if status["reason"] == "NotFound" && !text(&status["details"]["name"]).is_empty() {
-            Self::NoSuchObject
+        } else if status["reason"] == "NotFound" && !name.is_empty() {
+            let is_asked_for = percent_decode_str(request_path).decode_utf8_lossy().split('/').any(|part| part == name);
+            if is_asked_for { Self::NoSuchObject } else { Self::NoSuchOther }
         } else if changes_immutable_field(status) {
             Self::ImmutableField
         } else if is_about_quota && !request_path.contains("/resourcequotas") {
@@ -145,7 +150,7 @@ impl Error {
         match self {
             Self::Unreachable { .. } | Self::Tls { .. } | Self::Garbled { .. } | Self::Renewal(_) => true,
             Self::Refused { reason: Reason::Outage | Reason::QuotaRace, .. } => true,
-            Self::Refused { reason: Reason::NoSuchObject | Reason::NoSuchVersion, .. } => false,
+            Self::Refused { reason: Reason::NoSuchObject | Reason::NoSuchOther | Reason::NoSuchVersion, .. } => false,
             Self::Refused { code: 500, message, .. } => remedy_if_lasting(message).is_none(),
             Self::Refused { code, .. } => matches!(code, 300..400 | 404 | 408 | 410 | 429 | 502..),
             Self::Access(_) | Self::Unsendable { .. } | Self::NotServed { .. } => false,
@@ -166,8 +171,8 @@ fn remedy(code: u16, reason: Reason, message: &str) -> &'static str {
     match (code, reason) {
         (401, _) => "\nThe cluster does not accept the provider's credentials. Renew them.",
         (403, Reason::Outage) => {
-            "\nThe API server may be starting, or a gateway may be refusing every request. Grant that right only if \
-             this lasts."
+            "\nEvery request is refused, as by an API server that is starting, by a gateway, or without credentials. \
+             Grant that right only if it is none of those."
         }
         (403, _) => "\nGrant that right to the provider's identity, or lift the policy, and run again.",
         (413, _) => TOO_LARGE,

@@ -177,7 +177,9 @@ impl Cluster {
             tokio::spawn(end.clone().run_until_cancelled_owned({
                 let when_done = end.clone().drop_guard();
                 async move {
-                    let Err(error) = cluster.follow(&resource, &Query::default(), |change| ring(&bells, change)).await;
+                    let (query, mut is_listing) = (Query::default().for_survey(), false);
+                    let ring = |change| ring(&bells, change, &mut is_listing);
+                    let Err(error) = cluster.follow(&resource, &query, ring).await;
                     log::info!("watching each of {resource} by its name: {error}");
                     drop(when_done);
                 }
@@ -188,12 +190,18 @@ impl Cluster {
     }
 }
 
-fn ring(bells: &Bells, change: Change) -> Option<Infallible> {
+fn ring(bells: &Bells, change: Change, is_listing: &mut bool) -> Option<Infallible> {
     let ring_each = |bells: &Vec<Weak<Notify>>| bells.iter().filter_map(Weak::upgrade).for_each(|it| it.notify_one());
     match change {
-        Change::ListBegins | Change::Listed(_) => {}
+        // The last list has failed, as it may for ever. Each object may be readable all the same.
+        Change::ListBegins if *is_listing => locked(bells).values().for_each(ring_each),
+        Change::ListBegins => *is_listing = true,
+        Change::Listed(_) => {}
         // Any object may have changed or gone while nothing watched.
-        Change::ListEnds => locked(bells).values().for_each(ring_each),
+        Change::ListEnds => {
+            *is_listing = false;
+            locked(bells).values().for_each(ring_each);
+        }
         Change::Put(object) | Change::Remove(object) => {
             locked(bells).get(&(object.namespace().to_owned(), object.name().to_owned())).map(ring_each);
         }

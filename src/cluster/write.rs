@@ -120,7 +120,7 @@ impl Writer<'_> {
             let Some(mut patch) = edit(live).map(Object) else { return Ok(()) };
             patch.put(&["metadata", "resourceVersion"], live.meta("resourceVersion"));
             match self.patch(&address, &patch).await {
-                Err(error) if error.is_conflict() => backoff.pause_after(error).await,
+                Err(error) if error.is_conflict() => backoff.give_way(error).await?,
                 result => return result.map(drop),
             }
             fresh = read_again(address.clone()).await?;

@@ -1,4 +1,4 @@
-//! Reading what comes from outside the process, so that no source can use up memory or hold up a stop or a timeout.
+//! Reading what comes from outside the process, within limits on its size and on the time that it takes.
 
 pub mod program;
 
@@ -24,7 +24,7 @@ pub async fn file(path: impl Into<PathBuf>, limit: u64) -> io::Result<Vec<u8>> {
     finished?
 }
 
-/// Reads a file that a program has stored. Only a regular file is opened, since opening a pipe may never return.
+/// Reads a file that a program has stored. It blocks, and so opens only a regular file: opening a pipe may never return.
 pub fn stored_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

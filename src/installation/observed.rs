@@ -76,7 +76,7 @@ impl Observed {
     }
 
     pub(super) fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Live> {
-        self.objects.values().filter(move |live| live.is(kind))
+        Id::of_kind(&self.objects, kind, None)
     }
 
     pub(super) fn namespace_named(&self, name: &str) -> Option<&Live> {
@@ -89,7 +89,7 @@ impl Observed {
 
     /// Gives the Deployments of Flux's controllers in our namespace, whoever made them.
     pub(super) fn controllers(&self) -> impl Iterator<Item = &Live> {
-        let here = self.of_kind(kinds::DEPLOYMENT).filter(|live| live.namespace() == self.namespace);
+        let here = Id::of_kind(&self.objects, kinds::DEPLOYMENT, Some(&self.namespace));
         here.filter(|live| flux::controller_of(live).is_some())
     }
 
@@ -138,7 +138,9 @@ impl Observed {
                 record.put(Entry { is_pending: true, ..Entry::unapplied(item.reference, item.role, Seen::Drifted) });
             }
         }
-        let unrecorded: Vec<_> = drain.draining.into_iter().filter(|it| !record.drain.draining.contains(it)).collect();
+        let recorded: BTreeMap<_, _> = record.drain.draining.iter().map(|it| (&it.deployer, it)).collect();
+        let unrecorded: Vec<_> =
+            drain.draining.into_iter().filter(|it| recorded.get(&it.deployer) != Some(&it)).collect();
         record.drain.draining.extend(unrecorded);
         record.drain.altered.extend(drain.altered);
         record.drain.is_drained |= drain.is_drained;

@@ -331,12 +331,13 @@ impl Record {
         if kinds::is_built_in(&id) {
             return None;
         }
-        let is_same = |entry: &&Entry| {
-            let Id { kind, group, namespace, name } = entry.id();
-            let is_in_default = namespace.is_empty() && id.namespace == self.namespace;
-            id.is((group, kind)) && id.name == *name && (is_in_default || id.namespace.is_empty())
-        };
-        self.objects.iter().find(is_same)
+        if !id.namespace.is_empty() {
+            let is_in_default = id.namespace == self.namespace;
+            return if is_in_default { self.entry(&Id { namespace: String::new(), ..id }) } else { None };
+        }
+        let first_of_kind = self.position(&Id { name: String::new(), ..id.clone() }).unwrap_or_else(|index| index);
+        let mut of_kind = self.objects[first_of_kind..].iter().take_while(|it| it.id().is((&id.group, &id.kind)));
+        of_kind.find(|entry| entry.id().name == id.name)
     }
 
     /// Gives the document's entry, if the document is as it was last applied.

@@ -1,6 +1,7 @@
 //! One object, and how it is identified.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     ops::{Deref, DerefMut},
 };
@@ -8,6 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+
+use super::kinds::Kind;
 
 /// A desired or a live object. It may be a Secret, so only tests can print it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -152,6 +155,22 @@ impl DerefMut for Object {
 }
 
 impl Id {
+    /// Gives the values of a map whose IDs are of one kind, in one namespace or in all. They sort together, so no other is looked at.
+    pub fn of_kind<'a, T>(
+        all: &'a BTreeMap<Self, T>,
+        kind: Kind,
+        namespace: Option<&'a str>,
+    ) -> impl Iterator<Item = &'a T> {
+        let first = Self {
+            kind: kind.1.into(),
+            group: kind.0.into(),
+            namespace: namespace.unwrap_or_default().into(),
+            name: String::new(),
+        };
+        let is_wanted = move |id: &Self| id.is(kind) && namespace.is_none_or(|namespace| id.namespace == namespace);
+        all.range(first..).take_while(move |(id, _)| is_wanted(id)).map(|(_, value)| value)
+    }
+
     pub fn is(&self, (group, kind): (&str, &str)) -> bool {
         self.kind == kind && self.group == group
     }

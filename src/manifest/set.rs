@@ -74,7 +74,7 @@ impl ObjectSet {
     }
 
     pub fn crd_for(&self, id: &Id) -> Option<Crd<'_>> {
-        self.objects().map(Crd).find(|crd| crd.defines(id))
+        Id::of_kind(&self.documents, kinds::CRD, None).map(|document| Crd(&document.object)).find(|crd| crd.defines(id))
     }
 
     pub fn namespaces(&self) -> BTreeSet<&str> {

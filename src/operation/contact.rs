@@ -48,7 +48,9 @@ impl Operation {
     /// Gives what a resource stores in order to know its cluster again.
     pub async fn identity(&self) -> Result<String, cluster::Error> {
         match (self.cluster.identity().await, &self.own_namespace) {
-            (Err(error), Some(namespace)) if error.is_forbidden() => self.identity_by(namespace).await?.ok_or(error),
+            (Err(error), Some(namespace)) if error.code() == Some(403) => {
+                self.identity_by(namespace).await?.ok_or(error)
+            }
             (identity, _) => identity.map(String::from),
         }
     }

@@ -82,7 +82,7 @@ impl Export<'_> {
                 Step::Delete(seen) => writer.delete_unchanged(&Live::new(&self.address.resource, seen)).await,
             };
             match result {
-                Err(error) if error.is_conflict() => backoff.pause_after(error).await,
+                Err(error) if error.is_conflict() => backoff.give_way(error).await?,
                 result => return Ok(result?),
             }
         }

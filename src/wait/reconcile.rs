@@ -16,8 +16,7 @@ pub(super) async fn reconcile(op: &Operation, objects: Vec<Live>) -> Result<(), 
     while let Some(stage) = stages.last().filter(|stage| !stage.is_empty()) {
         let sources = stage.iter().flat_map(|live| inputs::of(live)).map(|input| input.source);
         let unseen: Vec<_> = sources.filter(|source| known.insert(source.id.clone())).collect();
-        let found = concurrently(unseen.iter().map(|source| op.cluster.find(source, ""))).await?;
-        stages.push(found.into_iter().flatten().collect());
+        stages.push(op.cluster.find_all(unseen, "").await?);
     }
     for stage in stages.into_iter().rev() {
         concurrently(stage.iter().map(|live| ask(op, live))).await?;

@@ -8,7 +8,7 @@ mod retry;
 mod sign_in;
 mod warnings;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, header::USER_AGENT};
@@ -157,7 +157,8 @@ where
     F: Future<Output = Result<Response, Error>> + Send + 'static,
 {
     layer_fn(move |next: Service| {
-        let state = state.clone();
-        Service::new(service_fn(move |request| handle(request, next.clone(), state.clone())))
+        // Each request clones the service, which would otherwise copy every layer below it too.
+        let shared = Arc::new((next, state.clone()));
+        Service::new(service_fn(move |request| handle(request, shared.0.clone(), shared.1.clone())))
     })
 }

@@ -10,7 +10,7 @@ use http::header::RETRY_AFTER;
 use http_body_util::{BodyExt, BodyStream, Full, Limited, StreamBody};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tower::{BoxError, Layer, ServiceExt};
 
 use super::{Body, Error, Purpose, Reason, Request, Response, Service, is_made_by, layer_of};
@@ -20,6 +20,7 @@ use crate::{mask::masked_quotation, words::causes};
 pub const WATCH_SECONDS: u32 = 60;
 /// Just over the API server's own limit, so that its more telling error comes first.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(65);
+const LONGEST_START_OF_WATCH: Duration = Duration::from_secs(20);
 const LARGEST_REPLY: usize = 256 << 20;
 
 /// Every reply of an API server has one of these fields.
@@ -34,7 +35,8 @@ pub(super) fn layer(server: String) -> impl Layer<Service, Service = Service> {
 }
 
 async fn exchange_in_time(request: Request, next: Service, server: String) -> Result<Response, Error> {
-    timeout(LONGEST_ATTEMPT, exchange(request, next, &server)).await.unwrap_or_else(|_| Err(silence(&server)))
+    let limit = if is_made_by(&request, "watch") { LONGEST_START_OF_WATCH } else { LONGEST_ATTEMPT };
+    timeout(limit, exchange(request, next, &server)).await.unwrap_or_else(|_| Err(silence(&server)))
 }
 
 async fn exchange(request: Request, next: Service, server: &str) -> Result<Response, Error> {
@@ -43,10 +45,7 @@ async fn exchange(request: Request, next: Service, server: &str) -> Result<Respo
     log::debug!("{action}: {}", head.status);
     let body = limited(body);
     if head.status.is_success() && is_watch {
-        // kube would watch again at once and for ever, behind a gateway that ends each watch with nothing in it.
-        let due = Instant::now() + Duration::from_secs(u64::from(WATCH_SECONDS) / 2);
-        let early = stream::once(ready(Err("a watch ended early".into()))).filter(move |_| ready(Instant::now() < due));
-        return Ok(Response::from_parts(head, StreamBody::new(BodyStream::new(body).chain(early)).boxed_unsync()));
+        return Ok(Response::from_parts(head, on_time(body)));
     }
     let bytes = body.collect().await.map_err(|error| broken(server, &*error))?.to_bytes();
     if head.status.is_success() {
@@ -64,6 +63,17 @@ async fn exchange(request: Request, next: Service, server: &str) -> Result<Respo
         reason,
         retry_after: Duration::from_secs(retry_after.unwrap_or(0)),
     })
+}
+
+/// Fails a watch unless it ends cleanly, and about when it was asked to. kube takes most other ends for that one, and
+/// would watch again at once and for ever behind a gateway that cuts each watch short or holds its events back.
+fn on_time(body: Body) -> Body {
+    let (started, length) = (Instant::now(), Duration::from_secs(WATCH_SECONDS.into()));
+    let (earliest, latest) = (started + length / 2, started + length + Duration::from_secs(3));
+    let broke = || BoxError::from("a watch broke off");
+    let frames = BodyStream::new(body.map_err(move |_| broke())).take_until(sleep_until(latest));
+    let end = stream::once(ready(Err(broke()))).filter(move |_| ready(!(earliest..latest).contains(&Instant::now())));
+    StreamBody::new(frames.chain(end)).boxed_unsync()
 }
 
 fn limited(body: Body) -> Body {

@@ -13,12 +13,20 @@ use crate::access::{self, Credentials, Source};
 
 /// A renewal that has failed is not tried again sooner, so that many requests do not each run a plugin.
 const BETWEEN_RENEWALS: Duration = Duration::from_secs(2);
+/// Every request waits for a renewal. So one that is slow to fail is left for this many times as long, unless it is needed.
+const REST_AFTER_FAILURE: u32 = 10;
 
 struct Session {
     source: Source,
     credentials: Arc<Credentials>,
-    failed_renewal: Option<(Instant, access::Error)>,
+    failed_renewal: Option<Failure>,
     warnings: Warnings,
+}
+
+struct Failure {
+    error: access::Error,
+    ended: Instant,
+    took: Duration,
 }
 
 pub(super) async fn layer(source: Source, warnings: Warnings) -> Result<impl Layer<Service, Service = Service>, Error> {
@@ -48,13 +56,17 @@ impl Session {
     /// as the cluster takes them.
     async fn credentials(&mut self, refused: Option<&Arc<Credentials>>) -> Result<Arc<Credentials>, Error> {
         let is_refused = refused.is_some_and(|refused| Arc::ptr_eq(refused, &self.credentials));
-        let may_try = self.failed_renewal.as_ref().is_none_or(|(time, _)| time.elapsed() > BETWEEN_RENEWALS);
+        let may_try = self.failed_renewal.as_ref().is_none_or(|Failure { ended, took, .. }| {
+            ended.elapsed() > BETWEEN_RENEWALS && (is_refused || ended.elapsed() > *took * REST_AFTER_FAILURE)
+        });
         if (is_refused || self.credentials.is_expired()) && may_try {
+            let started = Instant::now();
             let outcome = self.renew().await.inspect_err(|error| log::warn!("cannot renew the credentials: {error}"));
-            self.failed_renewal = outcome.err().map(|error| (Instant::now(), error));
+            self.failed_renewal =
+                outcome.err().map(|error| Failure { error, ended: Instant::now(), took: started.elapsed() });
         }
         match &self.failed_renewal {
-            Some((_, error)) if is_refused => Err(Error::Renewal(error.clone())),
+            Some(Failure { error, .. }) if is_refused => Err(Error::Renewal(error.clone())),
             _ => Ok(self.credentials.clone()),
         }
     }

@@ -154,7 +154,7 @@ impl Executor<'_> {
                     backoff.pause_after(error).await
                 }
                 Err(error) if error.is_conflict() => {
-                    backoff.pause_after(error).await;
+                    backoff.give_way(error).await?;
                     seen = self.op.cluster.get(&write.address).await?;
                     let Some(live) = &seen else { continue };
                     plan::check_overwrite(write.document, live, spec, record)?;

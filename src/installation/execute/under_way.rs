@@ -66,18 +66,23 @@ impl Executor<'_> {
             }
             None => Some(Syncs::HaveEnded),
         };
-        let syncs = match timeout(SYNC_GRACE, self.op.cluster.wait_until(address, look)).await {
-            Ok(ended) => ended?,
-            Err(_) => {
-                let detail = format!(
-                    "For {} seconds its status has said that a sync is under way, so this run went on without it. If \
-                     kustomize-controller is only slow, that sync may put back what was changed. Plan again to see.",
-                    SYNC_GRACE.as_secs()
-                );
-                self.op.warn(format!("{address} may still be syncing"), detail);
-                Syncs::MayGoOn
+        let cluster = &self.op.cluster;
+        let syncs = loop {
+            if let Ok(ended) = timeout(SYNC_GRACE, cluster.wait_until(address, look)).await {
+                break ended?;
             }
+            // The grace may have passed in an outage. Then nothing was seen of the sync, and the grace begins again.
+            let Ok(live) = timeout(ANSWER_GRACE, cluster.outlast(|| cluster.get(address))).await else { continue };
+            break look(live?.as_ref()).unwrap_or(Syncs::MayGoOn);
         };
+        if syncs == Syncs::MayGoOn {
+            let detail = format!(
+                "For {} seconds its status has said that a sync is under way, so this run went on without it. If \
+                 kustomize-controller is only slow, that sync may put back what was changed. Plan again to see.",
+                SYNC_GRACE.as_secs()
+            );
+            self.op.warn(format!("{address} may still be syncing"), detail);
+        }
         self.op.done_with(address);
         Ok(syncs)
     }

@@ -174,8 +174,7 @@ pub(super) async fn find_all(
 ) -> Result<Vec<Live>, Error> {
     wanted.sort();
     wanted.dedup_by(|one, other| one.id == other.id);
-    let found = concurrently(wanted.iter().map(|reference| cluster.find(reference, namespace))).await?;
-    Ok(found.into_iter().flatten().collect())
+    cluster.find_all(wanted, namespace).await
 }
 
 /// Gives only the metadata of a CRD that has not changed, and the whole of any other.

@@ -371,7 +371,7 @@ fn removed_additions(situation: &Situation) -> Vec<(Id, String)> {
 }
 
 fn of_takeover(situation: &Situation) -> Vec<Hazard> {
-    let Situation { spec, record, observed, action } = *situation;
+    let Situation { spec, record, observed, action, .. } = *situation;
     let mut hazards = Vec::new();
     if ownership::claim(observed, record) == Claim::OtherResource && (action == Action::Create || spec.adopt) {
         let theirs = observed.inventory_secret().filter(|secret| situation.owner_of(secret) == Owner::OtherResource);

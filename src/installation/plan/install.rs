@@ -17,7 +17,7 @@ use crate::{
         ownership::{self, Owner},
         record::{Entry, Seen},
     },
-    manifest::{Document, Object, Role, health, kinds, owned},
+    manifest::{Document, Id, Object, Role, health, kinds, owned},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,6 +76,8 @@ pub(super) struct Situation<'a, 'b> {
     pub record: &'b Record,
     pub observed: &'b Observed,
     pub action: Action,
+    /// The inventory on the cluster lists these objects, whoever wrote it.
+    in_inventory: BTreeSet<Id>,
 }
 
 pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action: Action) -> Decision<Install<'a>> {
@@ -88,7 +90,9 @@ pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action:
         emptied.is_moving = leaves_a_cluster;
         (emptied, Action::Create)
     };
-    let situation = Situation { spec, record: &record, observed, action };
+    let listed = observed.inventory_secret().map(|secret| Inventory::in_secret(secret).objects).unwrap_or_default();
+    let in_inventory = listed.iter().filter_map(|item| Some(observed.live(&item.reference.id)?.id())).collect();
+    let situation = Situation { spec, record: &record, observed, action, in_inventory };
     let mut hazards = hazards::of_install(&situation);
     hazards.extend((leaves_a_cluster && spec.is_in_git).then_some(Hazard::OtherClusterSyncsFiles));
     if spec.is_protected && hazards.iter().any(Hazard::deletes_workloads) {
@@ -100,10 +104,10 @@ pub fn install<'a>(spec: &'a Spec, record: &Record, observed: &Observed, action:
 
 /// Drops the entries whose objects are no longer asked for and yet must not be deleted.
 fn without_handed_on(spec: &Spec, mut record: Record, observed: &Observed) -> Record {
+    let asked_for: BTreeSet<_> = observed.addresses.values().map(Address::id).collect();
     let is_handed_on = |entry: &Entry| {
         // Writing out the namespace that a custom object was in anyway gives the same object a new ID.
-        let live_id = observed.live(entry.id()).map(|live| live.id());
-        let is_renamed = observed.addresses.values().any(|address| Some(address.id()) == live_id);
+        let is_renamed = observed.live(entry.id()).is_some_and(|live| asked_for.contains(&live.id()));
         let is_left = record.is_left_to_flux(entry) && spec.unknowns_about(entry.id(), entry.role).is_empty();
         is_left || spec.names_secret(entry.id()) || is_renamed
     };
@@ -152,11 +156,7 @@ impl<'a> Situation<'a, '_> {
             return self.record.is_in_git;
         }
         let inventory = self.observed.inventory_secret().filter(|secret| marks::owner(secret) == marks::owner(live));
-        let is_listed = |secret: &Live| {
-            let items = Inventory::in_secret(secret).objects;
-            items.iter().any(|item| self.observed.live(&item.reference.id).is_some_and(|it| it.id() == live.id()))
-        };
-        inventory.is_some_and(|secret| !is_listed(secret))
+        inventory.is_some() && !self.in_inventory.contains(&live.id())
     }
 
     pub(super) fn dropped(&self) -> impl Iterator<Item = &Entry> {

@@ -69,4 +69,12 @@ case! {
         cluster.assert_no_flux();
         assert_eq!(cluster.api.keys("ValidatingAdmissionPolicy", ""), Vec::<String>::new());
     }
+
+    fn a_404_about_another_object_is_no_deletion() {
+        let (cluster, proxy, workspace) = installed("");
+        let other = json!({ "kind": "Status", "reason": "NotFound", "message": "no parameters", "details": { "name": "limits" } });
+        proxy.answer(move |seen| if seen.is("DELETE", "/secrets/flux-system") { Answer::Json(404, other.clone()) } else { Answer::Pass });
+        workspace.try_destroy().fails(&["Cannot delete Secret/flux-system/flux-system: no parameters"]);
+        assert!(cluster.api.has("Secret/flux-system/flux-system"));
+    }
 }

@@ -68,7 +68,7 @@ impl Fault {
             Self::Html => vec![NOT_AN_API_SERVER.into()],
             Self::Reset => vec!["Cannot reach".into()],
             // What is cut may be a refusal, or a watch.
-            Self::CutShort => vec![NOT_AN_API_SERVER.into(), ": 404".into(), "a watch ended early".into()],
+            Self::CutShort => vec![NOT_AN_API_SERVER.into(), ": 404".into(), "a watch broke off".into()],
         }
     }
 }

@@ -124,7 +124,7 @@ case! {
     fn behind_a_gateway_that_passes_no_watch_a_wait_polls_and_backs_off() {
         let cluster = Cluster::start();
         let proxy = Proxy::before(&cluster);
-        let ways: [fn() -> Answer; 3] = [|| Answer::Plain(400, "no streams"), || Answer::Plain(403, "no streams"), || Answer::Body(Vec::new())];
+        let ways: [fn() -> Answer; 4] = [|| Answer::BreakOff, || Answer::Plain(400, "no streams"), || Answer::Plain(403, "no streams"), || Answer::Body(Vec::new())];
         for (number, answer) in ways.into_iter().enumerate() {
             proxy.answer(move |seen| if seen.is_watch() { answer() } else { Answer::Pass });
             let (workspace, source, mut watches) = (proxy.workspace(), format!("source-{number}"), 0);
@@ -138,5 +138,25 @@ case! {
             make_source(&cluster, &source);
             running.finish().succeeds();
         }
+    }
+
+    fn many_waits_end_though_their_kind_cannot_be_listed_in_all_namespaces() {
+        let cluster = Cluster::start();
+        let proxy = Proxy::before(&cluster);
+        proxy.answer(|seen| if seen.path.starts_with("/api/v1/configmaps") { Answer::Status(500) } else { Answer::Pass });
+        let workspace = proxy.workspace();
+        finish_waits(&cluster, start_waits(&workspace, 30), 30);
+    }
+
+    fn a_missing_right_is_told_though_discovery_is_closed_and_the_api_server_is_never_ready() {
+        let cluster = Cluster::start();
+        let proxy = Proxy::before(&cluster);
+        proxy.answer(|seen| match seen.path.as_str() {
+            "/readyz" => Answer::Plain(500, "[-]kms-providers failed"),
+            path if path == "/api" || path.contains("/configmaps") => Answer::Status(403),
+            _ => Answer::Pass,
+        });
+        let outcome = proxy.workspace().write(&exporting("this", "source", "target")).try_apply();
+        outcome.fails(&["Grant that right to the provider's identity"]).never_says(&["Timed out"]);
     }
 }

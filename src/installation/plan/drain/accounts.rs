@@ -28,7 +28,9 @@ pub(super) fn providers(tree: &Tree, observed: &Observed) -> BTreeMap<Id, BTreeS
 /// Gives the accounts and rights that no order can keep for as long as they are used, as where a Kustomization has
 /// deployed its own, or where their user stays.
 pub(super) fn outlasting_their_provider(tree: &Tree, waves: &[Vec<Id>], observed: &Observed) -> BTreeMap<Id, Reason> {
-    let wave_of = |id: &Id| waves.iter().position(|wave| wave.contains(id)).unwrap_or(usize::MAX);
+    let numbered = waves.iter().enumerate().flat_map(|(number, wave)| wave.iter().map(move |id| (id, number)));
+    let numbers: BTreeMap<_, _> = numbered.collect();
+    let wave_of = |id: &Id| numbers.get(id).copied().unwrap_or(usize::MAX);
     let mut kept = BTreeMap::new();
     for (user, deployer) in &tree.deployers {
         // Only a Kustomization can be told to leave one of its objects.
@@ -50,7 +52,7 @@ fn account_and_rights(deployer: &Live, tree: &Tree, observed: &Observed) -> Vec<
     let Some(name) = name else { return Vec::new() };
     let account = ACCOUNTS.named(deployer.namespace(), name).id();
     let mut needed = Vec::new();
-    for binding in tree.objects.values().filter(|it| it.kind().ends_with("RoleBinding") && binds(it, &account)) {
+    for binding in tree.bindings.iter().filter(|it| binds(it, &account)) {
         let (kind, name) = (text(&binding["roleRef"]["kind"]), text(&binding["roleRef"]["name"]));
         let namespace = if kind == "Role" { binding.namespace() } else { "" };
         needed.push(Id { kind: kind.into(), namespace: namespace.into(), name: name.into(), ..binding.id() });

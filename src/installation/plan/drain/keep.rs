@@ -124,9 +124,9 @@ fn would_take(live: &Live, tree: &Tree) -> Vec<Id> {
         };
         takers.extend([id(live.namespace()), id("")]);
     }
-    takers.extend(
-        tree.volumes.iter().filter(|it| live.resource == VOLUMES && it.name == live.name()).map(|it| it.claim.clone()),
-    );
+    if live.resource == VOLUMES {
+        takers.extend(tree.volumes.iter().filter(|it| it.name == live.name()).map(|it| it.claim.clone()));
+    }
     // Helm knows none of Flux's switches, and uninstalls all of a release but what its own switch keeps.
     if !deployed::has_switch(live, deployed::HELM_KEEPS) {
         takers.extend(tree.parents(&live.id()).filter(|parent| parent.is(names::HELM_RELEASE)).cloned());

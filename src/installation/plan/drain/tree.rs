@@ -12,6 +12,8 @@ use crate::{
 pub(super) struct Tree<'a> {
     pub objects: &'a BTreeMap<Id, Live>,
     pub deployers: BTreeMap<Id, &'a Live>,
+    /// These are the RoleBindings and the ClusterRoleBindings.
+    pub bindings: Vec<&'a Live>,
     /// These volumes are bound, and are deleted when their claims are.
     pub volumes: Vec<Volume>,
     children: BTreeMap<Id, BTreeSet<Id>>,
@@ -42,7 +44,8 @@ impl<'a> Tree<'a> {
             children.entry(parent.clone()).or_default().insert(child.clone());
             parents.entry(child).or_default().insert(parent);
         }
-        Self { objects, deployers, volumes: volumes(objects), children, parents }
+        let bindings = objects.values().filter(|it| it.kind().ends_with("RoleBinding")).collect();
+        Self { objects, deployers, bindings, volumes: volumes(objects), children, parents }
     }
 
     pub(super) fn children(&self, deployer: &Id) -> impl Iterator<Item = &Id> + use<'_> {
