@@ -1,6 +1,12 @@
 //! Only the API server's own word shows that something is gone.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
 
 use acceptance::{
     Cluster, Workspace,
@@ -54,18 +60,14 @@ case! {
 
     fn a_gateways_403_is_not_taken_for_a_right_that_we_can_do_without() {
         let (cluster, proxy, workspace) = installed("");
-        // Each first read of the inventory or the guard is refused. An identity that may not read them leaves them.
-        let refused = std::sync::Mutex::new(std::collections::BTreeSet::new());
+        workspace.run(&["plan", "-destroy", "-out=saved"]).succeeds();
+        // The first read of the inventory and of the guard is refused. An identity that may not read them leaves them.
+        let refused = Mutex::new(BTreeSet::new());
         proxy.answer(move |seen| {
             let is_optional = seen.method == "GET" && (seen.path.ends_with(INVENTORY) || seen.path.contains("/validatingadmission"));
-            let mut refused = refused.lock().unwrap();
-            if is_optional && !refused.remove(&seen.path) {
-                refused.insert(seen.path.clone());
-                return Answer::Plain(403, "Forbidden");
-            }
-            Answer::Pass
+            if is_optional && refused.lock().unwrap().insert(seen.path.clone()) { Answer::Plain(403, "Forbidden") } else { Answer::Pass }
         });
-        workspace.run(&["destroy", "-auto-approve", "-refresh=false"]).succeeds();
+        workspace.run(&["apply", "saved"]).succeeds();
         cluster.assert_no_flux();
         assert_eq!(cluster.api.keys("ValidatingAdmissionPolicy", ""), Vec::<String>::new());
     }

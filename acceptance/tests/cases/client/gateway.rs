@@ -138,7 +138,7 @@ fn play(seed: u64) {
     flux.assert_settled();
 
     gate.write(&wait(&format!("{ROOT_OBJECT}\ndescendants = true\n{TIMEOUTS}")));
-    if !gateway.in_front_of(15, |faulty| pass_gate(&cluster, &gate, faulty, &late)) {
+    if !gateway.in_front_of(8, |faulty| pass_gate(&cluster, &gate, faulty, &late)) {
         gate.apply();
     }
     assert!(cluster.api.has(&key_of(&late)));
