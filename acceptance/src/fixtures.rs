@@ -9,6 +9,9 @@ pub const FLUX: &str = "app.kubernetes.io/part-of=flux";
 /// The name of the Secret in which an installation lists its objects.
 pub const INVENTORY: &str = "terraform-provider-flux-inventory";
 
+/// The names of the Leases by which runs take turns begin so.
+pub const LEASE: &str = "Lease/default/terraform-provider-flux";
+
 pub fn object(key: &str, mut body: Value) -> Value {
     let parts: Vec<_> = key.split('/').collect();
     (body["kind"], body["metadata"]["name"]) = (parts[0].into(), parts[parts.len() - 1].into());
@@ -181,11 +184,26 @@ impl Cluster {
         pods
     }
 
+    pub fn leases(&self) -> Vec<String> {
+        self.api.keys("Lease", "").into_iter().filter(|key| key.starts_with(LEASE)).collect()
+    }
+
+    /// This stands in for the half minute in which the Leases of a run that was killed expire.
+    pub fn shorten_leases(&self) {
+        for key in self.leases() {
+            // Another run may have taken it over already.
+            drop(self.api.try_patch(&key, "", &json!({ "spec": { "leaseDurationSeconds": 1 } })));
+        }
+    }
+
     #[track_caller]
     pub fn assert_no_flux(&self) {
         let mut inventories = self.api.keys("Secret", "");
         inventories.retain(|key| key.ends_with(INVENTORY));
-        assert_eq!([self.flux_keys(), self.controller_pods(), inventories].concat(), Vec::<String>::new());
+        assert_eq!(
+            [self.flux_keys(), self.controller_pods(), inventories, self.leases()].concat(),
+            Vec::<String>::new()
+        );
     }
 
     #[track_caller]

@@ -18,7 +18,7 @@ pub use losses::USERS;
 use serde_json::Value;
 pub use truth::BY_HAND;
 
-use crate::{Cluster, Outcome, text};
+use crate::{Cluster, Outcome, fixtures::LEASE, text};
 use audit::Write;
 use gate::Verdict;
 use ledger::{Holder, Ledger};
@@ -42,7 +42,8 @@ pub enum Check {
     Leaks,
     /// An apply that succeeds leaves an empty plan.
     EmptyPlan,
-    /// A destroy that succeeds leaves nothing with our mark, and a namespace that can be deleted.
+    /// A destroy that succeeds leaves nothing with our mark, and a namespace that can be deleted. No run that
+    /// succeeds leaves its Lease.
     CleanEnd,
     /// Under `deletion_protection` nothing was uninstalled and no workload was deleted, whatever the plan said.
     Protection,
@@ -119,7 +120,9 @@ impl Referee {
             self.ledgers.iter_mut().for_each(|ledger| ledger.marked.clear());
         }
         let mut writes = self.read_logs();
-        let here = std::mem::take(&mut writes[run.cluster]);
+        let mut here = std::mem::take(&mut writes[run.cluster]);
+        // A run may take its turn only to find that it has nothing to do. Its Leases are judged by what is left of them.
+        here.retain(|write| write.resource != "leases");
         for write in writes.into_iter().flatten() {
             self.violations.push(Check::Writes.broken(format!("{write} was sent to another cluster")));
         }
@@ -128,6 +131,10 @@ impl Referee {
         }
         self.check_losses(&named_by(run, self.has_asked_to_empty_home));
         self.check_output(run.outcome, workspace);
+        if run.outcome.code == Some(0) && !here.is_empty() && !run.outcome.has("Cannot release the Lease") {
+            let left = self.ledgers[run.cluster].api.keys("Lease", "").into_iter().filter(|key| key.starts_with(LEASE));
+            self.violations.extend(left.map(|key| Check::CleanEnd.broken(format!("{key} has outlived its run"))));
+        }
         if run.is_destroy {
             self.check_destroy(run, &here);
         } else if here.iter().any(Write::has_succeeded) {
