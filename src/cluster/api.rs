@@ -95,7 +95,7 @@ impl Query {
             "" => format!("{verb} {resource}"),
             namespace => format!("{verb} {resource} in namespace {namespace}"),
         };
-        Purpose { action, mode: self.mode, wants_metadata: !self.is_whole }
+        Purpose { mode: self.mode, wants_metadata: !self.is_whole, ..Purpose::new(action) }
     }
 }
 

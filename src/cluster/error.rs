@@ -40,6 +40,11 @@ pub enum Error {
     /// No request could be made of what was given, as of a name with a slash in it.
     #[error("Cannot {action}: {cause}. Correct that, and run again.")]
     Unsendable { action: String, cause: String },
+    #[error(
+        "Cannot {action}: this run has not been able to renew its Lease, so another may have its turn. Check the \
+         connection to the cluster, and run again."
+    )]
+    OutOfTurn { action: String },
     /// This is the API server's own word, which `absence` has had from it.
     #[error(
         "The cluster does not serve {kind} in {api_version}. Check the apiVersion and kind, and install the kind's \
@@ -149,7 +154,7 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Tls { .. } | Self::Garbled { .. } | Self::Renewal(_) => true,
-            Self::Refused { reason: Reason::Outage | Reason::QuotaRace, .. } => true,
+            Self::OutOfTurn { .. } | Self::Refused { reason: Reason::Outage | Reason::QuotaRace, .. } => true,
             Self::Refused { reason: Reason::NoSuchObject | Reason::NoSuchOther | Reason::NoSuchVersion, .. } => false,
             Self::Refused { code: 500, message, .. } => remedy_if_lasting(message).is_none(),
             Self::Refused { code, .. } => matches!(code, 300..400 | 404 | 408 | 410 | 429 | 502..),

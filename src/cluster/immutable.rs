@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn s4_only_the_api_servers_own_field_errors_count() {
+    fn only_the_api_servers_own_field_errors_count() {
         let validation = r#"Deployment.apps "a" is invalid: …"#;
         let policy = r#"deployments.apps "a" is forbidden: ValidatingAdmissionPolicy 'p' denied request: …"#;
         let webhook = r#"admission webhook "w" denied the request: Deployment.apps "a" is invalid"#;

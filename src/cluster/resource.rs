@@ -31,6 +31,7 @@ pub static ACCOUNTS: Resource = Resource::built_in("v1", "ServiceAccount", "serv
 pub static QUOTAS: Resource = Resource::built_in("v1", "ResourceQuota", "resourcequotas", true);
 pub static VOLUMES: Resource = Resource::built_in("v1", "PersistentVolume", "persistentvolumes", false);
 pub static CLAIMS: Resource = Resource::built_in("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true);
+pub static LEASES: Resource = Resource::built_in("coordination.k8s.io/v1", "Lease", "leases", true);
 pub static DEPLOYMENTS: Resource = Resource::built_in("apps/v1", "Deployment", "deployments", true);
 pub static REPLICA_SETS: Resource = Resource::built_in("apps/v1", "ReplicaSet", "replicasets", true);
 pub static POLICIES: Resource = Resource::built_in("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", true);

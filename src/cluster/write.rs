@@ -7,7 +7,7 @@ use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams, PostParams
 use serde_json::{Value, json};
 
 use super::{
-    Address, Cluster, Error, FIELD_MANAGER, Live, Resource, concurrently,
+    Address, Cluster, Error, FIELD_MANAGER, Fence, Live, Resource, concurrently,
     connection::{Mode, Purpose},
 };
 use crate::manifest::Object;
@@ -19,6 +19,7 @@ const VERSION_OF_NOTHING: &str = "1";
 pub struct Writer<'a> {
     cluster: &'a Cluster,
     is_dry_run: bool,
+    fence: Option<&'a Fence>,
 }
 
 #[derive(PartialEq)]
@@ -29,16 +30,21 @@ pub enum Deletion {
 
 impl Cluster {
     pub fn writer(&self) -> Writer<'_> {
-        Writer { cluster: self, is_dry_run: false }
+        Writer { cluster: self, is_dry_run: false, fence: None }
     }
 
     /// Its writes pass authorization, admission and validation, and are then thrown away.
     pub fn dry_run(&self) -> Writer<'_> {
-        Writer { cluster: self, is_dry_run: true }
+        Writer { cluster: self, is_dry_run: true, fence: None }
     }
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    /// Gives a writer that sends nothing while the fence is shut.
+    pub fn behind(self, fence: &'a Fence) -> Self {
+        Self { fence: Some(fence), ..self }
+    }
+
     /// Applies on the server's side, and takes over whatever fields conflict.
     pub async fn apply(&self, address: &Address, object: &Object) -> Result<Object, Error> {
         object.remember_if_secret();
@@ -58,15 +64,15 @@ impl Writer<'_> {
         self.apply(address, &object).await
     }
 
-    pub async fn create(&self, address: &Address, object: &Object) -> Result<(), Error> {
+    pub async fn create(&self, address: &Address, object: &Object) -> Result<Object, Error> {
         object.remember_if_secret();
         let purpose = self.purpose("create", address);
         let cause = "its metadata has a value of the wrong type".to_owned();
         let object = &serde_json::from_value(object.0.clone())
             .map_err(|_| Error::Unsendable { action: purpose.action.clone(), cause })?;
         let params = &PostParams { dry_run: self.is_dry_run, field_manager: Some(FIELD_MANAGER.into()) };
-        let create = |api: Api<DynamicObject>| async move { api.create(params, object).await.map(drop) };
-        self.cluster.request(&address.resource, &address.namespace, purpose, create).await
+        let create = |api: Api<DynamicObject>| async move { api.create(params, object).await };
+        address.resource.object(self.cluster.request(&address.resource, &address.namespace, purpose, create).await?)
     }
 
     /// Sends a JSON merge patch. Gives nothing if there is no such object.
@@ -177,7 +183,8 @@ impl Writer<'_> {
     }
 
     fn purpose(&self, verb: &str, address: &Address) -> Purpose {
-        Purpose::new(format!("{verb} {address}")).in_mode(if self.is_dry_run { Mode::DryRun } else { Mode::Usual })
+        let mode = if self.is_dry_run { Mode::DryRun } else { Mode::Usual };
+        Purpose { mode, fence: self.fence.cloned().unwrap_or_default(), ..Purpose::new(format!("{verb} {address}")) }
     }
 }
 

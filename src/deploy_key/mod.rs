@@ -1,11 +1,12 @@
 //! An SSH key that lives in a cluster Secret, and whose private half goes nowhere else.
 
 mod plan;
-
-use serde::{Deserialize, Serialize};
+mod record;
 
 pub use plan::Wanted;
 use plan::{KeySource, Refusal};
+use record::OWNER;
+pub use record::{KeyRecord, StoredKey};
 
 use crate::{
     cluster::{Address, Live, Writer},
@@ -18,31 +19,6 @@ use crate::{
     ssh::Key,
 };
 
-/// Its value is the resource that last took the key. It is a stored format.
-const OWNER: &str = "terraform-provider-flux/deploy-key";
-
-/// What the resource remembers, in private state. It is a stored format.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct KeyRecord {
-    /// This is the identity of the key's cluster. It is empty before the key is made.
-    pub cluster: String,
-    /// This is the value of our mark. It is empty for an imported Secret that has not been applied yet.
-    pub owner: String,
-    /// This is what `scan_host` showed. It is asked once, so that a later impostor is not trusted.
-    pub scanned: String,
-    pub is_imported: bool,
-    /// A plan sets this for the delete of the same run, if another resource makes a key in the same Secret.
-    pub has_successor: bool,
-}
-
-pub struct StoredKey {
-    /// There is none if the Secret holds none that parses.
-    pub key: Option<Key>,
-    pub known_hosts: String,
-    secret: Live,
-}
-
 pub async fn read(op: &Operation, address: &Address) -> Result<Option<StoredKey>, Error> {
     Ok(op.cluster.get(address).await?.map(|secret| {
         let passphrase = Some(secret.datum("password")).filter(|it| !it.is_empty());
@@ -54,7 +30,8 @@ pub async fn read(op: &Operation, address: &Address) -> Result<Option<StoredKey>
     }))
 }
 
-/// Gives the key that the Secret then holds. A refusal leaves the record as it was.
+/// Gives the key that the Secret then holds. A refusal leaves the record as it was. Otherwise it names the Secret's owner
+/// before the write is sent, so that one whose reply never comes is still cleaned up.
 pub async fn write(
     op: &Operation,
     address: &Address,
@@ -84,6 +61,11 @@ pub async fn write(
         namespace.annotate(NEVER_PRUNE.0, NEVER_PRUNE.1);
     }
     op.ensure_namespace(writer(op), &namespace).await?;
+    let before = record.clone();
+    // Terraform destroys what a failed create leaves, which must not befall a key that was there before it.
+    if seen.is_none() || before.cluster == cluster {
+        (record.cluster, record.owner) = (cluster.to_owned(), owner.clone());
+    }
     match writer(op).apply_over(address, &secret, seen.as_ref()).await {
         Ok(_) => {}
         // Our own write conflicts too, if its reply was lost and it was sent again.
@@ -93,8 +75,13 @@ pub async fn write(
                     && secret.data().iter().all(|(key, value)| live.datum(key) == *value)
             };
             if !op.cluster.get(address).await?.as_ref().is_some_and(is_written) {
+                *record = before;
                 return Err(Refusal::ChangedMeanwhile.about(address));
             }
+        }
+        Err(error) if error.is_final_refusal() => {
+            *record = before;
+            return Err(error.into());
         }
         Err(error) => return Err(error.into()),
     }

@@ -2,7 +2,7 @@
 
 #![forbid(clippy::disallowed_methods)]
 
-use super::{KeyRecord, OWNER, StoredKey};
+use super::record::{KeyRecord, OWNER, StoredKey};
 use crate::{cluster::Address, operation::Error};
 
 pub struct Wanted<'a> {

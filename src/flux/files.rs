@@ -1,6 +1,7 @@
 //! The files that `flux bootstrap` keeps in Git.
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{Options, names, sync::normal_path};
 use crate::manifest::{Object, digest, kinds, yaml};
@@ -49,6 +50,11 @@ pub fn meaning(bytes: &[u8]) -> String {
     let mut digests: Vec<_> = parsed.iter().map(|document| digest(&document.value)).collect();
     digests.sort();
     digest(&Value::from(digests))
+}
+
+/// Unlike [`meaning`], this is for a file of any format.
+pub fn digest_of(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
 }
 
 fn document(object: &Object) -> String {

@@ -1,5 +1,6 @@
 //! What Flux is made of, and how its options shape that: no I/O and no clock.
 
+pub mod contents;
 mod controller;
 pub mod deployed;
 pub mod files;

@@ -9,15 +9,15 @@ mod signing;
 mod store;
 mod transport;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 pub use checks::{check_author, check_branch, check_message, check_path, check_tag};
 pub use signing::Signer;
 use store::Store;
 pub use transport::Remote;
-
-/// Enough for a fleet that bootstraps into one branch at once.
-const MOST_PUSHES: u32 = 30;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,8 +33,6 @@ pub enum Error {
         "The server refused the push to {branch}:\n{said}\n\nAllow this identity to push there, or use flux_bootstrap, which only reads."
     )]
     Rejected { branch: String, said: String },
-    #[error("{0} moved under each of {MOST_PUSHES} attempts to push. Run again when it is quieter.")]
-    Contended(String),
     #[error("{0} is a link, a submodule, or a file where a folder is needed or the reverse. Choose another path.")]
     Obstructed(String),
     #[error("Cannot sign the commit: {0}")]
@@ -72,12 +70,30 @@ impl Snapshot {
         if self.store.is_folder(path)? { Ok(None) } else { self.read(path) }
     }
 
+    /// Gives the paths of all the files in and below a folder.
+    pub fn files_below(&self, folder: &str) -> Result<BTreeSet<String>, Error> {
+        self.store.files_below(folder)
+    }
+
+    /// An empty repository has none.
+    pub fn commit(&self) -> Option<String> {
+        self.store.base()
+    }
+
     pub fn has_branch(&self) -> bool {
         self.tip.is_some()
     }
 }
 
 impl Branch {
+    /// Gives the keys that the host is held to, which are none over HTTP.
+    pub fn known_hosts(&self) -> &str {
+        match &self.remote {
+            Remote::Ssh { login, .. } => &login.known_hosts,
+            Remote::Http { .. } => "",
+        }
+    }
+
     pub async fn fetch(&self) -> Result<Snapshot, Error> {
         log::info!("fetching the branch {}", self.name);
         let session = self.remote.open("git-upload-pack").await?;
@@ -90,34 +106,20 @@ impl Branch {
         Ok(Snapshot { store: Store::new(Some((&base, &protocol::pack_in(&reply)?)))?, tip })
     }
 
-    /// Makes one commit of what `edit` asks for, or none if it asks for nothing. If the branch moves meanwhile, it
-    /// is fetched and `edit` is asked again.
-    pub async fn commit(&self, message: &str, edit: impl Fn(&Snapshot) -> Result<Edits, Error>) -> Result<(), Error> {
-        let mut snapshot = self.fetch().await?;
-        for attempt in 1..=MOST_PUSHES {
-            let edits = edit(&snapshot)?;
-            if edits.is_empty() {
-                return Ok(());
-            }
-            let (commit, pack) = snapshot.store.commit(self, message, &edits)?;
-            let session = self.remote.open("git-receive-pack").await?;
-            let request = protocol::push_request(
-                &protocol::Refs::parse(&session.advertisement)?,
-                &self.reference(),
-                snapshot.tip.as_deref(),
-                &commit,
-                &pack,
-            );
-            let Some(said) = protocol::refusal_in(&session.exchange(request).await?)? else { return Ok(()) };
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(50..200) * u64::from(attempt))).await;
-            // Servers word a lost race in many ways, so the branch itself is asked.
-            let fresh = self.fetch().await?;
-            if fresh.tip == snapshot.tip {
-                return Err(Error::Rejected { branch: self.name.clone(), said });
-            }
-            snapshot = fresh;
+    /// Makes one commit of the edits on the snapshot. Gives `false`, and changes nothing, if the branch has moved since.
+    pub async fn push(&self, snapshot: &Snapshot, message: &str, edits: &Edits) -> Result<bool, Error> {
+        let (commit, pack) = snapshot.store.commit(self, message, edits)?;
+        let session = self.remote.open("git-receive-pack").await?;
+        let refs = protocol::Refs::parse(&session.advertisement)?;
+        let request = protocol::push_request(&refs, &self.reference(), snapshot.tip.as_deref(), &commit, &pack);
+        let Some(said) = protocol::refusal_in(&session.exchange(request).await?)? else { return Ok(true) };
+        // Servers word a lost race in many ways, so the branch itself is asked, once the winner has had time to end.
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(50..200))).await;
+        let session = self.remote.open("git-upload-pack").await?;
+        if protocol::Refs::parse(&session.advertisement)?.get(&self.reference()) == snapshot.tip {
+            return Err(Error::Rejected { branch: self.name.clone(), said });
         }
-        Err(Error::Contended(self.name.clone()))
+        Ok(false)
     }
 
     fn reference(&self) -> String {

@@ -1,8 +1,10 @@
 //! One fetched commit in a temporary bare repository. No file is checked out, so no link is ever followed.
 
-use std::{io::Write, path::Path};
+use std::{collections::BTreeSet, io::Write, path::Path};
 
-use git2::{Buf, FileMode, ObjectType, Oid, Repository, Signature, Tree, build::TreeUpdateBuilder};
+use git2::{
+    Buf, FileMode, ObjectType, Oid, Repository, Signature, Tree, TreeWalkMode, TreeWalkResult, build::TreeUpdateBuilder,
+};
 
 use super::{Branch, Edits, Error};
 
@@ -35,6 +37,25 @@ impl Store {
         let repository = Repository::open_bare(&self.folder)?;
         let entry = self.tree(&repository)?.get_path(Path::new(path));
         Ok(path.is_empty() || entry.is_ok_and(|entry| entry.kind() == Some(ObjectType::Tree)))
+    }
+
+    pub(super) fn files_below(&self, folder: &str) -> Result<BTreeSet<String>, Error> {
+        let (repository, mut files) = (Repository::open_bare(&self.folder)?, BTreeSet::new());
+        self.tree(&repository)?.walk(TreeWalkMode::PreOrder, |parent, entry| {
+            let path = format!("{parent}{}", String::from_utf8_lossy(entry.name_bytes()));
+            if !Path::new(&path).starts_with(folder) && !Path::new(folder).starts_with(&path) {
+                return TreeWalkResult::Skip;
+            }
+            if entry.kind() != Some(ObjectType::Tree) {
+                files.insert(path);
+            }
+            TreeWalkResult::Ok
+        })?;
+        Ok(files)
+    }
+
+    pub(super) fn base(&self) -> Option<String> {
+        self.base.map(|commit| commit.to_string())
     }
 
     /// The new commit's ID, and a pack of all that the server lacks.

@@ -11,7 +11,7 @@ use crate::{
     free_text,
     manifest::{
         Document, Role, Vocabulary, digest,
-        leaves::{Leaf, Name, leaves},
+        leaves::{Leaf, Name, dotted, leaves},
     },
     mask::{self, HIDDEN},
 };
@@ -168,6 +168,11 @@ pub(super) fn live_name<'a>(name: &[String], ours: impl Iterator<Item = &'a (Nam
         }
     };
     name.iter().map(stored_step).collect()
+}
+
+/// Gives the name of a field in a file that someone else may have written, less each step that may be free text.
+pub(super) fn shown_name(name: &[String], vocabulary: &Vocabulary) -> String {
+    dotted(&readable(&stored_name(name, vocabulary)))
 }
 
 /// Gives a stored name as a reader sees it.

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Phase, Record,
     inventory::Inventory,
     marks, observe,
     observed::{Observed, Operator},
-    plan::Refusal,
-    record::{Entry, Seen},
+    record::{Entry, Phase, Record, Seen},
+    refusal::Refusal,
 };
 use crate::{
     cluster::Live,
@@ -49,7 +48,7 @@ pub(super) fn record_found(
     proof: &Proof,
 ) -> Result<Option<Imported>, Refusal> {
     match proof {
-        Proof::UsersWord if observed.operator != Operator::Nowhere => Err(Refusal::Operator),
+        Proof::UsersWord if observed.operator != Operator::Nowhere => Err(Refusal::Operator { is_in_git: false }),
         Proof::UsersWord => Ok(record_all(observed, record)),
         Proof::OurMark { listed } => Ok(record_marked(observed, record, listed)),
     }

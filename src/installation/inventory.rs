@@ -51,6 +51,6 @@ impl Inventory {
     pub(super) fn to_secret(&self, record: &Record) -> Object {
         let mut secret = Object::new("v1", "Secret", &record.namespace, INVENTORY_SECRET);
         secret.put_datum(KEY, &serde_json::json!(self).to_string());
-        marks::marked(&secret, record)
+        marks::marked(&secret, &record.owner)
     }
 }

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::Record;
 use crate::{
     cluster::FIELD_MANAGER,
     flux::{
@@ -37,16 +36,16 @@ pub(super) fn is_bookkeeping(name: &[String]) -> bool {
     metadata == "metadata" && keys.contains(&key.as_str())
 }
 
-/// Whether this resource itself has put its mark on the object. Whoever copies an object copies its annotations too.
-pub(super) fn is_applied_by(live: &Object, record: &Record) -> bool {
-    owner(live) == Some(&record.owner) && owned::applied_by(live, FIELD_MANAGER).is_some()
+/// Whether this provider itself has put the mark on the object. Whoever copies an object copies its annotations too.
+pub(super) fn is_applied_by(live: &Object, mark: &str) -> bool {
+    owner(live) == Some(mark) && owned::applied_by(live, FIELD_MANAGER).is_some()
 }
 
 /// Flux's CRDs get no owner, because installations share them.
-pub(super) fn marked(object: &Object, record: &Record) -> Object {
+pub(super) fn marked(object: &Object, mark: &str) -> Object {
     let mut object = object.clone();
     if !names::is_flux_crd(&object.id()) {
-        object.annotate(OWNER, &record.owner);
+        object.annotate(OWNER, mark);
     }
     object
 }

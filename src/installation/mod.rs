@@ -1,47 +1,75 @@
 //! Installing, inspecting and removing Flux. Every change goes one way: observe, decide, then act.
 //!
-//! `observe` makes every read that a decision needs. `plan` is pure, and turns a [`Spec`], a [`Record`] and what was
-//! observed into hazards and either steps or a refusal. `execute` takes the steps, and is the only code that writes.
-//! Each `preview_` function here is its namesake without that last part, so a plan cannot disagree with its apply.
+//! `observe` makes every read that a decision needs. `plan` is pure, and turns a [`Goal`], a [`Record`] and what was
+//! observed into hazards and either steps or a refusal. `interpreter` takes the steps in a `world`, and `real` is the only
+//! code that writes. Each `preview_` function here judges as a run's looks do, so a plan cannot disagree with its apply.
 
 mod describe;
-mod execute;
+mod edit;
 mod fields;
+mod files;
+mod goal;
+mod hazard;
 mod import;
+mod intent;
+mod interpreter;
 mod inventory;
+mod leases;
+mod managers;
 mod marks;
 mod observe;
 mod observed;
 mod overview;
 mod ownership;
 mod plan;
+mod real;
 mod record;
+mod refusal;
 mod spec;
+mod step;
+mod world;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
-
-use tokio::sync::{Mutex, OwnedMutexGuard};
-
+pub use files::{Files, Folder, Former, Wanted};
+pub use goal::{Goal, OnDestroy, OnNamespace, Removal};
 pub use import::{Imported, Proof, import};
+pub use intent::{Intent, Mishap};
 pub use overview::Overview;
-pub use plan::{Action, OnDestroy, OnNamespace, Refreshed, Removal, StaleSecrets, Staleness};
-pub use record::{Foresight, Phase, Record};
+pub use plan::{Refreshed, StaleSecrets, Staleness};
+pub use real::Repository;
+pub use record::{Foresight, Record};
 pub use spec::{Knowledge, NeededSecret, Part, Spec, Unknown, Wait};
 
 use crate::{
     cluster::{concurrently, resource::SECRETS},
+    git,
     manifest::Object,
     operation::{Error, Notice, Operation},
 };
-use execute::Executor;
-use observed::Observed;
-use plan::{Decision, Destroy, Hazard, Refusal, Urgency};
+use hazard::Hazard;
+use observed::Git;
+use plan::{Inputs, Planner};
+use real::RealWorld;
+use refusal::{Decision, Refusal, Urgency};
 
-const NAMESPACE_GRACE: Duration = Duration::from_secs(30);
+/// Creates, updates or removes, within the operation's limit. A refusal leaves `record` as it was; from the first write
+/// on it tells the truth at every moment, so the caller can store it whatever the outcome.
+pub async fn run(
+    op: &Operation,
+    goal: Goal<'_>,
+    repository: Option<&Repository>,
+    record: &mut Record,
+) -> Result<(), Error> {
+    let (namespace, is_removal) = (record.namespace.clone(), matches!(goal, Goal::Remove(..)));
+    let world = RealWorld::new(op, &namespace, repository, if is_removal { "a destroy" } else { "an apply" });
+    let work = async {
+        if !is_removal && !record.is_blank() {
+            op.is_on(&record.cluster).await?;
+        }
+        let intent = Intent::find(goal, record, op.cluster.identity().await?);
+        interpreter::run(&world, Planner::new(goal, intent), record).await
+    };
+    world.run(Box::pin(work)).await
+}
 
 /// Compares the cluster with the record. It writes nothing and needs no release.
 pub async fn refresh(op: &Operation, record: &mut Record) -> Result<Refreshed, Error> {
@@ -65,13 +93,20 @@ pub async fn stale_secrets(op: &Operation, secrets: &[Object], record: &Record) 
 }
 
 /// Warns of what an update would cost, and of what would refuse it. Parts of `spec` may be unknown.
-pub async fn preview_install(op: &Operation, spec: &Spec, record: &Record) -> Result<(), Error> {
-    let observed = observe::for_install(&op.cluster, spec, record).await?;
-    let Decision { hazards, steps } = plan::install(spec, record, &observed, Action::Update);
+pub async fn preview_install(
+    op: &Operation,
+    spec: &Spec,
+    repository: Option<&Repository>,
+    record: &Record,
+) -> Result<(), Error> {
+    let mut observed = observe::for_install(&op.cluster, spec, record).await?;
+    observed.git = as_fetched(spec, repository)?;
+    let intent = Intent::find(Goal::Update(spec), record, &observed.cluster);
+    let Decision { hazards, outcome } = plan::judge_install(&Inputs::new(spec, intent, record, &observed));
     report(op, hazards);
     // What is not known yet may well be what the checks miss.
     let is_certain = |refusal: &Refusal| spec.is_wholly_known() || matches!(refusal, Refusal::ProtectedFrom(_));
-    let Some(refusal) = steps.err().filter(is_certain) else { return Ok(()) };
+    let Some(refusal) = outcome.err().filter(is_certain) else { return Ok(()) };
     match refusal.urgency() {
         Urgency::FailsThePlan => return Err(refusal.into()),
         Urgency::WarnsInThePlan => op.tell(refusal.as_forecast()),
@@ -80,98 +115,62 @@ pub async fn preview_install(op: &Operation, spec: &Spec, record: &Record) -> Re
     Ok(())
 }
 
-/// Creates or updates. A refusal leaves `record` as it was; from the first write on it tells the truth at every
-/// moment, so the caller can store it whatever the outcome.
-///
-/// `commit` puts the manifests in Git, if they belong there. It is awaited after the checks, so that Flux never finds
-/// in Git what the cluster could not take, and before the apply, or a running Flux would put the old revision back.
-pub async fn install(
-    op: &Operation,
-    spec: &Spec,
-    record: &mut Record,
-    action: Action,
-    commit: impl Future<Output = Result<(), Error>>,
-) -> Result<(), Error> {
-    let turn = take_turn(op).await?;
-    op.begin("checking the cluster");
-    if !record.is_blank() {
-        op.is_on(&record.cluster).await?;
-    }
-    let observed = observe_after_departures(op, spec, record).await?;
-    let Decision { hazards, steps } = plan::install(spec, record, &observed, action);
-    let steps = steps?;
-    report(op, hazards);
+/// What a commit would cost, as far as Git alone tells.
+#[derive(Default)]
+pub struct CommitPreview {
+    pub warnings: Vec<Notice>,
+    pub refusal: Option<Notice>,
+}
 
-    let executor = Executor::new(op);
-    let applied = executor.install(spec, steps, record, commit).await?;
-    drop(turn);
-    executor.finish_install(spec, applied, record).await
+/// This needs no cluster, so even the plan of a create can ask. `record` is blank for that.
+pub fn preview_commit(
+    spec: &Spec,
+    repository: Option<&Repository>,
+    record: &Record,
+) -> Result<CommitPreview, git::Error> {
+    let Some((files, git)) = spec.files.as_ref().zip(as_fetched(spec, repository)?) else {
+        return Ok(CommitPreview::default());
+    };
+    let intent = Intent::find(Goal::Update(spec), record, &record.cluster);
+    let Decision { hazards, outcome } = plan::judge_commit(spec, files, &git, intent, record);
+    let warnings = hazards.into_iter().map(Notice::from).collect();
+    Ok(CommitPreview { warnings, refusal: outcome.err().map(|refusal| refusal.notice()) })
+}
+
+/// Gives the intent of a delete, which does not depend on the cluster.
+pub fn intent_of(removal: Removal, record: &Record) -> Intent {
+    Intent::find(Goal::Remove(removal, None), record, &record.cluster)
 }
 
 /// This needs no cluster, so that the plan of a destroy can fail before any other resource is destroyed.
 pub fn check_unprotected(record: &Record, removal: Removal) -> Result<(), Error> {
-    Ok(plan::check_unprotected(record, removal)?)
+    Ok(plan::check_unprotected(removal, intent_of(removal, record), record)?)
+}
+
+/// This is all that a delete has to say when its intent is to hand over.
+pub fn notice_of_successor(record: &Record) -> Notice {
+    Hazard::HasSuccessor { namespace: record.namespace.clone() }.into()
 }
 
 /// Warns of what a destroy would cost, and of what would refuse it. That is no error yet, because Terraform may first
 /// destroy other resources that are in the way.
 pub async fn preview_destroy(op: &Operation, record: &Record, removal: Removal) -> Result<(), Error> {
-    let observed = observe::for_destroy(&op.cluster, record, removal).await?;
-    let Decision { hazards, steps } = plan::destroy(record, &observed, removal);
+    let intent = intent_of(removal, record);
+    let observed = observe::for_removal(&op.cluster, record, removal.mode, plan::scan_for(removal, intent)).await?;
+    let Decision { hazards, outcome } = plan::judge_uninstall(removal, intent, record, &observed);
     report(op, hazards);
-    if let Err(refusal) = steps {
+    if let Err(refusal) = outcome {
         op.tell(refusal.as_forecast());
     }
     Ok(())
 }
 
-/// `remove_files` takes the manifests out of Git, if they are there. It is awaited only once Flux is gone.
-pub async fn destroy(
-    op: &Operation,
-    record: &mut Record,
-    removal: Removal,
-    remove_files: impl Future<Output = Result<(), Error>>,
-) -> Result<(), Error> {
-    let _turn = take_turn(op).await?;
-    let observed = observe::for_destroy(&op.cluster, record, removal).await?;
-    let Decision { hazards, steps } = plan::destroy(record, &observed, removal);
-    let steps = steps?;
-    report(op, hazards);
-    match steps {
-        Destroy::Nothing => Ok(()),
-        Destroy::Uninstall(uninstall) => Executor::new(op).uninstall(*uninstall, observed, record, remove_files).await,
-    }
-}
-
-/// A namespace that was deleted a moment ago, as by a destroy that was stopped, gets time to go. One that is still
-/// there afterwards is refused by the planner.
-async fn observe_after_departures(op: &Operation, spec: &Spec, record: &Record) -> Result<Observed, Error> {
-    let observed = observe::for_install(&op.cluster, spec, record).await?;
-    let departing = plan::departing_namespaces(spec, &observed);
-    if departing.is_empty() {
-        return Ok(observed);
-    }
-    op.begin("waiting for a deleted namespace to go");
-    let departures = concurrently(departing.into_iter().map(|namespace| op.wait_until_gone(namespace)));
-    if let Ok(result) = tokio::time::timeout(NAMESPACE_GRACE, departures).await {
-        result?;
-    }
-    op.begin("checking the cluster");
-    Ok(observe::for_install(&op.cluster, spec, record).await?)
+/// Reads the commit that the objects were built from.
+fn as_fetched(spec: &Spec, repository: Option<&Repository>) -> Result<Option<Git>, git::Error> {
+    let fetched = repository.and_then(|repository| repository.fetched.as_ref());
+    fetched.zip(spec.files.as_ref()).map(|(snapshot, files)| observe::git(snapshot, files)).transpose()
 }
 
 fn report(op: &Operation, hazards: Vec<Hazard>) {
     hazards.into_iter().for_each(|hazard| op.tell(Notice::from(hazard)));
-}
-
-/// Installations on one cluster share its CRDs, so within a run they take turns to change it.
-async fn take_turn(op: &Operation) -> Result<OwnedMutexGuard<()>, Error> {
-    static TURNS: LazyLock<Mutex<HashMap<String, Arc<Mutex<()>>>>> = LazyLock::new(Mutex::default);
-    let identity = op.cluster.identity().await?.to_owned();
-    let turn = TURNS.lock().await.entry(identity).or_default().clone();
-    if let Ok(guard) = turn.clone().try_lock_owned() {
-        return Ok(guard);
-    }
-    op.begin("waiting for another resource to finish with this cluster");
-    Ok(turn.lock_owned().await)
 }

@@ -1,16 +1,21 @@
-//! What was seen on a cluster, as plain data. It is all that a planner knows of one.
+//! What was seen on a cluster and in Git, as plain data. It is all that the planner knows of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde_json::Value;
 
 use super::{
-    Record,
     inventory::{self, Inventory},
     marks,
-    record::{Entry, Seen},
+    record::{Entry, Record, Seen},
 };
 use crate::{
-    cluster::{Address, Live},
-    flux::{self, guard, names},
+    cluster::{Address, Live, Resource},
+    flux::{self, contents::Contents, guard, names},
+    git::Edits,
     manifest::{Id, Object, Reference, kinds, kinds::Kind},
 };
 
@@ -40,6 +45,50 @@ pub(super) struct Observed {
     pub counts: BTreeMap<String, u64>,
     /// This is filled only for a drain, and where the namespace is to be deleted.
     pub scan: Scan,
+    /// These are on the objects of Flux's CRDs that may go, as the first look found them.
+    pub others_finalizers: Vec<OthersFinalizer>,
+    /// This is there only for a resource that has files.
+    pub git: Option<Git>,
+    /// Another run holds a Lease that ours needs, or was killed while it did. A plan does not ask.
+    pub is_anothers_turn: bool,
+    /// This much time had passed since the run began.
+    pub time: Duration,
+}
+
+/// A finalizer that is not Flux's, on objects of one of Flux's CRDs.
+#[derive(Clone)]
+pub struct OthersFinalizer {
+    pub name: String,
+    pub crd: String,
+    pub number: u64,
+    /// These are the first few objects that have it.
+    pub examples: Vec<Id>,
+}
+
+#[derive(Default)]
+pub(super) struct Git {
+    /// This is the commit that was read. An empty repository has none.
+    pub commit: Option<String>,
+    /// This would put the wanted files there. There is none if the branch has them.
+    pub writing: Option<Rewrite>,
+    /// This would take out the former files, if they are there and in another folder.
+    pub removal: Option<Rewrite>,
+    /// The objects were built from these files, which are no longer as they were then.
+    pub changed_inputs: Vec<String>,
+}
+
+/// Edits to the files of one folder, and what Flux builds of it without and with them.
+#[derive(Default)]
+pub(super) struct Rewrite {
+    pub edits: Edits,
+    pub before: Contents,
+    /// It would build this now, if `kustomization.yaml` were as the last apply wrote it.
+    pub as_last_written: Contents,
+    pub after: Contents,
+    /// These are the fields of the `kustomization.yaml` in Git. Without one, Flux takes whatever files the folder has.
+    pub kustomization: Option<Value>,
+    /// Where the folder cannot be built, its files are only read.
+    pub is_built: bool,
 }
 
 #[derive(PartialEq)]
@@ -63,12 +112,46 @@ pub(super) enum Operator {
 pub(super) struct Scan {
     pub objects: BTreeMap<Id, Live>,
     /// We may not list these resources.
-    pub unreadable: Vec<String>,
+    pub unreadable: Vec<Resource>,
     /// These resources and API versions fail for everyone, as that of a metrics server which is down does.
     pub unavailable: Vec<String>,
 }
 
+impl Scan {
+    pub(super) fn unreadable_names(&self) -> Vec<String> {
+        self.unreadable.iter().map(Resource::to_string).collect()
+    }
+}
+
 impl Observed {
+    pub(super) fn add(&mut self, found: impl IntoIterator<Item = Live>) {
+        self.objects.extend(found.into_iter().map(|live| (live.id(), live)));
+    }
+
+    /// Forgets the Deployments, ReplicaSets and pods of our namespace, which are about to be listed again.
+    pub(super) fn forget_workloads(&mut self) {
+        let is_workload = |id: &Id| id.is(kinds::DEPLOYMENT) || id.is(kinds::REPLICA_SET) || id.is(kinds::POD);
+        self.objects.retain(|id, _| !(is_workload(id) && id.namespace == self.namespace));
+    }
+
+    pub(super) fn forget_inventory(&mut self) {
+        self.objects.remove(&inventory::address(&self.namespace).id());
+    }
+
+    /// Takes out what a look at Flux alone does not read again, and forgets the rest.
+    pub(super) fn kept_beside_flux(&mut self, record: &Record) -> Self {
+        let Self { mut objects, mut counts, scan, others_finalizers, .. } = std::mem::take(self);
+        objects.retain(|id, _| record.is_users_built_in(id));
+        counts.retain(|crd, _| crd.split_once('.').is_some_and(|(_, group)| names::is_flux_group(group)));
+        Self { objects, counts, scan, others_finalizers, ..Self::default() }
+    }
+
+    pub(super) fn restore(&mut self, kept: Self) {
+        self.objects.extend(kept.objects);
+        self.counts.extend(kept.counts);
+        (self.scan, self.others_finalizers) = (kept.scan, kept.others_finalizers);
+    }
+
     /// Only a cluster knows the scope of a custom kind, so `id` may lack its namespace or have one too many.
     pub(super) fn live(&self, id: &Id) -> Option<&Live> {
         let other_namespace = if id.namespace.is_empty() { self.namespace.as_str() } else { "" };
@@ -134,7 +217,7 @@ impl Observed {
         let (mut record, Inventory { objects, drain }) = (record.clone(), self.inventory_of(record));
         for item in objects {
             let live = self.live(&item.reference.id);
-            if live.is_some_and(|live| marks::is_applied_by(live, &record) && record.entry_of(live).is_none()) {
+            if live.is_some_and(|live| marks::is_applied_by(live, &record.owner) && record.entry_of(live).is_none()) {
                 record.put(Entry { is_pending: true, ..Entry::unapplied(item.reference, item.role, Seen::Drifted) });
             }
         }

@@ -2,12 +2,15 @@
 
 #![forbid(clippy::disallowed_methods)]
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{
-    Phase, Record, marks,
+    managers::is_helm,
+    marks,
     observed::{Observed, Operator},
-    record::Entry,
+    record::{Entry, Phase, Record},
 };
 use crate::{
     cluster::FIELD_MANAGER,
@@ -45,7 +48,7 @@ pub(super) fn owner_of(live: &Object, record: &Record) -> Owner {
 
 /// Judges an object that has our mark though no record lists it.
 fn owner_of_unrecorded(live: &Object, record: &Record) -> Owner {
-    if !marks::is_applied_by(live, record) {
+    if !marks::is_applied_by(live, &record.owner) {
         Owner::Stranger
     } else if names::kustomization_of(live).is_some() {
         Owner::Shared
@@ -106,11 +109,6 @@ fn is_installed_since(live: &Object, time: &str) -> bool {
     array(&live["metadata"]["managedFields"]).iter().any(|entry| is_by_tool(entry) && text(&entry["time"]) >= time)
 }
 
-/// Helm's field manager is the name of the program that runs it.
-pub(super) fn is_helm(manager: &str) -> bool {
-    manager == "helm" || manager == "helm-controller" || manager.starts_with("terraform-provider-helm")
-}
-
 fn is_apply_by(entry: &Value, manager: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == "Apply"
 }
@@ -150,6 +148,23 @@ pub(super) fn claim(observed: &Observed, record: &Record) -> Claim {
         Claim::OtherResource
     } else {
         Claim::Nobody
+    }
+}
+
+/// Says who has taken the installation over since a removal began. `stopped` has the UIDs of what that has deleted.
+///
+/// A controller that has only come back, as from Git, is no sign of anyone's claim.
+pub(super) fn claim_since(observed: &Observed, record: &Record, stopped: &BTreeSet<String>) -> Option<Claim> {
+    if stopped.is_empty() || observed.operator == Operator::Here {
+        return Some(claim(observed, record)).filter(|claim| !matches!(claim, Claim::Ours | Claim::Nobody));
+    }
+    let newcomers: Vec<_> = observed.controllers().filter(|live| !stopped.contains(live.meta("uid"))).collect();
+    if newcomers.iter().any(|live| owner_of(live, record) == Owner::OtherResource) {
+        Some(Claim::OtherResource)
+    } else if newcomers.iter().any(|live| is_reinstalled_by_tool(live)) {
+        Some(Claim::OtherTool)
+    } else {
+        None
     }
 }
 

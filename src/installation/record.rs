@@ -37,7 +37,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) former_owner: Option<String>,
     #[serde(rename = "standing")]
-    pub phase: Phase,
+    pub(super) phase: Phase,
     /// This build of the provider rendered the objects that the digests are of.
     pub(super) rendered_by: String,
     /// This version of Flux was last asked for.
@@ -48,7 +48,7 @@ pub struct Record {
     /// An update has begun to move the installation here from another cluster. Until one finishes, state has the old
     /// arguments, and so names files in Git that the Flux on that cluster may still sync.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_moving: bool,
+    pub(super) is_moving: bool,
     /// These are the keys that the Git host is held to, for when the cluster's Secret no longer says.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub known_hosts: String,
@@ -128,7 +128,7 @@ pub(super) struct Volume {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Phase {
+pub(super) enum Phase {
     /// The installation was found on the cluster, and has not been applied since. Its objects may lack our mark.
     #[default]
     Found,
@@ -245,27 +245,9 @@ impl Record {
         self.rendered_by == THIS_BUILD
     }
 
-    /// Terraform destroys what a failed create leaves, though nobody has asked for anything to go. State that has lost
-    /// its private part may be of such a create too.
-    pub fn may_be_failed_create(&self) -> bool {
-        self.phase == Phase::Creating || self.was_recognised
-    }
-
-    /// A resource whose create failed is tainted, so no apply can change its state. A move to another cluster creates
-    /// too, but is an update, which the next apply goes on with.
-    pub fn is_failed_create(&self) -> bool {
-        self.phase == Phase::Creating && !self.is_moving
-    }
-
-    /// Whether this delete only makes way for a create. With no refresh, the plan of that cannot tell us so.
-    pub(super) fn is_followed_by_create(&self) -> bool {
-        self.foresight.is_replaced || (self.may_be_failed_create() && !self.is_moving && !self.foresight.is_final)
-    }
-
-    /// What a failed create leaves is replaced by the next apply, which needs the same files. After a move that did not
-    /// finish, the files that state names are the other cluster's.
-    pub fn destroy_keeps_files(&self) -> bool {
-        self.may_be_failed_create() || self.is_moving
+    /// Whether the last apply has finished.
+    pub fn is_complete(&self) -> bool {
+        self.phase == Phase::Complete
     }
 
     pub(super) fn has_mark(&self, mark: &str) -> bool {
@@ -307,6 +289,11 @@ impl Record {
     /// The user's own objects in Git are workloads like any other. We apply them first, but only Flux deletes them.
     pub(super) fn is_left_to_flux(&self, entry: &Entry) -> bool {
         self.is_in_git && entry.role == Role::Extra
+    }
+
+    /// Such objects may be thousands, and nothing but their own deletion depends on them.
+    pub(super) fn is_users_built_in(&self, id: &Id) -> bool {
+        kinds::is_built_in(id) && !id.is(kinds::CRD) && self.entry(id).is_some_and(|entry| entry.role == Role::Extra)
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &Id> {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::record::{digest_of, keyed};
+use super::{
+    files::Files,
+    record::{digest_of, keyed},
+};
 use crate::{
     flux::{self, names},
     manifest::{Document, Id, ObjectSet, Role, kinds},
@@ -18,6 +21,8 @@ pub struct Spec {
     pub adopt: bool,
     /// Flux applies these same objects from Git, and is meant to.
     pub is_in_git: bool,
+    /// These are committed. A plan that cannot build them has none, even where Flux is in Git.
+    pub files: Option<Files>,
     /// A change that would delete workloads is refused.
     pub is_protected: bool,
     /// A field that was added by hand is removed.

@@ -3,6 +3,7 @@
 pub mod admission;
 mod data;
 mod documents;
+pub mod exports;
 mod field_path;
 pub mod health;
 pub mod kinds;

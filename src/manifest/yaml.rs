@@ -298,13 +298,13 @@ mod tests {
     }
 
     #[test]
-    fn s26_json_has_the_same_limits() {
+    fn json_has_the_same_limits() {
         assert!(problem(&"{}\n".repeat(10_001)).contains("more than 10000 documents"));
         assert!(problem(&format!("{}1{}", r#"{"a":"#.repeat(110), "}".repeat(110))).contains("nested more than 100"));
     }
 
     #[test]
-    fn s28_no_character_that_yaml_would_change_is_written_as_it_is() {
+    fn no_character_that_yaml_would_change_is_written_as_it_is() {
         let value = json!({ "text": "a\u{85}b\u{2028}c\u{7f}\u{1b}\u{feff}\nd" });
         for written in [to_string(&value), to_json(&value)] {
             assert!(written.is_ascii() && !written.contains(['\u{7f}', '\u{1b}']), "{written:?}");

@@ -42,6 +42,11 @@ impl Limit {
         self.unless_stopped(timed).await.ok_or(Cutoff::Interrupted)?.map_err(|_| Cutoff::TimedOut)
     }
 
+    /// Ends at Ctrl-C.
+    pub async fn stopped(&self) {
+        self.stop.cancelled().await;
+    }
+
     pub(super) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.stop.run_until_cancelled(work).await
     }

@@ -17,7 +17,9 @@ pub use ready::deletion_blockers;
 
 use crate::{
     cluster::{self, Address, Cluster},
+    git,
     manifest::Id,
+    mask,
     words::{all_bullets, bullets},
 };
 
@@ -65,6 +67,15 @@ impl Notice {
 impl Error {
     pub fn refusal(summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Self::Stopped(Notice::new(summary, detail))
+    }
+}
+
+impl From<git::Error> for Error {
+    fn from(error: git::Error) -> Self {
+        match error {
+            git::Error::HostKey(_) => Self::refusal("The Git host's key has changed", error.to_string()),
+            _ => Self::refusal("Git failed", mask::masked_quotation(&error.to_string())),
+        }
     }
 }
 

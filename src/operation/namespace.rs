@@ -12,6 +12,6 @@ impl Operation {
         if self.cluster.get_metadata(&address).await?.is_some() {
             return Ok(());
         }
-        Ok(writer.create(&address, namespace).await.or_else(ignore_conflict)?)
+        Ok(writer.create(&address, namespace).await.map(drop).or_else(ignore_conflict)?)
     }
 }

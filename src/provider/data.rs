@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use super::{checks, flux_objects, installation::Unbuilt};
+use super::{checks, flux_objects, unbuilt::Unbuilt};
 use crate::{
     flux::{
         files,

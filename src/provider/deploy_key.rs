@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 
 use super::{
-    Flux,
     checks::{self, conflict},
-    notes, run,
+    configured::Flux,
+    run,
     timeouts::{Action, Timeouts},
 };
 use crate::{
@@ -100,7 +100,7 @@ impl Resource<Flux> for DeployKey {
         let record: KeyRecord = prior.as_ref().map_or(Ok(KeyRecord::default()), run::private)?;
         let before = prior.map_or(Value::Null, |prior| prior.state);
         if before.is_null() {
-            notes::note_planned_create(call, "key", &planned);
+            call.provider.notes.note_planned_create("key", &planned);
         }
         let is_new_algorithm = !args.algorithm.is_unset() && config.get("algorithm") != before.get("algorithm");
         if before.get("public_key").is_null() || is_new_algorithm || is_triggered(&config, &before, &record) {
@@ -123,13 +123,14 @@ impl Resource<Flux> for DeployKey {
     }
 
     async fn plan_delete(&self, call: &Call<Flux>, stored: &mut Stored, _: &Value) -> Result<(), Diagnostic> {
-        set_successor(stored, notes::has_successor(call, "key", stored))
+        set_successor(stored, call.provider.notes.has_successor("key", stored))
     }
 
     async fn plan_replacement(&self, call: &Call<Flux>, old: &mut Stored, planned: &Value) -> Result<(), Diagnostic> {
         // This is the last moment to refuse: once the old key is deleted, a second run would not know what was trusted.
         if let Some(Ok(host)) = Args::read(planned).scan_host.text().map(str::parse::<Host>)
-            && let Some(trusted) = notes::known_hosts(call, &host, &[&Args::read(&old.state).known_hosts.value()])
+            && let Some(trusted) =
+                call.provider.notes.known_hosts(&host, &[&Args::read(&old.state).known_hosts.value()])
         {
             let limit = run::limit(call, planned, Action::Read);
             let scanned = limit.bound(Box::pin(scan(&host, Some(trusted)))).await;
@@ -146,13 +147,15 @@ impl Resource<Flux> for DeployKey {
         let op = run::required_operation(call, &planned, action)?;
         let algorithm = planned.get("algorithm").as_str().filter(|it| !it.is_empty()).map(String::from);
         let is_triggered = is_triggered(&config, &before, &record);
+        let recorded = (record.cluster.clone(), record.owner.clone());
         let write = async {
             if let Some(Ok(host)) =
                 args.scan_host.text().map(str::parse::<Host>).filter(|_| must_scan(&config, &before, &record))
             {
                 let stored = deploy_key::read(&op, &address(&planned)).await?;
                 let in_secret = stored.map(|stored| stored.known_hosts).unwrap_or_default();
-                record.scanned = scan(&host, notes::known_hosts(call, &host, &[&in_secret, &record.scanned])).await?;
+                record.scanned =
+                    scan(&host, call.provider.notes.known_hosts(&host, &[&in_secret, &record.scanned])).await?;
             }
             let known_hosts = args.known_hosts.owned().unwrap_or(record.scanned.clone());
             let wanted = Wanted {
@@ -163,7 +166,17 @@ impl Resource<Flux> for DeployKey {
             };
             deploy_key::write(&op, &address(&planned), wanted, &mut record).await
         };
-        let key = op.run(write).await.map_err(Diagnostic::from)?;
+        let key = match op.run(write).await {
+            Ok(key) => key,
+            Err(error) if recorded == (record.cluster.clone(), record.owner.clone()) => {
+                return Err(Diagnostic::from(error).into());
+            }
+            // The Secret may have been written. The old arguments stay, so that the next plan still has the change to finish.
+            Err(error) => {
+                let left = run::stored(if before.is_null() { planned } else { before }, &record);
+                return Err(Failure { error: error.into(), left: Some(left.into()) });
+            }
+        };
         describe(Some(&key), &mut planned);
         if config.get("known_hosts").is_null() {
             planned.set("known_hosts", &record.scanned);
@@ -174,8 +187,8 @@ impl Resource<Flux> for DeployKey {
     async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let (op, record): (_, KeyRecord) =
             (run::required_operation(call, &stored.state, Action::Delete)?, run::private(stored)?);
-        notes::note_known_hosts(call, &Args::read(&stored.state).known_hosts.value());
-        if record.has_successor || notes::has_successor(call, "key", stored) {
+        call.provider.notes.note_known_hosts(&Args::read(&stored.state).known_hosts.value());
+        if record.has_successor || call.provider.notes.has_successor("key", stored) {
             return Ok(());
         }
         run::unless_forgotten(call, &op, op.run(deploy_key::delete(&op, &address(&stored.state), &record)).await)

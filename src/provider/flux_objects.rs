@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{checks, installation::Unbuilt};
+use super::{checks, unbuilt::Unbuilt};
 use crate::{
     flux::{self, Bundle, Options, Version, names},
     installation::{Part, Unknown},

@@ -1,10 +1,12 @@
 //! The provider's `git` settings, which only `flux_bootstrap_git` uses.
 
+use std::sync::Arc;
+
 use super::checks::{self, conflict, needs};
 use crate::{
     flux::sync::{Access, Location, SignIn, SourceKind},
-    git::{self, Branch, Remote, Signer},
-    home, input, mask,
+    git::{self, Branch, Remote, Signer, Snapshot},
+    home, input, installation, mask,
     ssh::{self, Host, Key},
     terraform::{Diagnostic, Field, List, Report, attributes, optional, required},
 };
@@ -76,12 +78,11 @@ pub(super) struct Repository {
 }
 
 impl Repository {
-    /// Gives the keys that the host is held to, which are none over HTTP.
-    pub(super) fn known_hosts(&self) -> &str {
-        match &self.branch.remote {
-            Remote::Ssh { login, .. } => &login.known_hosts,
-            Remote::Http { .. } => "",
-        }
+    /// `fetched` is the commit that the objects were built from, if any were.
+    pub(super) fn for_commit(self, subject: &str, fetched: Option<Snapshot>) -> installation::Repository {
+        let appendix = self.appendix.map(|text| format!("\n{}\n", text.trim()));
+        let message = format!("{subject}\n{}", appendix.unwrap_or_default());
+        installation::Repository { branch: self.branch, message, fetched: fetched.map(Arc::new) }
     }
 }
 
@@ -217,13 +218,4 @@ async fn over_ssh(
 
 fn key(text: &Field<String>, passphrase: &Field<String>) -> Result<Box<Key>, Diagnostic> {
     Key::parse(&text.value(), passphrase.text()).map(Box::new).map_err(|problem| text.error("Invalid SSH key", problem))
-}
-
-impl From<git::Error> for crate::operation::Error {
-    fn from(error: git::Error) -> Self {
-        match error {
-            git::Error::HostKey(_) => Self::refusal("The Git host's key has changed", error.to_string()),
-            _ => Self::refusal("Git failed", mask::masked_quotation(&error.to_string())),
-        }
-    }
 }

@@ -3,6 +3,7 @@
 mod bootstrap;
 mod bootstrap_git;
 mod checks;
+mod configured;
 mod data;
 mod deploy_key;
 mod flux_objects;
@@ -13,22 +14,20 @@ mod notes;
 mod release;
 mod run;
 mod timeouts;
+mod unbuilt;
 mod wait;
 
-use std::{
-    collections::BTreeMap,
-    env,
-    sync::{Arc, Mutex},
-};
+use std::{env, sync::Arc};
 
 use crate::{
     access::Settings,
     cluster::Cluster,
     terraform::{
-        Block, DataSource, Diagnostic, Ephemeral, Field, Function, Map, Provider, Report, Resource, Schema, Value,
-        attributes, optional,
+        Block, DataSource, Diagnostic, Ephemeral, Function, Map, Provider, Report, Resource, Schema, Value, attributes,
+        optional,
     },
 };
+pub use configured::Flux;
 use installation::Lifecycle;
 use kubernetes::KubernetesArgs;
 
@@ -46,18 +45,6 @@ attributes! {
         forget_unreachable: bool = optional(),
     }
 }
-
-pub struct Flux {
-    default_cluster: Target,
-    /// Nothing while the whole map is unknown.
-    clusters: Option<BTreeMap<String, Target>>,
-    forget_unreachable: bool,
-    git: Field<git::GitArgs>,
-    notes: Mutex<notes::Notes>,
-}
-
-/// A cluster is connected to when it is first used. There is none while any of its settings is unknown.
-type Target = Option<Arc<Cluster>>;
 
 impl Provider for Flux {
     const NAME: &str = "flux";
@@ -112,41 +99,7 @@ impl Provider for Flux {
             clusters: (args.clusters.is_set() || args.clusters.is_unset()).then(|| named.collect()),
             forget_unreachable: checks::flag(&args.forget_unreachable, "FLUX_FORGET_UNREACHABLE", &variable)?,
             git: args.git,
-            notes: Mutex::default(),
-        })
-    }
-}
-
-impl Flux {
-    /// Nothing while its settings are unknown, as when the same apply makes the cluster.
-    fn cluster(&self, name: &Field<String>) -> Result<Option<Arc<Cluster>>, Diagnostic> {
-        Ok(self.target(name)?.cloned().flatten())
-    }
-
-    /// Nothing while its settings are unknown.
-    async fn repository(&self, trusted: Option<String>) -> Result<Option<git::Repository>, Diagnostic> {
-        match self.git.get() {
-            _ if !self.git.is_wholly_known() => Ok(None),
-            Some(git) => git.repository(trusted).await.map(Some),
-            None => Err(Diagnostic::error(
-                "No repository is set",
-                "flux_bootstrap_git needs the provider's git = { url = … }. Set it.",
-            )),
-        }
-    }
-
-    fn target(&self, name: &Field<String>) -> Result<Option<&Target>, Diagnostic> {
-        if name.is_unset() {
-            return Ok(Some(&self.default_cluster));
-        }
-        let Some((key, clusters)) = name.text().zip(self.clusters.as_ref()) else { return Ok(None) };
-        clusters.get(key).map(Some).ok_or_else(|| {
-            let detail = format!(
-                "the provider's clusters has no {key:?}, only {:?}. A cluster's entry must stay until its resources \
-                 are destroyed, so to retire one, remove its resources in one apply and its entry in the next.",
-                clusters.keys()
-            );
-            name.error("Unknown cluster", detail)
+            notes: notes::Notes::default(),
         })
     }
 }

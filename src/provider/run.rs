@@ -3,7 +3,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Flux,
+    configured::Flux,
     timeouts::{Action, Timeouts, timeout},
 };
 use crate::{
@@ -126,7 +126,7 @@ impl From<cluster::Error> for Diagnostic {
             Unreachable { .. } => "The cluster is unreachable",
             Tls { .. } => "Cannot make a secure connection to the cluster",
             Refused { code: 403, .. } => "Permission denied",
-            Refused { .. } | Garbled { .. } | Unsendable { .. } => "A request to the cluster failed",
+            Refused { .. } | Garbled { .. } | Unsendable { .. } | OutOfTurn { .. } => "A request to the cluster failed",
             NotServed { .. } => "Unknown kind",
         };
         Self::error(summary, error)

@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::{
     Reading, Values,
-    plan::{self, KeyTaken, Step},
+    plan::{self, Holder, KeyTaken, Step},
 };
 use crate::{
     cluster::{Address, Live},
@@ -28,8 +28,15 @@ impl Export<'_> {
         Ok(op.cluster.get(&self.address).await?.map(|live| live.data()).unwrap_or_default())
     }
 
-    /// `exported` has the keys that this export has written to the same target before.
-    pub async fn write(&self, op: &Operation, reading: &Reading, exported: &[String]) -> Result<(), Error> {
+    /// `exported` has the keys that this export has written to the same target before. `record` is called before any
+    /// write is sent, so that one whose reply never comes is still cleaned up.
+    pub async fn write(
+        &self,
+        op: &Operation,
+        reading: &Reading,
+        exported: &[String],
+        mut record: impl FnMut(),
+    ) -> Result<(), Error> {
         op.begin(&format!("writing {}", self.address));
         let mut wanted = Object::new("v1", &self.address.resource.kind, &self.address.namespace, &self.address.name);
         for (key, value) in &reading.values {
@@ -46,6 +53,7 @@ impl Export<'_> {
                               rename or lost state. If both resources are still there, give each a key of its own.";
                 op.warn(format!("A key of {} is now this export's", self.address), detail);
             }
+            record();
             Ok(step)
         };
         self.change(op, decide).await
@@ -60,7 +68,7 @@ impl Export<'_> {
     async fn change(
         &self,
         op: &Operation,
-        decide: impl Fn(Option<&Object>) -> Result<Step, KeyTaken>,
+        mut decide: impl FnMut(Option<&Object>) -> Result<Step, KeyTaken>,
     ) -> Result<(), Error> {
         #[expect(clippy::disallowed_methods, reason = "this is the export's executor")]
         let writer = op.cluster.writer();
@@ -72,7 +80,7 @@ impl Export<'_> {
                 Step::Nothing => Ok(()),
                 Step::Create(object) => {
                     op.ensure_namespace(writer, &Object::new("v1", "Namespace", "", &self.address.namespace)).await?;
-                    writer.create(&self.address, &object).await
+                    writer.create(&self.address, &object).await.map(drop)
                 }
                 Step::Patch(patch) => match writer.patch(&self.address, &patch).await.transpose() {
                     Some(result) => result,
@@ -97,8 +105,12 @@ impl Export<'_> {
         Ok(turn.lock_owned().await)
     }
 
-    fn refusal(&self, KeyTaken { key, is_exported }: &KeyTaken) -> Error {
-        let writer = if *is_exported { "Another flux_wait exports it" } else { "Something else set it" };
+    fn refusal(&self, KeyTaken { key, by }: &KeyTaken) -> Error {
+        let writer = match by {
+            Holder::Export => "Another flux_wait exports it",
+            Holder::Installation => "A flux_bootstrap declares it, as in `variables`",
+            Holder::Stranger => "Something else set it",
+        };
         let detail =
             format!("{writer}, and an export never overwrites such a key. Rename the field, or remove the key.");
         Error::refusal(format!("{} already has the key {key:?}", self.address), detail)

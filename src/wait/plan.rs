@@ -8,17 +8,15 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::FIELD_MANAGER,
-    manifest::{Object, array, text},
+    manifest::{
+        Object,
+        exports::{OWNERS, owners},
+        owned,
+    },
 };
 
 /// An export made the object, which goes when its last key does. It is a stored format.
 const CREATED: &str = "terraform-provider-flux/exported";
-/// It holds a JSON map from each exported key to its export. It is a stored format.
-///
-/// A field manager for each export would say the same, but the API server's work on every write grows with the square
-/// of their number.
-const OWNERS: &str = "terraform-provider-flux/exports";
-
 pub(super) enum Step {
     Nothing,
     Create(Object),
@@ -30,7 +28,15 @@ pub(super) enum Step {
 #[derive(Debug, PartialEq)]
 pub(super) struct KeyTaken {
     pub key: String,
-    pub is_exported: bool,
+    pub by: Holder,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Holder {
+    Export,
+    /// An installation declares the key, as in `variables`.
+    Installation,
+    Stranger,
 }
 
 pub(super) fn write(
@@ -49,16 +55,23 @@ pub(super) fn write(
     let mut owners = owners(live);
     let mut changes = take_keys_of(owner, &mut owners);
     for (key, value) in data {
+        if is_declared(live, &key) {
+            return Err(KeyTaken { key, by: Holder::Installation });
+        }
         let is_ours = changes.contains_key(&key) || (exported.contains(&key) && !owners.contains_key(&key));
         // Taking a key from an export with the same value overwrites nothing. That is how a resource carries on after
         // a rename, a replacement or lost state.
         let is_carried_on = owners.contains_key(&key) && live["data"][&key] == value;
         if !live["data"][&key].is_null() && !is_ours && !is_carried_on {
-            return Err(KeyTaken { is_exported: owners.contains_key(&key), key });
+            return Err(KeyTaken {
+                by: if owners.contains_key(&key) { Holder::Export } else { Holder::Stranger },
+                key,
+            });
         }
         owners.insert(key.clone(), owner.to_owned());
         changes.insert(key, value);
     }
+    changes.retain(|key, _| !is_declared(live, key));
     Ok(patch(live, &changes, &owners))
 }
 
@@ -70,9 +83,11 @@ pub(super) fn keys_of_others(wanted: &Object, owner: &str, live: &Object) -> Vec
 pub(super) fn remove(owner: &str, live: Option<&Object>) -> Step {
     let Some(live) = live else { return Step::Nothing };
     let mut owners = owners(live);
-    let removed = take_keys_of(owner, &mut owners);
+    let mut removed = take_keys_of(owner, &mut owners);
+    let has_keys = !removed.is_empty();
+    removed.retain(|key, _| !is_declared(live, key));
     let is_emptied = live.data().keys().all(|key| removed.contains_key(key)) && live["binaryData"].is_null();
-    if removed.is_empty() {
+    if !has_keys {
         Step::Nothing
     } else if is_emptied && live.annotation(CREATED).is_some() {
         Step::Delete(live.clone())
@@ -81,18 +96,9 @@ pub(super) fn remove(owner: &str, live: Option<&Object>) -> Step {
     }
 }
 
-/// Gives the export of each key that has one.
-fn owners(live: &Object) -> BTreeMap<String, String> {
-    let mut owners = BTreeMap::new();
-    // State schema 1 also has exports that are each a field manager, and have no entry in the annotation.
-    for entry in array(&live["metadata"]["managedFields"]) {
-        let Some(owner) = text(&entry["manager"]).strip_prefix(&format!("{FIELD_MANAGER}/")) else { continue };
-        let fields = entry["fieldsV1"]["f:data"].as_object().into_iter().flat_map(|fields| fields.keys());
-        owners.extend(fields.filter_map(|field| Some((field.strip_prefix("f:")?.to_owned(), owner.to_owned()))));
-    }
-    let annotated: Option<BTreeMap<_, _>> = live.annotation(OWNERS).and_then(|json| serde_json::from_str(json).ok());
-    owners.extend(annotated.unwrap_or_default());
-    owners
+/// Whether an installation has applied the key. It is that one's then, even if an export still lists it.
+fn is_declared(live: &Object, key: &str) -> bool {
+    owned::applied_by(live, FIELD_MANAGER).is_some_and(|fields| !fields["f:data"][format!("f:{key}")].is_null())
 }
 
 /// Takes an export's keys out of `owners`, and gives the changes to `data` that would remove them.
@@ -122,7 +128,7 @@ mod tests {
     }
 
     #[test]
-    fn s5_a_key_is_written_only_if_that_overwrites_nobody_elses() {
+    fn a_key_is_written_only_if_that_overwrites_nobody_elses() {
         let before = ["host".to_owned()];
         for (case, live, exported, is_written) in [
             ("ours", target("old", Some("us"), None), &before[..], true),
@@ -136,6 +142,17 @@ mod tests {
         ] {
             assert_eq!(write(&target("new", None, None), "us", exported, Some(&live)).is_ok(), is_written, "{case}");
         }
+    }
+
+    #[test]
+    fn a_key_that_an_installation_declares_is_neither_written_nor_removed() {
+        let mut live = target("declared", Some("us"), None);
+        let applied = owned::apply_entry(&live, FIELD_MANAGER, json!({ "f:data": { "f:host": {} } }));
+        live.put(&["metadata", "managedFields"], json!([applied]));
+        let refusal = write(&target("new", None, None), "us", &["host".to_owned()], Some(&live)).err();
+        assert_eq!(refusal.map(|taken| taken.by), Some(Holder::Installation));
+        let Step::Patch(patch) = remove("us", Some(&live)) else { panic!() };
+        assert_eq!(patch["data"], json!({}));
     }
 
     #[test]

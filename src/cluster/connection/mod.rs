@@ -3,6 +3,7 @@
 mod amend;
 mod dial;
 mod doubt;
+mod fence;
 mod replies;
 mod retry;
 mod sign_in;
@@ -16,7 +17,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use kube::{Client, Config, client::ConfigExt};
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};
 
-use super::{CONCURRENCY, Error, backoff::Faults, error::Reason};
+use super::{CONCURRENCY, Error, Fence, backoff::Faults, error::Reason};
 use crate::{
     access::{self, Settings, Source},
     mask::masked_quotation,
@@ -46,6 +47,8 @@ pub(super) struct Purpose {
     pub action: String,
     pub mode: Mode,
     pub wants_metadata: bool,
+    /// The request is sent only while this is open.
+    pub fence: Fence,
 }
 
 /// This decides which faults are waited out, and for how long.
@@ -79,6 +82,7 @@ impl Connection {
             .layer(sign_in::layer(Source::new(settings, &endpoint), warnings.clone()).await?)
             .layer(Service::layer())
             .concurrency_limit(CONCURRENCY)
+            .layer(fence::layer())
             .layer(replies::layer(endpoint.server.clone()))
             .layer(warnings.layer())
             .layer(Service::layer())

@@ -30,6 +30,7 @@ async fn retry(request: Request, next: Service, faults: Faults) -> Result<Respon
 fn patience(error: &Error, mode: Mode) -> Duration {
     Duration::from_secs(match (error, mode) {
         (Error::Unreachable { .. }, _) => 20,
+        (Error::OutOfTurn { .. }, _) => 60,
         (Error::Refused { code: 429 | 500.., .. }, Mode::FirstContact) if error.is_transient() => 20,
         (Error::Refused { reason: Reason::Outage, .. }, Mode::FirstContact) => 5,
         (_, Mode::FirstContact) => 0,

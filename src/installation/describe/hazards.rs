@@ -1,11 +1,11 @@
 //! Each hazard says what would be lost, and how to keep it.
 
-use super::with_finalizers;
+use super::lists::{claimant, with_finalizers};
 use crate::{
     flux::names::NEVER_APPLY,
     installation::{
-        ownership::Claim,
-        plan::{Count, Hazard, Obstacle, Reason, Spared, Workloads},
+        hazard::{Count, Hazard, Obstacle, Reason, Spared, Workloads},
+        observed::OthersFinalizer,
     },
     manifest::{Id, health, kinds},
     operation::Notice,
@@ -99,6 +99,52 @@ impl From<Hazard> for Notice {
                     all_bullets(fields.iter().map(|(id, field)| format!("{field} of {id}")))
                 ),
             ),
+            Hazard::StripsFields(fields) => Self::new(
+                "This removes fields that another installer set",
+                format!(
+                    "{}\n\nThe objects are taken over, and the configuration lacks these. To keep one, declare it.",
+                    all_bullets(fields.iter().map(|(id, field)| format!("{field} of {id}")))
+                ),
+            ),
+            Hazard::RemovesFinalizers(finalizers) => Self::new(
+                "This may remove finalizers that are not Flux's",
+                format!(
+                    "{}\n\nTheir objects go with Flux's CRDs. An owner that has not removed its finalizer after 30 \
+                     seconds loses it, and what it was to clean up may be left. To give it longer, delete those objects \
+                     first.",
+                    all_bullets(finalizers.iter().map(with_examples))
+                ),
+            ),
+            Hazard::OverrideDrops { entries, objects } => Self::new(
+                "Flux may prune workloads",
+                paragraphs([
+                    match entries {
+                        0 => "The new kustomization_override builds fewer objects, and Flux will delete the others.".into(),
+                        _ => format!(
+                            "kustomization_override no longer lists {entries} of its files and folders, so Flux will \
+                             delete their objects."
+                        ),
+                    },
+                    all_bullets(objects),
+                    "To keep them, undo that, or first put them elsewhere in the synced path.".into(),
+                ]),
+            ),
+            Hazard::LosesSettings { settings, is_built } => Self::new(
+                "Settings in Git will be lost",
+                format!(
+                    "{}\n\nFlux's files in Git have these, and those that replace them do not, so they will no longer \
+                     apply. {}To keep them, copy them into kustomization_override.",
+                    all_bullets(settings),
+                    if is_built { "" } else { "The provider cannot build that folder, so Flux may prune for this. " }
+                ),
+            ),
+            Hazard::KeepsFiles(others) => Self::new(
+                "Flux's former files stay in Git",
+                format!(
+                    "{}\n\nSomeone has added these to them. Move them elsewhere, and then delete the files yourself.",
+                    all_bullets(others)
+                ),
+            ),
             Hazard::CannotTell(attributes) => Self::new(
                 "Cannot tell all that this change would delete",
                 format!(
@@ -140,7 +186,7 @@ impl From<Hazard> for Notice {
                 ),
             ),
 
-            Hazard::Uninstalls { namespace, with_crds, own, workloads } => Self::new(
+            Hazard::Uninstalls { namespace, with_crds, own, workloads, .. } => Self::new(
                 format!("This uninstalls Flux from {namespace}"),
                 paragraphs([
                     titled("These objects go with their CRDs:", counted(&with_crds)),
@@ -228,13 +274,13 @@ impl From<Hazard> for Notice {
             }
             Hazard::KeepsNamespaceAndFiles(namespace) => Self::new(
                 format!("The namespace {namespace} stays"),
-                "So do the files in Git. This is, or may be, what a failed create has left, and they may be older than \
+                "So do the files in Git. This is, or may be, what a failed create or move has left, and they may be older than \
                  it. Delete them yourself if nothing needs them.",
             ),
             Hazard::Unreadable(resources) => Self::new(
                 "Cannot tell all that the destroy would delete",
                 format!(
-                    "{}\n\nThese could not be listed, so what a deleted namespace holds of them is unknown, and no \
+                    "{}\n\nThese could not be listed, so what a namespace holds of them is unknown, and no \
                      volume among them is waited for. Grant the right to list them, or repair their API.",
                     bullets(resources)
                 ),
@@ -252,11 +298,40 @@ impl From<Hazard> for Notice {
                 format!("{} has taken over the installation in {namespace}. {ONLY_FORGOTTEN}", claimant(to)),
             ),
 
-            Hazard::TakenOver { namespace, by } => Self::new(
+            Hazard::HasSuccessor { namespace } => Self::new(
+                "Flux is handed over, not uninstalled",
+                format!(
+                    "Another resource in this run installs Flux in {namespace}, so this one is only removed from \
+                     state. A `moved` block says the same more plainly."
+                ),
+            ),
+            Hazard::PodsLinger(pods) => Self::new(
+                "Some of Flux's pods have not stopped",
+                format!(
+                    "{}\n\nThese outlived their deletion by 30s, as on a dead node. Their accounts are gone, so they \
+                     can no longer act. They keep the namespace from being deleted until their node returns or is \
+                     removed, or until you run `kubectl delete pod --force`.",
+                    bullets(pods)
+                ),
+            ),
+            Hazard::NoInventory(problem) => Self::new(
+                "Cannot keep the inventory on the cluster",
+                format!(
+                    "{problem}\n\nThe work goes on without it. If this run is killed, what it has made or changed may \
+                     be forgotten."
+                ),
+            ),
+            Hazard::SyncIsSuspended(id) => Self::new(
+                format!("{id} is suspended"),
+                "Flux does not sync until it is resumed, so this apply did not wait for that.",
+            ),
+
+            Hazard::TakenOver { namespace, by, is_in_git } => Self::new(
                 format!("{} has taken this installation over", claimant(by)),
                 format!(
                     "Flux in {namespace} is no longer this resource's, so it shows no drift, and destroying it leaves \
-                     Flux alone. To take it back, set adopt = true."
+                     Flux alone. To take it back, {}.",
+                    if is_in_git { "apply with -replace" } else { "set adopt = true" }
                 ),
             ),
             Hazard::Unhealthy(unwell) => Self::new(
@@ -283,8 +358,8 @@ fn fate(workloads: Workloads) -> &'static str {
         Workloads::Stay => "The workloads that Flux deployed stay.",
         Workloads::AreDrained => "on_destroy is \"drain\": the workloads that Flux deployed are DELETED first.",
         Workloads::StayDespiteDrain => {
-            "The workloads that Flux deployed stay, though on_destroy is \"drain\". A replacement, a failed create and \
-             state that has lost its private part are never drained."
+            "The workloads that Flux deployed stay, though on_destroy is \"drain\". A replacement, a failed create or \
+             move, and state that has lost its private part are never drained."
         }
     }
 }
@@ -340,15 +415,16 @@ fn because(reason: &Reason) -> String {
         Reason::Below(deployer) => format!("{deployer} deployed it"),
         Reason::WouldTake(kept) => format!("it would take {kept} along"),
         Reason::WouldHang(apis) => format!("it would hang in Terminating, since {apis} does not answer"),
+        Reason::MayTake(resources) => format!("it may take {resources} along, which cannot be listed"),
         Reason::AccountOf(user) => format!("{user} needs it to the end"),
     }
 }
 
-fn claimant(claim: Claim) -> &'static str {
-    match claim {
-        Claim::Operator => "The Flux Operator",
-        Claim::OtherTool => "Another tool",
-        Claim::OtherResource | Claim::Ours | Claim::Nobody => "Another resource",
+fn with_examples(finalizer: &OthersFinalizer) -> String {
+    let examples: Vec<_> = finalizer.examples.iter().map(Id::to_string).collect();
+    match finalizer.number - examples.len() as u64 {
+        0 => format!("{}, on {}", finalizer.name, examples.join(", ")),
+        more => format!("{}, on {} and {more} more", finalizer.name, examples.join(", ")),
     }
 }
 

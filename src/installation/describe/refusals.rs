@@ -1,11 +1,11 @@
 //! Each refusal names what is in the way, and ends in a remedy.
 
-use super::with_finalizers;
+use super::lists::{claimant, with_finalizers};
 use crate::{
     cluster, free_text,
-    installation::plan::{Refusal, StoredAs},
+    installation::refusal::{Loss, Refusal, StoredAs},
     operation::{Error, Notice, deletion_blockers},
-    words::bullets,
+    words::{all_bullets, bullets},
 };
 
 const START_OVER: &str =
@@ -26,6 +26,9 @@ impl Refusal {
             Self::Immutable { id, error } => {
                 Self::Immutable { id: id.clone(), error: free_text::hidden_in(error) }.notice()
             }
+            Self::KeyIsExported { id, key } => {
+                Self::KeyIsExported { id: id.clone(), key: free_text::hidden_in(key) }.notice()
+            }
             _ => self.notice(),
         };
         Notice::new(format!("As things stand, this will be refused: {summary}"), detail)
@@ -33,15 +36,21 @@ impl Refusal {
 
     pub(in crate::installation) fn notice(&self) -> Notice {
         match self {
-            Self::Operator => Notice::new(
+            Self::Operator { is_in_git } => Notice::new(
                 "The Flux Operator manages this cluster",
-                "It would undo our changes, and deleting its FluxInstance while it runs uninstalls Flux. Nothing was \
-                 changed. To hand Flux over:\n  1. Delete the flux-operator Deployment, and wait for its pod to go.\n  \
-                 2. Remove the FluxInstance's finalizer, and then delete the FluxInstance.\n  3. Apply with adopt = true.",
+                format!(
+                    "It would undo our changes, and deleting its FluxInstance while it runs uninstalls Flux. Nothing was \
+                     changed. To hand Flux over:\n  1. Delete the flux-operator Deployment, and wait for its pod to go.\n  \
+                     2. Remove the FluxInstance's finalizer, and then delete the FluxInstance.\n  3. Apply {}.",
+                    if *is_in_git { "again" } else { "with adopt = true" }
+                ),
             ),
-            Self::TakenOver { namespace } => Notice::new(
+            Self::TakenOver { namespace, is_in_git } => Notice::new(
                 "Another resource has taken this installation over",
-                format!("To leave Flux in {namespace} to it, remove this resource. To take it back, set adopt = true."),
+                format!(
+                    "To leave Flux in {namespace} to it, remove this resource. To take it back, {}.",
+                    if *is_in_git { "apply again" } else { "set adopt = true" }
+                ),
             ),
             Self::InstalledByOtherTool { namespace } => Notice::new(
                 format!("Flux is already installed in {namespace}"),
@@ -190,7 +199,85 @@ impl Refusal {
                     bullets(workloads)
                 ),
             ),
+            Self::KeyIsExported { id, key } => Notice::new(
+                format!("A flux_wait exports a key of {id}"),
+                format!(
+                    "This resource declares {key:?} too, as in `variables`, so each would overwrite the other. Nothing \
+                     was changed. Keep it in one of the two. To move it here, first apply with it in neither."
+                ),
+            ),
+            Self::PrunesOthersObjects(objects) => Notice::new(
+                "This would have Flux prune workloads",
+                format!(
+                    "{}\n\nFlux's files in Git have or list these, and those that would replace them do not, so Flux \
+                     would delete their objects. Nothing was committed. Give each a file of its own that \
+                     kustomization_override lists, or move it elsewhere in the synced path.",
+                    all_bullets(objects)
+                ),
+            ),
+            Self::DropsOthersFields(fields) => Notice::new(
+                "This would undo settings that were made in Git",
+                format!(
+                    "{}\n\nFlux's files in Git set these, and those that would replace them do not. Each decides what \
+                     Flux deploys, prunes or trusts. Nothing was committed. Patch them in with kustomization_override, \
+                     or take them out of Git first.",
+                    all_bullets(fields.iter().map(|(id, field)| format!("spec.{field} of {id}")))
+                ),
+            ),
+
+            Self::Unannounced(losses) => Notice::new(
+                "This run would now lose more than it announced",
+                format!(
+                    "{}\n\nThese have come into its way since it began, so it has stopped short of them. Run it again, \
+                     and read its plan.",
+                    all_bullets(losses.iter().map(loss))
+                ),
+            ),
+            Self::TakenOverMeanwhile { namespace, by } => Notice::new(
+                format!("{} has taken this installation over", claimant(*by)),
+                format!(
+                    "That happened during this destroy, which has stopped. Run it again to leave Flux in {namespace} alone."
+                ),
+            ),
+            Self::InputsChanged(paths) => Notice::new(
+                "Git has changed since the objects were built",
+                format!("{}\n\nkustomization_override reads these. Nothing was committed. Plan again.", bullets(paths)),
+            ),
+            Self::BranchKeepsMoving(attempts) => Notice::new(
+                "Git failed",
+                format!("The branch moved under each of {attempts} attempts to push. Run again when it is quieter."),
+            ),
+            Self::ControllersKeepComingBack { namespace } => Notice::new(
+                "Flux's controllers keep coming back",
+                format!(
+                    "Something recreates the controllers in {namespace} as they are deleted, such as an operator, Argo \
+                     CD or another Flux. Under a running controller the next step would delete workloads, so it was \
+                     not taken. Stop whatever manages them, and run this again."
+                ),
+            ),
+            Self::CannotStop { pod, account } => Notice::new(
+                "One of Flux's controllers cannot be stopped",
+                format!(
+                    "{pod} has not stopped, and {account} is still there, so it may still act. Under a running \
+                     controller the next step would delete workloads, so it was not taken. Remove its node or delete \
+                     that account, and run this again."
+                ),
+            ),
         }
+    }
+}
+
+fn loss(loss: &Loss) -> String {
+    match loss {
+        Loss::Object(id) => id.to_string(),
+        Loss::DeployedBy(id) => format!("what Flux has deployed through {id}"),
+        Loss::ObjectsOfKind(kind) => format!("objects of the kind {kind}, with their CRD"),
+        Loss::FluxObjects => "Flux's CRDs, with their objects".into(),
+        Loss::Field(id, field) => format!("{field} of {id}"),
+        Loss::Finalizer(name) => format!("the finalizer {name}"),
+        Loss::Variables => "keys of `variables`".into(),
+        Loss::ListedFiles => "files that kustomization_override no longer lists".into(),
+        Loss::Setting(setting) => format!("{setting}, in Git"),
     }
 }
 

@@ -7,9 +7,11 @@ use futures::TryStreamExt;
 use crate::{
     cluster::{Address, Cluster, Error, Query, Resource, concurrently},
     installation::{
-        Record, Spec, marks,
+        marks,
         observed::{DryRun, Observed},
         plan,
+        record::Record,
+        spec::Spec,
     },
     manifest::{
         Document, Id,
@@ -50,7 +52,7 @@ pub(super) async fn dry_runs(
     for document in spec.objects.documents().filter(is_tried) {
         let Some(address) = observed.addresses.get(&document.object.id()) else { continue };
         tries.push(async move {
-            match cluster.dry_run().apply(address, &marks::marked(&document.object, record)).await {
+            match cluster.dry_run().apply(address, &marks::marked(&document.object, &record.owner)).await {
                 Err(error) if error.is_immutable_field() => {
                     Ok(Some((document.object.id(), DryRun::MetImmutableField(error.to_string()))))
                 }

@@ -2,7 +2,9 @@
 
 #![forbid(clippy::disallowed_methods)]
 
+mod census;
 mod changes;
+mod git;
 mod scan;
 mod surroundings;
 
@@ -10,17 +12,17 @@ use std::collections::BTreeMap;
 
 use futures::{TryStreamExt, future::ready, try_join};
 
-pub(super) use scan::what_flux_deployed;
-pub(super) use surroundings::{neighbours, workloads};
+pub(super) use git::git;
 
 use super::{
-    OnDestroy, OnNamespace, Record, Removal, Spec,
+    goal::OnDestroy,
     inventory::{self, Inventory},
-    marks,
+    leases, marks,
     observed::Observed,
     ownership,
-    plan::{self, Workloads},
-    record::Entry,
+    record::{Entry, Record},
+    spec::Spec,
+    step::{Look, Scan},
 };
 use crate::{
     cluster::{
@@ -30,6 +32,48 @@ use crate::{
     flux::{guard, names, storage},
     manifest::{Object, Reference, kinds},
 };
+
+/// Makes the part of a look that is at the cluster.
+pub(super) async fn look(
+    cluster: &Cluster,
+    look: &Look<'_>,
+    record: &Record,
+    observed: &mut Observed,
+) -> Result<(), Error> {
+    match look {
+        Look::ForInstall(spec) => {
+            *observed = Observed::default();
+            *observed = Box::pin(for_install(cluster, spec, record)).await?;
+        }
+        Look::ForRemoval(mode, scan) => *observed = Box::pin(for_removal(cluster, record, *mode, *scan)).await?,
+        Look::Installation => {
+            let others_finalizers = std::mem::take(observed).others_finalizers;
+            *observed = Observed { others_finalizers, ..for_teardown(cluster, record, recorded(record)).await? };
+            observed.counts = census::count(cluster, observed.of_kind(kinds::CRD).collect(), Query::default()).await?;
+        }
+        Look::Flux => Box::pin(flux_again(cluster, record, observed)).await?,
+        Look::Surroundings(scan) => Box::pin(surroundings_again(cluster, *scan, observed)).await?,
+        Look::Workloads => {
+            let workloads = cluster.outlast(|| surroundings::workloads(cluster, &record.namespace)).await?;
+            observed.forget_workloads();
+            observed.add(workloads);
+        }
+        Look::Objects(references) => objects_again(cluster, references.clone(), observed).await?,
+        Look::Altered if record.drain.altered.is_empty() => {}
+        Look::Altered => objects_again(cluster, record.drain.altered.iter().cloned().collect(), observed).await?,
+        Look::Git(_) | Look::Nothing => {}
+    }
+    Ok(())
+}
+
+/// Whether either Lease of the installation exists. An identity that may not read them cannot take turns either.
+pub(super) async fn is_anothers_turn(cluster: &Cluster, namespace: &str) -> Result<bool, Error> {
+    let addresses = leases::both(namespace);
+    match concurrently(addresses.iter().map(|address| cluster.get_metadata(address))).await {
+        Err(error) if error.is_forbidden() => Ok(false),
+        found => Ok(found?.iter().any(Option::is_some)),
+    }
+}
 
 pub(super) async fn for_refresh(cluster: &Cluster, record: &Record) -> Result<Observed, Error> {
     let mut observed = start(cluster, &record.namespace).await?;
@@ -43,9 +87,13 @@ pub(super) async fn for_refresh(cluster: &Cluster, record: &Record) -> Result<Ob
         namespace_guard(cluster, &record.namespace),
     )?;
     add_guard(&mut observed, guard);
-    add(&mut observed, crds.into_iter().flatten().chain(others).chain(inventory));
+    observed.add(crds.into_iter().flatten().chain(others).chain(inventory));
     add_unrecorded(cluster, record, &mut observed).await?;
-    // A refresh is frequent, so it asks about the operator only when the controllers hint at one.
+    // A refresh is frequent, so it asks about the Leases only when nothing else is left, and about the operator only when
+    // the controllers hint at one.
+    if observed.inventory_secret().is_none() && record.objects.iter().all(|it| observed.live(it.id()).is_none()) {
+        observed.is_anothers_turn = is_anothers_turn(cluster, &record.namespace).await?;
+    }
     if surroundings::is_operators_work(&observed) {
         let instances = surroundings::flux_instances(cluster).await?;
         observed.operator = surroundings::operator(cluster, &observed, instances).await?;
@@ -95,50 +143,107 @@ pub(super) async fn for_install(cluster: &Cluster, spec: &Spec, record: &Record)
 
     let known = observed.recover(record);
     let dropped_crds = observed.of_kind(kinds::CRD).filter(|it| known.entry_of(it).is_some() && !spec.has(&it.id()));
-    (observed.dry_runs, observed.lost_fields, observed.counts) = try_join!(
+    let (fluxs, own) = dropped_crds.partition(|crd| names::is_flux_crd(&crd.id()));
+    let (dry_runs, lost_fields, census, counts) = try_join!(
         changes::dry_runs(cluster, spec, record, &observed),
         changes::lost_fields(cluster, spec, record, &observed),
-        count_objects(cluster, dropped_crds.collect(), Query::default()),
+        census::take(cluster, fluxs),
+        census::count(cluster, own, Query::default()),
     )?;
-    Ok(observed)
+    let counts = counts.into_iter().chain(census.counts).collect();
+    Ok(Observed { dry_runs, lost_fields, counts, others_finalizers: census.others_finalizers, ..observed })
 }
 
-pub(super) async fn for_destroy(cluster: &Cluster, record: &Record, removal: Removal) -> Result<Observed, Error> {
+pub(super) async fn for_removal(
+    cluster: &Cluster,
+    record: &Record,
+    mode: OnDestroy,
+    scan: Option<Scan>,
+) -> Result<Observed, Error> {
     // Nothing on another cluster matters, and we may have no right to read it.
     if cluster.identity().await? != record.cluster {
         return start(cluster, &record.namespace).await;
     }
-    let mut observed = for_teardown(cluster, record).await?;
-    // Forgetting costs only what would hold our own namespace.
-    let scope = if removal.mode == OnDestroy::Forget { Query::within(&record.namespace) } else { Query::default() };
-    let of_flux = count_objects(cluster, observed.flux_crds().collect(), scope).await?;
+    let mut observed = for_teardown(cluster, record, recorded(record)).await?;
+    observed.counts = count_of_own_crds(cluster, &observed).await?;
+    let crds = observed.flux_crds().collect();
+    let of_flux = match mode {
+        // Forgetting costs only what would hold our own namespace.
+        OnDestroy::Forget => census::count(cluster, crds, Query::within(&record.namespace)).await?,
+        OnDestroy::KeepCrds => census::count(cluster, crds, Query::default()).await?,
+        OnDestroy::Uninstall | OnDestroy::Drain => {
+            let census = census::take(cluster, crds).await?;
+            observed.others_finalizers = census.others_finalizers;
+            census.counts
+        }
+    };
     observed.counts.extend(of_flux);
-    if plan::fate_of_workloads(record, removal) == Workloads::AreDrained {
-        observed.scan = what_flux_deployed(cluster).await?;
-    } else if removal.namespace != OnNamespace::Keep {
-        observed.scan = scan::namespace_contents(cluster, &observed).await?;
-    }
+    add_scan(cluster, scan, &mut observed).await?;
     Ok(observed)
 }
 
-/// This is the second look at a namespace that is to be deleted, once Flux has gone from it.
-pub(super) async fn for_namespace_deletion(cluster: &Cluster, namespace: &str) -> Result<Observed, Error> {
-    let mut observed = start(cluster, namespace).await?;
-    observed.neighbours = neighbours(cluster, namespace).await?;
-    observed.scan = scan::namespace_contents(cluster, &observed).await?;
-    Ok(observed)
-}
-
-pub(super) async fn for_teardown(cluster: &Cluster, record: &Record) -> Result<Observed, Error> {
-    let mut observed = Box::pin(installation(cluster, &record.namespace, recorded(record))).await?;
+async fn for_teardown(cluster: &Cluster, record: &Record, wanted: Vec<Reference>) -> Result<Observed, Error> {
+    let mut observed = Box::pin(installation(cluster, &record.namespace, wanted)).await?;
     add_unrecorded(cluster, record, &mut observed).await?;
     // Those that no record lists were only listed, and a teardown needs to know what each defines.
     let listed = observed.flux_crds().filter(|crd| crd["spec"].is_null()).map(|crd| crd.reference()).collect();
     observed.objects.retain(|id, crd| !id.is(kinds::CRD) || !crd["spec"].is_null());
     add_missing(cluster, listed, &mut observed).await?;
-    let own_crds = observed.of_kind(kinds::CRD).filter(|crd| !names::is_flux_crd(&crd.id()));
-    observed.counts = count_objects(cluster, own_crds.collect(), Query::default()).await?;
     Ok(observed)
+}
+
+async fn flux_again(cluster: &Cluster, record: &Record, observed: &mut Observed) -> Result<(), Error> {
+    let mut wanted = recorded(record);
+    wanted.retain(|reference| !record.is_users_built_in(&reference.id));
+    let kept = observed.kept_beside_flux(record);
+    *observed = for_teardown(cluster, record, wanted).await?;
+    observed.counts = count_of_own_crds(cluster, observed).await?;
+    observed.restore(kept);
+    Ok(())
+}
+
+async fn surroundings_again(cluster: &Cluster, scan: Option<Scan>, observed: &mut Observed) -> Result<(), Error> {
+    let namespace = &observed.namespace;
+    // No CRD is deleted by a look that scans.
+    let crds = if scan.is_some() { Vec::new() } else { observed.of_kind(kinds::CRD).collect() };
+    let (workloads, neighbours, inventory, instances, counts) = try_join!(
+        surroundings::workloads(cluster, namespace),
+        surroundings::neighbours(cluster, namespace),
+        inventory_secret(cluster, namespace),
+        surroundings::flux_instances(cluster),
+        census::count(cluster, crds, Query::default()),
+    )?;
+    observed.forget_workloads();
+    observed.forget_inventory();
+    observed.add(workloads.into_iter().chain(inventory));
+    (observed.neighbours, observed.counts) = (neighbours, counts);
+    observed.operator = surroundings::operator(cluster, observed, instances).await?;
+    add_scan(cluster, scan, observed).await
+}
+
+async fn objects_again(cluster: &Cluster, references: Vec<Reference>, observed: &mut Observed) -> Result<(), Error> {
+    references.iter().for_each(|reference| drop(observed.objects.remove(&reference.id)));
+    observed.forget_inventory();
+    let namespace = &observed.namespace;
+    let (found, inventory) = try_join!(find_all(cluster, references, namespace), inventory_secret(cluster, namespace))?;
+    observed.add(found.into_iter().chain(inventory));
+    Ok(())
+}
+
+async fn add_scan(cluster: &Cluster, scan: Option<Scan>, observed: &mut Observed) -> Result<(), Error> {
+    // The last scan is dropped first, since each may be large.
+    observed.scan = Default::default();
+    match scan {
+        Some(Scan::WhatFluxDeployed) => observed.scan = scan::what_flux_deployed(cluster).await?,
+        Some(Scan::Namespace) => observed.scan = scan::namespace_contents(cluster, observed).await?,
+        None => {}
+    }
+    Ok(())
+}
+
+async fn count_of_own_crds(cluster: &Cluster, observed: &Observed) -> Result<BTreeMap<String, u64>, Error> {
+    let own = observed.of_kind(kinds::CRD).filter(|crd| !names::is_flux_crd(&crd.id()));
+    census::count(cluster, own.collect(), Query::default()).await
 }
 
 /// Gives the Secret that holds the inventory. An identity that may not read Secrets does without one.
@@ -164,14 +269,10 @@ async fn namespace_guard(cluster: &Cluster, namespace: &str) -> Result<Option<Ve
 
 fn add_guard(observed: &mut Observed, guard: Option<Vec<Live>>) {
     observed.is_guard_unreadable = guard.is_none();
-    add(observed, guard.into_iter().flatten());
+    observed.add(guard.into_iter().flatten());
 }
 
-pub(super) async fn find_all(
-    cluster: &Cluster,
-    mut wanted: Vec<Reference>,
-    namespace: &str,
-) -> Result<Vec<Live>, Error> {
+async fn find_all(cluster: &Cluster, mut wanted: Vec<Reference>, namespace: &str) -> Result<Vec<Live>, Error> {
     wanted.sort();
     wanted.dedup_by(|one, other| one.id == other.id);
     cluster.find_all(wanted, namespace).await
@@ -202,16 +303,16 @@ async fn installation(cluster: &Cluster, namespace: &str, mut wanted: Vec<Refere
     let (support, crds, workloads, inventory, guard, wanted, neighbours, instances) = try_join!(
         surroundings::support(cluster, namespace),
         cluster.list(&CRDS, Query::default().labelled(names::PART_OF_FLUX)),
-        workloads(cluster, namespace),
+        surroundings::workloads(cluster, namespace),
         inventory_secret(cluster, namespace),
         namespace_guard(cluster, namespace),
         find_all(cluster, wanted, namespace),
-        neighbours(cluster, namespace),
+        surroundings::neighbours(cluster, namespace),
         surroundings::flux_instances(cluster),
     )?;
     let crds = crds.into_iter().filter(|crd| names::is_flux_crd(&crd.id())).map(|crd| Live::new(&CRDS, crd));
     // Whole objects come last, so that they take the place of those that were only listed.
-    add(&mut observed, support.into_iter().chain(crds).chain(workloads).chain(inventory).chain(wanted));
+    observed.add(support.into_iter().chain(crds).chain(workloads).chain(inventory).chain(wanted));
     add_guard(&mut observed, guard);
     observed.neighbours = neighbours;
     observed.operator = surroundings::operator(cluster, &observed, instances).await?;
@@ -235,7 +336,7 @@ async fn add_unrecorded(cluster: &Cluster, record: &Record, observed: &mut Obser
             wanted.extend(deployers(cluster, kind, Query::default(), marks::is_suspended_by_us).await?);
         }
     }
-    add(observed, find_all(cluster, wanted, &record.namespace).await?);
+    observed.add(find_all(cluster, wanted, &record.namespace).await?);
     Ok(())
 }
 
@@ -248,18 +349,8 @@ async fn add_sources(cluster: &Cluster, mut more: Vec<Reference>, observed: &mut
 async fn add_missing(cluster: &Cluster, mut wanted: Vec<Reference>, observed: &mut Observed) -> Result<(), Error> {
     wanted.retain(|reference| observed.live(&reference.id).is_none());
     let found = find_all(cluster, wanted, &observed.namespace).await?;
-    add(observed, found);
+    observed.add(found);
     Ok(())
-}
-
-fn add(observed: &mut Observed, found: impl IntoIterator<Item = Live>) {
-    observed.objects.extend(found.into_iter().map(|live| (live.id(), live)));
-}
-
-/// Gives the resource of Kustomizations or of HelmReleases, if the cluster has it.
-async fn resource_of(cluster: &Cluster, (group, kind): kinds::Kind) -> Result<Option<Resource>, Error> {
-    let any = Reference::new(&format!("{group}/v1"), kind, "", "");
-    Ok(cluster.locate(&any, "").await?.map(|address| address.resource))
 }
 
 /// Gives the deployers of one kind whose metadata is of interest. It holds one page of the others at a time.
@@ -269,27 +360,11 @@ async fn deployers(
     query: Query,
     is_wanted: impl Fn(&Object) -> bool,
 ) -> Result<Vec<Reference>, Error> {
-    let Some(resource) = resource_of(cluster, kind).await? else { return Ok(Vec::new()) };
+    let Some(resource) = scan::resource_of(cluster, kind).await? else { return Ok(Vec::new()) };
     cluster
         .stream(&resource, query)
         .try_filter(|it| ready(is_wanted(it)))
         .map_ok(|it| it.reference())
         .try_collect()
         .await
-}
-
-/// It takes one request for each CRD, and fetches no object.
-async fn count_objects(cluster: &Cluster, crds: Vec<&Live>, scope: Query) -> Result<BTreeMap<String, u64>, Error> {
-    let count = |crd: &Live| {
-        let (name, resource, scope) = (crd.name().to_owned(), Resource::of_crd(crd), scope.clone());
-        async move {
-            match cluster.count(&resource, scope).await {
-                Ok(count) => Ok(Some((name, count))),
-                // A hazard says that the number is unknown, and the rehearsal reports the fault if it matters.
-                Err(error) if error.is_forbidden() || error.is_not_served() => Ok(None),
-                Err(error) => Err(error),
-            }
-        }
-    };
-    Ok(concurrently(crds.into_iter().map(count).collect::<Vec<_>>()).await?.into_iter().flatten().collect())
 }

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{TryStreamExt, future::ready};
 
-use super::resource_of;
 use crate::{
     cluster::{Catalog, Cluster, Error, Live, Query, Resource, concurrently},
     flux::{deployed, names},
     installation::observed::{Observed, Scan},
-    manifest::{Id, Object},
+    manifest::{Id, Object, Reference, kinds},
 };
 
 /// These are many, and Flux seldom deploys one.
@@ -20,7 +19,7 @@ const WHOLE_KINDS: [&str; 4] = ["RoleBinding", "ClusterRoleBinding", "Persistent
 
 /// Finds every Kustomization and HelmRelease, what they have deployed, whatever is protected from pruning, and the
 /// bindings, claims and volumes.
-pub async fn what_flux_deployed(cluster: &Cluster) -> Result<Scan, Error> {
+pub(super) async fn what_flux_deployed(cluster: &Cluster) -> Result<Scan, Error> {
     let mut deployers = BTreeMap::new();
     for kind in [names::KUSTOMIZATION, names::HELM_RELEASE] {
         let Some(resource) = resource_of(cluster, kind).await? else { continue };
@@ -54,6 +53,12 @@ pub(super) async fn namespace_contents(cluster: &Cluster, observed: &Observed) -
     scan(cluster, catalog, &observed.namespace, &|_| true, &|_| false).await
 }
 
+/// Gives the resource of Kustomizations or of HelmReleases, if the cluster has it.
+pub(super) async fn resource_of(cluster: &Cluster, (group, kind): kinds::Kind) -> Result<Option<Resource>, Error> {
+    let any = Reference::new(&format!("{group}/v1"), kind, "", "");
+    Ok(cluster.locate(&any, "").await?.map(|address| address.resource))
+}
+
 /// A resource that is refused to us is only noted, unless it `is_required`.
 async fn scan(
     cluster: &Cluster,
@@ -82,7 +87,7 @@ async fn scan(
     for (resource, found) in catalog.resources.iter().zip(concurrently(lists).await?) {
         match found {
             Ok(found) => scan.objects.extend(found.into_iter().map(|live| (live.id(), live))),
-            Err(error) if error.is_forbidden() => scan.unreadable.push(resource.to_string()),
+            Err(error) if error.is_forbidden() => scan.unreadable.push(resource.clone()),
             Err(_) => scan.unavailable.push(resource.to_string()),
         }
     }

@@ -7,7 +7,7 @@ use futures::{TryStreamExt, future::ready, try_join};
 use crate::{
     cluster::{
         Cluster, Error, Live, Query, Resource, concurrently,
-        resource::{ACCOUNTS, DEPLOYMENTS, PODS, REPLICA_SETS, SUPPORT},
+        resource::{ACCOUNTS, CRDS, DEPLOYMENTS, PODS, REPLICA_SETS, SUPPORT},
     },
     flux::names,
     installation::{
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Gives the whole of every Deployment, ReplicaSet and Pod in the namespace.
-pub async fn workloads(cluster: &Cluster, namespace: &str) -> Result<Vec<Live>, Error> {
+pub(super) async fn workloads(cluster: &Cluster, namespace: &str) -> Result<Vec<Live>, Error> {
     let list = |resource: &'static Resource| async move {
         let found = cluster.stream(resource, Query::within(namespace).whole_objects());
         found.map_ok(|object| Live::new(resource, object)).try_collect::<Vec<_>>().await
@@ -41,7 +41,7 @@ pub(super) async fn support(cluster: &Cluster, namespace: &str) -> Result<Vec<Li
 ///
 /// A neighbour only ever makes us delete less, so here a label and a name are enough. A pod that outlives its
 /// Deployment counts too, if it could still delete workloads.
-pub async fn neighbours(cluster: &Cluster, namespace: &str) -> Result<BTreeMap<String, Vec<Object>>, Error> {
+pub(super) async fn neighbours(cluster: &Cluster, namespace: &str) -> Result<BTreeMap<String, Vec<Object>>, Error> {
     let elsewhere = Query::default().with_fields(&format!("metadata.namespace!={namespace}"));
     let pruners = format!("app in ({},{})", names::KUSTOMIZE, names::HELM);
     let (deployments, pods) = try_join!(
@@ -69,6 +69,10 @@ pub(super) fn is_operators_work(observed: &Observed) -> bool {
 
 /// Gives nothing if we may not list them. The provider's least rights do not cover the operator's kinds.
 pub(super) async fn flux_instances(cluster: &Cluster) -> Result<Option<Vec<Object>>, Error> {
+    // This takes one round trip, where discovery takes two to learn that a group is missing.
+    if cluster.get_metadata(&CRDS.named("", "fluxinstances.fluxcd.controlplane.io")).await?.is_none() {
+        return Ok(Some(Vec::new()));
+    }
     let Some(resource) = cluster.discover("fluxcd.controlplane.io/v1", "FluxInstance").await? else {
         return Ok(Some(Vec::new()));
     };

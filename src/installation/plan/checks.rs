@@ -1,44 +1,51 @@
 //! Everything that can refuse an install before its first write.
 
 use super::{
-    Action, Refusal, Write, controllers,
-    install::{Situation, is_ours},
-    moves, spare, upgrade,
+    inputs::Inputs,
+    loss::{controllers, moves, update::may_recreate},
+    upgrade,
 };
 use crate::{
     cluster::{Live, resource::SECRETS},
     flux::{self, deployed, names},
     installation::{
-        NeededSecret, Record, Spec,
+        managers::is_ours,
         observed::{Observed, Operator},
         ownership::{self, Claim, Owner},
+        record::Record,
+        refusal::Refusal,
+        spec::{NeededSecret, Spec},
+        step::Write,
     },
-    manifest::{Document, Object, Role, array, kinds},
+    manifest::{Document, Object, Role, array, exports, kinds},
 };
 
 /// What another resource of the same run may still put right comes last, so that in a plan it hides nothing else.
-pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
-    let Situation { spec, record, observed, .. } = *situation;
+pub(super) fn check(inputs: &Inputs) -> Result<(), Refusal> {
+    let Inputs { spec, record, observed, .. } = inputs;
     if let Some(live) = terminating_namespaces(spec, observed).next() {
         return Err(Refusal::NamespaceTerminating(live.object.clone()));
     }
-    check_claim(situation)?;
-    check_dropped_crds(situation)?;
+    check_claim(inputs)?;
+    check_dropped_crds(inputs)?;
     upgrade::check(&upgrade::crd_changes(spec, record, observed), observed)?;
-    for document in situation.documents() {
-        let Some(live) = situation.live_of(document) else { continue };
+    for document in inputs.documents() {
+        let Some(live) = inputs.live_of(document) else { continue };
         check_overwrite(document, live, spec, record)?;
+        check_not_exported(document, live)?;
         if document.role == Role::Credential && empties_a_value(&document.object, live) {
             return Err(Refusal::EmptiesSecret(live.id()));
         }
-        if let Some(error) = situation.immutable_field(document).filter(|_| !may_recreate(document, live, situation)) {
+        if let Some(error) = inputs.immutable_field(document)
+            && !may_recreate(document, live, inputs)
+        {
             return Err(Refusal::Immutable { id: live.id(), error: error.to_owned() });
         }
     }
-    check_first_sync(situation)?;
-    check_signer(situation)?;
+    check_first_sync(inputs)?;
+    check_signer(inputs)?;
 
-    let missing = situation.needed_namespaces().into_iter().find(|name| observed.namespace_named(name).is_none());
+    let missing = inputs.needed_namespaces().into_iter().find(|name| observed.namespace_named(name).is_none());
     if !spec.create_namespace
         && let Some(name) = missing
     {
@@ -47,7 +54,7 @@ pub(super) fn check(situation: &Situation) -> Result<(), Refusal> {
     if let Some(unknown) = spec.objects.documents().find(|it| !observed.addresses.contains_key(&it.object.id())) {
         return Err(Refusal::UnknownKind { reference: unknown.object.reference(), origin: unknown.origin.clone() });
     }
-    spec.needed_secrets.iter().try_for_each(|needed| check_needed_secret(needed, situation))
+    spec.needed_secrets.iter().try_for_each(|needed| check_needed_secret(needed, inputs))
 }
 
 /// We delete what we apply, so an object that something else made is not ours to apply over unasked.
@@ -73,9 +80,17 @@ pub fn check_overwrite(document: &Document, live: &Object, spec: &Spec, record: 
     Err(Refusal::ForeignObject { id, origin })
 }
 
+/// An apply and an export would each write the key in turn, and both would succeed.
+pub fn check_not_exported(document: &Document, live: &Object) -> Result<(), Refusal> {
+    match exports::owners(live).into_keys().find(|key| !document.object["data"][key].is_null()) {
+        Some(key) => Err(Refusal::KeyIsExported { id: live.id(), key }),
+        None => Ok(()),
+    }
+}
+
 /// A sync may take an object over between our look at it and our write, which would then revert it.
 pub fn check_not_handed_over_since(write: &Write, now: &Object, spec: &Spec) -> Result<(), Refusal> {
-    let was_fluxs = write.seen.as_ref().is_some_and(|seen| deployed::parents(seen).next().is_some());
+    let was_fluxs = write.put.seen.as_ref().is_some_and(|seen| deployed::parents(seen).next().is_some());
     if !spec.is_in_git && !write.document.role.is_fluxs() && !was_fluxs && ownership::is_deployed_by_flux(now) {
         return Err(Refusal::HandedOverMeanwhile(now.id()));
     }
@@ -96,27 +111,27 @@ fn terminating_namespaces<'a>(spec: &Spec, observed: &'a Observed) -> impl Itera
     observed.of_kind(kinds::NAMESPACE).filter(move |live| live.is_terminating() && is_needed(live))
 }
 
-fn check_claim(situation: &Situation) -> Result<(), Refusal> {
+fn check_claim(inputs: &Inputs) -> Result<(), Refusal> {
+    let (namespace, adopt, is_in_git) = (inputs.spec.namespace.clone(), inputs.spec.adopt, inputs.spec.is_in_git);
     // Even one that manages another Flux would undo our changes to the CRDs that the two share.
-    if situation.observed.operator != Operator::Nowhere {
-        return Err(Refusal::Operator);
+    if inputs.observed.operator != Operator::Nowhere {
+        return Err(Refusal::Operator { is_in_git });
     }
-    let (namespace, adopt) = (situation.spec.namespace.clone(), situation.spec.adopt);
-    match ownership::claim(situation.observed, situation.record) {
+    match ownership::claim(inputs.observed, &inputs.record) {
         Claim::Nobody | Claim::Ours => Ok(()),
         // A create carries on where state was lost.
-        Claim::OtherResource if adopt || situation.action == Action::Create => Ok(()),
-        Claim::OtherResource => Err(Refusal::TakenOver { namespace }),
+        Claim::OtherResource if adopt || inputs.intent.starts_afresh() => Ok(()),
+        Claim::OtherResource => Err(Refusal::TakenOver { namespace, is_in_git }),
         Claim::OtherTool if adopt => Ok(()),
         Claim::OtherTool => Err(Refusal::InstalledByOtherTool { namespace }),
-        Claim::Operator => Err(Refusal::Operator),
+        Claim::Operator => Err(Refusal::Operator { is_in_git }),
     }
 }
 
 /// Deleting such a CRD under its running controller would delete every workload.
-fn check_dropped_crds(situation: &Situation) -> Result<(), Refusal> {
+fn check_dropped_crds(inputs: &Inputs) -> Result<(), Refusal> {
     for (crd, component) in controllers::PRUNERS {
-        if situation.spec.runs(component) && situation.dropped().any(|entry| entry.id().name == crd) {
+        if inputs.spec.runs(component) && inputs.dropped().any(|entry| entry.id().name == crd) {
             return Err(Refusal::CrdWithoutItsController { crd, component });
         }
     }
@@ -124,17 +139,20 @@ fn check_dropped_crds(situation: &Situation) -> Result<(), Refusal> {
 }
 
 /// An update's plan warns that a moved sync prunes. A create's plan cannot see the cluster, so it is refused instead.
-fn check_first_sync(situation: &Situation) -> Result<(), Refusal> {
-    let Some(root) = situation.spec.root().filter(|_| situation.action == Action::Create) else { return Ok(()) };
-    let has_deployed = situation.live_of(root).is_some_and(|live| !deployed::inventory(live).is_empty());
-    if let Some(moves::Move { from, to }) = moves::move_of(root, situation).filter(|_| has_deployed) {
+fn check_first_sync(inputs: &Inputs) -> Result<(), Refusal> {
+    let Some(root) = inputs.spec.root() else { return Ok(()) };
+    let has_deployed = inputs.live_of(root).is_some_and(|live| !deployed::inventory(live).is_empty());
+    if !inputs.intent.starts_afresh() || !has_deployed {
+        return Ok(());
+    }
+    if let Some(moves::Move { from, to }) = moves::move_of(root, inputs) {
         return Err(Refusal::SyncsElsewhere { from, to });
     }
-    let source = situation.spec.source().zip(situation.live_of(root).and_then(|it| situation.observed.source_of(it)));
-    let filters = source.map(|(next, live)| moves::narrowing_filters(&next.object, live, situation));
+    let source = inputs.spec.source().zip(inputs.live_of(root).and_then(|it| inputs.observed.source_of(it)));
+    let filters = source.map(|(next, live)| moves::narrowing_filters(&next.object, live, inputs));
     match filters.unwrap_or_default().first() {
-        Some(field) if has_deployed => Err(Refusal::SyncsMore { field }),
-        _ => Ok(()),
+        Some(field) => Err(Refusal::SyncsMore { field }),
+        None => Ok(()),
     }
 }
 
@@ -143,12 +161,12 @@ fn empties_a_value(next: &Object, live: &Object) -> bool {
 }
 
 /// A signer that someone else has named stays through our apply, unless `strict_drift` removes it.
-fn check_signer(situation: &Situation) -> Result<(), Refusal> {
-    let Some(source) = situation.spec.source().filter(|it| it.object.kind() == "OCIRepository") else { return Ok(()) };
+fn check_signer(inputs: &Inputs) -> Result<(), Refusal> {
+    let Some(source) = inputs.spec.source().filter(|it| it.object.kind() == "OCIRepository") else { return Ok(()) };
     let names_signer = |object: &Object| !array(&object["spec"]["verify"]["matchOIDCIdentity"]).is_empty();
     let is_theirs =
-        |live: &Object| !situation.spec.is_strict && !is_ours(live, &["f:spec", "f:verify", "f:matchOIDCIdentity"]);
-    let keeps_signer = situation.live_of(source).is_some_and(|live| names_signer(live) && is_theirs(live));
+        |live: &Object| !inputs.spec.is_strict && !is_ours(live, &["f:spec", "f:verify", "f:matchOIDCIdentity"]);
+    let keeps_signer = inputs.live_of(source).is_some_and(|live| names_signer(live) && is_theirs(live));
     let verify = &source.object["spec"]["verify"];
     if verify.is_object() && verify["secretRef"].is_null() && !names_signer(&source.object) && !keeps_signer {
         return Err(Refusal::TrustsAnySigner(source.object.id()));
@@ -156,10 +174,10 @@ fn check_signer(situation: &Situation) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn check_needed_secret(needed: &NeededSecret, situation: &Situation) -> Result<(), Refusal> {
-    let (id, attribute) = (SECRETS.named(&situation.spec.namespace, &needed.name).id(), needed.attribute);
-    let asked_for = situation.spec.objects.get(&id).map(|document| &document.object);
-    let Some(secret) = asked_for.or(situation.observed.live(&id).map(|live| &live.object)) else {
+fn check_needed_secret(needed: &NeededSecret, inputs: &Inputs) -> Result<(), Refusal> {
+    let (id, attribute) = (SECRETS.named(&inputs.spec.namespace, &needed.name).id(), needed.attribute);
+    let asked_for = inputs.spec.objects.get(&id).map(|document| &document.object);
+    let Some(secret) = asked_for.or(inputs.observed.live(&id).map(|live| &live.object)) else {
         return Err(Refusal::SecretMissing { attribute, id });
     };
     let lacking = |keys: &&[&'static str]| keys.iter().copied().filter(|key| secret["data"][key].is_null()).collect();
@@ -168,21 +186,4 @@ fn check_needed_secret(needed: &NeededSecret, situation: &Situation) -> Result<(
         return Ok(());
     }
     Err(Refusal::SecretLacksKeys { attribute, id, choices })
-}
-
-/// A create's plan cannot see the cluster, and so cannot warn that a workload which it takes over would be deleted.
-pub(super) fn may_recreate(document: &Document, live: &Object, situation: &Situation) -> bool {
-    let is_missed = matches!(live.kind(), "Deployment" | "DaemonSet") || situation.owner_of(live) == Owner::Stranger;
-    let is_unwarned = situation.action == Action::Create && document.role == Role::Extra;
-    let is_protected = !document.role.is_fluxs() && spare::is_protected(live);
-    is_safe_to_recreate(live) && !is_protected && !(is_missed && is_unwarned)
-}
-
-/// These kinds hold nothing but what their manifest says.
-fn is_safe_to_recreate(live: &Object) -> bool {
-    match live.kind() {
-        "Service" => live["spec"]["type"] != "LoadBalancer",
-        "Deployment" | "DaemonSet" | "Job" | "ConfigMap" | "Secret" | "ResourceQuota" => true,
-        kind => kind.ends_with("RoleBinding") || kind.ends_with("Class"),
-    }
 }

@@ -2,24 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use super::{
-    Hazard, edits,
-    hazards::{Override, unless_empty},
-    namespaces, upgrade,
-};
+use super::{edits, namespaces, upgrade};
 use crate::{
     cluster::FIELD_MANAGER,
-    flux::{self, names},
+    flux,
     installation::{
-        Record, marks,
+        hazard::{Hazard, Override, unless_empty},
+        managers, marks,
         observed::Observed,
         ownership::{self, Claim},
-        record::{Entry, Seen, stamp_of},
+        record::{Entry, Record, Seen, stamp_of},
     },
     manifest::{
-        Document, Id, Object, Role, Vocabulary,
+        Object, Role, Vocabulary,
         health::{self, Health},
         owned,
     },
@@ -35,26 +30,17 @@ pub enum Refreshed {
     },
 }
 
-pub type StaleSecrets = BTreeMap<Id, Staleness>;
-
-/// Why a Secret with write-only values must be written.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Staleness {
-    Differs,
-    /// The last refresh saw it, and it is not there now.
-    HasVanished,
-}
-
 /// Brings the record up to date with what was observed.
 pub fn refresh(record: &mut Record, observed: &Observed) -> (Refreshed, Vec<Hazard>) {
     let claim = ownership::claim(observed, record);
     if matches!(claim, Claim::OtherResource | Claim::Operator) {
-        let hazard = Hazard::TakenOver { namespace: record.namespace.clone(), by: claim };
+        let hazard = Hazard::TakenOver { namespace: record.namespace.clone(), by: claim, is_in_git: record.is_in_git };
         return (Refreshed::Present { repairs: BTreeMap::new() }, vec![hazard]);
     }
     *record = observed.recover(record);
-    let (mut unwell, mut is_present) = (Vec::new(), !observed.inventory_of(record).objects.is_empty());
-    let (mut overrides, mut handed_over) = (Vec::new(), Vec::new());
+    // A destroy that was killed at its very end has left only its Leases, which the next one must still remove.
+    let mut is_present = !observed.inventory_of(record).objects.is_empty() || observed.is_anothers_turn;
+    let (mut unwell, mut overrides, mut handed_over) = (Vec::new(), Vec::new(), Vec::new());
     let vocabulary = record.vocabulary();
     for entry in &mut record.objects {
         let live = observed.live(entry.id()).map(|live| &live.object);
@@ -113,49 +99,6 @@ pub fn refresh(record: &mut Record, observed: &Observed) -> (Refreshed, Vec<Haza
     (Refreshed::Present { repairs }, hazards)
 }
 
-/// Whether an object is already as it should be, and so need not be written.
-pub fn is_current(document: &Document, live: &Object, record: &Record) -> bool {
-    let is_marked = names::is_flux_crd(&live.id()) || marks::owner(live) == Some(&record.owner);
-    let is_touched = live.is_terminating() || marks::undo(live).is_some() || ownership::is_reinstalled_by_tool(live);
-    let is_same = |entry: &Entry| match document.role {
-        Role::Credential => is_as_wanted(live, &document.object),
-        _ => entry.fingerprint == owned::fingerprint(live, FIELD_MANAGER),
-    };
-    is_marked && !is_touched && record.unchanged_entry(document).is_some_and(is_same)
-}
-
-pub fn staleness(wanted: &Object, live: Option<&Object>, record: &Record) -> Option<Staleness> {
-    match (record.entry(&wanted.id()), live) {
-        (Some(_), Some(live)) if is_as_wanted(live, wanted) => None,
-        (Some(entry), Some(_)) if entry.is_handed_over => None,
-        (Some(entry), None) if entry.seen != Seen::Missing => Some(Staleness::HasVanished),
-        _ => Some(Staleness::Differs),
-    }
-}
-
-fn is_as_wanted(secret: &Object, wanted: &Object) -> bool {
-    holds(secret, wanted) && ["labels", "annotations"].iter().all(|it| has_entries(secret, wanted, &["metadata", it]))
-}
-
-/// Whether a live Secret has the wanted values, and no key of ours that is no longer wanted.
-pub fn holds(live: &Object, wanted: &Object) -> bool {
-    secret_type(live) == secret_type(wanted) && has_entries(live, wanted, &["data"])
-}
-
-/// Whether the map at `path` has the wanted entries, and none of ours that is no longer wanted. Our mark does not count.
-fn has_entries(live: &Object, wanted: &Object, path: &[&str]) -> bool {
-    let applied = owned::applied_by(live, FIELD_MANAGER).unwrap_or(&Value::Null);
-    let ours = path.iter().fold(applied, |fields, step| &fields[format!("f:{step}")]).as_object();
-    let [live, wanted] = [live, wanted].map(|object| path.iter().fold(&object.0, |parent, step| &parent[step]));
-    let our_keys = ours.into_iter().flatten().filter_map(|(field, _)| field.strip_prefix("f:"));
-    let wanted_keys = wanted.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
-    our_keys.chain(wanted_keys).all(|key| key == marks::OWNER || live[key] == wanted[key])
-}
-
-pub(super) fn secret_type(secret: &Object) -> &str {
-    secret["type"].as_str().unwrap_or("Opaque")
-}
-
 fn name_drift(entry: &mut Entry, live: &Object, is_strict: bool, vocabulary: &Vocabulary) {
     if entry.fields.is_empty() || entry.digest.is_empty() {
         entry.fields = edits::presumed_fields(entry, live, entry.seen == Seen::Applied, vocabulary);
@@ -176,7 +119,7 @@ fn compare(entry: &Entry, live: Option<&Object>, namespace: &str, is_strict: boo
     let Some(live) = live else { return Seen::Missing };
     // A write-only value is compared in the plan, which has the configuration.
     let has_our_fields = entry.role == Role::Credential || owned::fingerprint(live, FIELD_MANAGER) == entry.fingerprint;
-    let has_additions = is_strict && !edits::added_by_hand(live).is_empty();
+    let has_additions = is_strict && !managers::added_by_hand(live).is_empty();
     let is_neighbours = upgrade::keeper_of(live).is_some_and(|keeper| keeper != namespace);
     let is_intact = is_neighbours || (has_our_fields && !has_additions);
     if is_intact && !entry.digest.is_empty() && !live.is_terminating() { Seen::Applied } else { Seen::Drifted }

@@ -2,58 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
-
 use crate::{
     cluster::FIELD_MANAGER,
     installation::{
         fields::{self, Fields, Shown},
+        managers::{is_added_by_hand, is_by_hand},
         marks,
         record::Entry,
     },
     manifest::{
         Object, Role, Vocabulary, array,
-        leaves::{Leaf, Name, dotted, leaves},
-        owned, text,
+        leaves::{Leaf, leaves},
+        owned,
     },
     mask::{self, HIDDEN},
 };
-
-/// People edit objects with these tools. A field manager of another name may be a controller, and to remove its
-/// field would start a fight with it.
-const HAND_TOOLS: [&str; 11] = [
-    "flux",
-    "oc",
-    "k9s",
-    "curl",
-    "dashboard",
-    "headlamp",
-    "lens",
-    "freelens",
-    "node-fetch",
-    "mozilla",
-    "before-first-apply",
-];
-
-/// These are requests, safeguards and what cannot be taken back, so even `strict_drift` leaves them. To remove
-/// `replicas` would scale a workload down to one.
-const NEVER_REMOVED: &[&[&str]] = &[
-    &["immutable"],
-    &["spec", "suspend"],
-    &["spec", "replicas"],
-    &["spec", "deletionPolicy"],
-    &["spec", "volumeName"],
-    &["metadata", "finalizers"],
-    &["metadata", "annotations", "reconcile.fluxcd.io/requestedAt"],
-    &["metadata", "annotations", "reconcile.fluxcd.io/forceAt"],
-    &["metadata", "annotations", "reconcile.fluxcd.io/resetAt"],
-    &["metadata", "annotations", "kustomize.toolkit.fluxcd.io/prune"],
-    &["metadata", "annotations", "kustomize.toolkit.fluxcd.io/reconcile"],
-    &["metadata", "labels", "kustomize.toolkit.fluxcd.io/prune"],
-    &["metadata", "labels", "kustomize.toolkit.fluxcd.io/reconcile"],
-    &["metadata", "annotations", "helm.sh/resource-policy"],
-    &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"],
-];
 
 /// A source follows the first of these that its `ref` has.
 const REF_PRECEDENCE: [&str; 6] = ["digest", "commit", "name", "semver", "tag", "branch"];
@@ -125,35 +88,6 @@ pub(super) fn presumed_fields(entry: &Entry, live: &Object, is_intact: bool, voc
     fields::found(entry.role, leaves(live).into_iter().filter(is_applied).collect(), vocabulary)
 }
 
-/// Gives the names of the fields that `strict_drift` removes or reverts.
-pub(super) fn added_by_hand(live: &Object) -> Vec<Name> {
-    if !array(&live["metadata"]["managedFields"]).iter().any(is_by_hand) {
-        return Vec::new();
-    }
-    leaves(live).into_iter().filter(|leaf| is_added_by_hand(live, leaf)).map(|leaf| leaf.name).collect()
-}
-
-/// Gives the patch that makes the fields that were added by hand ours, so that the next apply removes them.
-pub fn absorbing_additions(live: &Object) -> Option<Value> {
-    let mut entries = array(&live["metadata"]["managedFields"]).to_vec();
-    let mut ours = owned::applied_by(live, FIELD_MANAGER).cloned().unwrap_or(json!({}));
-    for entry in entries.iter_mut().filter(|entry| is_by_hand(entry)) {
-        let (mut added, mut kept) = (Object(entry["fieldsV1"].take()), Object(json!({})));
-        for path in NEVER_REMOVED {
-            let steps: Vec<_> = path.iter().map(|step| format!("f:{step}")).collect();
-            let steps: Vec<_> = steps.iter().map(String::as_str).collect();
-            if let Some(field) = steps.split_last().and_then(|(last, parent)| added.remove(parent, last)) {
-                kept.put(&steps, field);
-            }
-        }
-        json_patch::merge(&mut ours, &added);
-        entry["fieldsV1"] = kept.0;
-    }
-    entries.retain(|entry| entry["fieldsV1"] != json!({}) && !owned::is_apply_by(entry, FIELD_MANAGER));
-    entries.push(owned::apply_entry(live, FIELD_MANAGER, ours));
-    Some(json!({ "metadata": { "managedFields": entries } }))
-}
-
 /// Gives each field of someone else's that keeps ours from having their effect, with its field managers.
 pub(super) fn overrides(entry: &Entry, live: &Object) -> Vec<(String, String)> {
     let owners = |path: &[&str]| owned::owners_of(live, path).iter().map(|it| it.manager()).collect::<Vec<_>>();
@@ -172,26 +106,4 @@ pub(super) fn overrides(entry: &Entry, live: &Object) -> Vec<(String, String)> {
     // An adoption leaves what we have no argument for with no owner, and that is no news.
     paths.retain(|path| is_set(path) && !is_ours(path) && !owners(path).is_empty());
     paths.iter().map(|path| (path.join("."), owners(path).join(" and "))).collect()
-}
-
-/// Gives the additions that are not simply our own fields with another value.
-pub(super) fn undeclared_additions(next: &Object, live: &Object, entry: Option<&Entry>) -> Vec<String> {
-    let mut added = added_by_hand(live);
-    if !added.is_empty() {
-        let declared = leaves(next);
-        added.retain(|name| declared.iter().all(|leaf| leaf.name != *name));
-    }
-    let stored = added.into_iter().map(|name| entry.map(|entry| entry.live_name(&name)).unwrap_or(name));
-    stored.map(|name| dotted(&fields::readable(&name))).collect()
-}
-
-fn is_added_by_hand(live: &Object, leaf: &Leaf) -> bool {
-    let owners = owned::owners_of(live, &leaf.pointer);
-    let is_kept = NEVER_REMOVED.iter().any(|path| leaf.pointer.get(..path.len()).is_some_and(|start| start == *path));
-    !is_kept && !owners.is_empty() && owners.iter().all(|owner| is_by_hand(owner.entry))
-}
-
-fn is_by_hand(entry: &Value) -> bool {
-    let manager = text(&entry["manager"]).to_lowercase();
-    entry["subresource"].is_null() && (manager.starts_with("kubectl") || HAND_TOOLS.contains(&manager.as_str()))
 }

@@ -1,51 +1,32 @@
-//! Deciding. Each planner is a pure function of what is asked, what is recorded and what was observed.
+//! Deciding. All here is a pure function of what is asked, what is recorded and what was observed.
+//!
+//! `loss` finds all that a run may delete or lose, `checks` what refuses an install, and `steps` puts a run in order.
 
 // With `.clippy.toml`, this makes a write to the cluster an error here that no `allow` can silence.
 #![forbid(clippy::disallowed_methods)]
 
 mod checks;
-mod controllers;
-mod destroy;
-mod drain;
+mod current;
 mod drift;
 mod edits;
-mod extent;
-mod hazards;
+mod inputs;
 mod install;
-mod moves;
-mod namespace_deletion;
+mod loss;
 mod namespaces;
+mod next_record;
 mod protect;
-mod refusal;
-mod spare;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod writes;
 
-pub(super) use checks::{check_not_handed_over_since, check_overwrite, departing_namespaces};
-pub(super) use controllers::{Stopping, to_stop};
-pub(super) use destroy::{
-    Deletion, Destroy, Finalizers, Leftover, Teardown, Uninstall, destroy, fate_of_workloads, teardown,
-};
-pub use destroy::{OnDestroy, Removal, check_unprotected};
-pub(super) use drain::{Drain, Reason, Wave, drain};
-pub use drift::{Refreshed, StaleSecrets, Staleness};
-pub(super) use drift::{is_current, refresh, staleness};
-pub(super) use edits::absorbing_additions;
-pub(super) use extent::Extent;
-pub(super) use hazards::{Count, Hazard, Workloads};
-pub use install::Action;
-pub(super) use install::{Install, Method, Write, install};
-pub use namespace_deletion::OnNamespace;
-pub(super) use namespace_deletion::{NamespaceDeletion, Obstacle};
-pub(super) use namespaces::Namespaces;
-pub(super) use protect::{Protection, of_namespace};
-pub(super) use refusal::{Refusal, StoredAs, Urgency};
-pub(super) use spare::Spared;
-pub(super) use upgrade::{CrdChange, crd_changes};
-
-/// The hazards hold even where the steps are refused, since the refusal may be gone by the time of the apply.
-pub(super) struct Decision<Steps> {
-    pub hazards: Vec<Hazard>,
-    pub steps: Result<Steps, Refusal>,
-}
+pub use current::{StaleSecrets, Staleness};
+pub(super) use current::{is_current, staleness};
+pub use drift::Refreshed;
+pub(super) use drift::refresh;
+pub(super) use inputs::Inputs;
+pub(super) use install::{judge_commit, judge_install};
+pub(super) use loss::uninstall::{check_unprotected, judge_uninstall, scan_for};
+pub(super) use steps::{Facts, Planner, Replies};
+pub(super) use upgrade::crd_changes;

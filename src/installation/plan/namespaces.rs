@@ -2,32 +2,41 @@
 
 use serde_json::{Value, json};
 
-use super::install::Situation;
+use super::inputs::Inputs;
 use crate::{
-    cluster::{FIELD_MANAGER, Live},
+    cluster::{
+        FIELD_MANAGER, Live,
+        resource::{ADMISSION_BINDINGS, ADMISSION_POLICIES},
+    },
     flux::{
         deployed, guard,
         names::{self, NEVER_PRUNE},
     },
-    installation::{Record, marks, observed::Observed, record::Guard},
+    installation::{
+        edit::Edit,
+        marks,
+        observed::Observed,
+        record::{Guard, Record},
+        step::{Patch, Put},
+    },
     manifest::{Object, Role, owned},
 };
 
 #[derive(Default)]
 pub struct Namespaces {
     pub missing: Vec<Object>,
-    /// Each of these gets the labels and annotations in its merge patch.
-    pub relabelled: Vec<(Live, Value)>,
+    /// These add the labels and annotations that were built.
+    pub relabelled: Vec<Patch>,
     /// These are the admission policy and its binding, unless they are in place.
-    pub policy: Vec<Object>,
+    pub policy: Vec<Put>,
     /// Flux's Namespace is another's and is not annotated, so the root Kustomization gets the patch that protects it.
     pub patches_root: bool,
 }
 
-pub(super) fn of_install(situation: &Situation) -> Namespaces {
-    let Situation { spec, record, observed, .. } = *situation;
+pub(super) fn of_install(inputs: &Inputs) -> Namespaces {
+    let Inputs { spec, record, observed, .. } = inputs;
     let mut steps = Namespaces::default();
-    for name in situation.needed_namespaces() {
+    for name in inputs.needed_namespaces() {
         let mut built = spec.objects.built_namespace(name);
         if name == spec.namespace {
             built.annotate(NEVER_PRUNE.0, NEVER_PRUNE.1);
@@ -36,14 +45,21 @@ pub(super) fn of_install(situation: &Situation) -> Namespaces {
             None => steps.missing.push(built),
             // A Flux that manages itself would write the same from Git, but its pods may need that in order to start.
             Some(live) if spec.is_in_git || is_made_by_us(live) => {
-                steps.relabelled.extend(lacking_metadata(&built, live).map(|patch| (live.clone(), patch)));
+                steps
+                    .relabelled
+                    .extend(lacking_metadata(&built, live).map(|patch| Patch::of(live, Edit::Merge(patch))));
             }
             Some(live) => steps.patches_root |= name == spec.namespace && !deployed::has_switch(live, NEVER_PRUNE),
         }
     }
     let is_ours = |live: &&Live| observed.is_guard(live) && marks::owner(live) == Some(&record.owner);
     if observed.objects.values().filter(is_ours).count() < 2 || !record.is_of_this_build() {
-        steps.policy = guard::policy(&spec.namespace).iter().map(|it| marks::marked(it, record)).collect();
+        for (resource, part) in
+            [&ADMISSION_POLICIES, &ADMISSION_BINDINGS].into_iter().zip(guard::policy(&spec.namespace))
+        {
+            let (object, seen) = (marks::marked(&part, &record.owner), observed.live(&part.id()).cloned());
+            steps.policy.push(Put { address: resource.of(&part), object, seen });
+        }
     }
     steps
 }

@@ -3,19 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-use super::{install::Situation, moves};
+use super::{inputs::Inputs, loss::moves};
 use crate::{
     cluster::{Address, Live},
     flux::{
         deployed,
         names::{self, NEVER_APPLY, NEVER_PRUNE},
     },
-    installation::{
-        Record, Spec, marks,
-        ownership::{self, Owner},
-    },
+    installation::{edit::Edit, marks, step::Patch},
     manifest::{Id, Object, kinds},
 };
 
@@ -27,8 +22,8 @@ pub struct Protection {
 }
 
 impl Protection {
-    pub fn patch(&self) -> Value {
-        marks::lasting_protection(self.switches)
+    pub fn patch(&self) -> Patch {
+        Patch::of(&self.live, Edit::Merge(marks::lasting_protection(self.switches)))
     }
 }
 
@@ -41,16 +36,16 @@ pub fn of_namespace(namespace: &Live) -> Option<Protection> {
 
 /// Gives batches to annotate in order. Flux then does not revert what we take over, and when the old files leave Git
 /// it prunes neither that, nor its Namespace, its CRDs, or the root Kustomization with all its workloads.
-pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
-    let Situation { spec, observed, .. } = *situation;
+pub(super) fn of_install(inputs: &Inputs) -> Vec<Vec<Protection>> {
+    let Inputs { spec, observed, .. } = inputs;
     let mut first: Vec<_> = observed.namespace_named(&spec.namespace).and_then(of_namespace).into_iter().collect();
-    let asked_for = spec.objects.documents().filter_map(|document| situation.live_of(document));
-    let unsynced = unsynced_roots(situation);
+    let asked_for = spec.objects.documents().filter_map(|document| inputs.live_of(document));
+    let unsynced = unsynced_roots(inputs);
     let labels_are_to_come = !unsynced.is_empty();
     let (exposed, switches): (Vec<_>, Switches) = if !spec.is_in_git {
-        (to_take_from_git(situation, &unsynced), &[NEVER_PRUNE, NEVER_APPLY])
-    } else if commit_would_prune(situation) {
-        (asked_for.filter(|live| live.is(kinds::DEPLOYMENT)).chain(crds_from_root(situation)).collect(), &[NEVER_PRUNE])
+        (to_take_from_git(inputs, &unsynced), &[NEVER_PRUNE, NEVER_APPLY])
+    } else if commit_would_prune(inputs) {
+        (asked_for.filter(|live| live.is(kinds::DEPLOYMENT)).chain(crds_from_root(inputs)).collect(), &[NEVER_PRUNE])
     } else {
         return vec![first];
     };
@@ -69,21 +64,35 @@ pub(super) fn of_install(situation: &Situation) -> Vec<Vec<Protection>> {
 }
 
 /// Gives the Kustomizations that apply what is taken from Git, even if an earlier run has annotated all of it.
-pub(super) fn former_appliers(situation: &Situation) -> Vec<Address> {
-    let unsynced = unsynced_roots(situation);
-    let parents = parents_of(&to_take_from_git(situation, &unsynced), &unsynced);
-    parents.iter().filter_map(|parent| situation.observed.live(parent)).map(Live::address).collect()
+pub(super) fn former_appliers(inputs: &Inputs) -> Vec<Address> {
+    let unsynced = unsynced_roots(inputs);
+    let parents = parents_of(&to_take_from_git(inputs, &unsynced), &unsynced);
+    parents.iter().filter_map(|parent| inputs.observed.live(parent)).map(Live::address).collect()
+}
+
+/// Gives what a destroy that did not finish has changed, as it will be once the protections are in place. One that the
+/// install needs too is not undone.
+pub(super) fn altered_after(protections: &[Vec<Protection>], inputs: &Inputs) -> Vec<Live> {
+    let mut altered: Vec<_> =
+        inputs.observed.objects.values().filter(|it| marks::undo(it).is_some()).cloned().collect();
+    for live in &mut altered {
+        if let Some(protection) = protections.iter().flatten().find(|it| it.live.id() == live.id()) {
+            json_patch::merge(&mut live.object, &marks::lasting_protection(protection.switches));
+        }
+    }
+    altered.retain(|live| marks::undo(live).is_some());
+    altered
 }
 
 /// Gives what is to be ours alone, and which Flux applies from Git or may be about to.
-fn to_take_from_git<'a>(situation: &'a Situation, unsynced_roots: &[Id]) -> Vec<&'a Live> {
+fn to_take_from_git<'a>(inputs: &'a Inputs, unsynced_roots: &[Id]) -> Vec<&'a Live> {
     let labels_are_to_come = !unsynced_roots.is_empty();
     let mut taken = Vec::new();
-    for document in situation.documents() {
-        let Some(live) = situation.live_of(document) else { continue };
+    for document in inputs.documents() {
+        let Some(live) = inputs.live_of(document) else { continue };
         let may_be_applied_soon =
-            labels_are_to_come && document.role.is_fluxs() && !situation.needs_no_write(document, live);
-        if may_be_applied_soon || is_taken_from_git(live, situation.spec, situation.record) {
+            labels_are_to_come && document.role.is_fluxs() && !inputs.needs_no_write(document, live);
+        if may_be_applied_soon || inputs.is_taken_from_git(live) {
             taken.push(live);
         }
     }
@@ -98,9 +107,9 @@ fn parents_of(objects: &[&Live], unsynced_roots: &[Id]) -> BTreeSet<Id> {
 
 /// Gives the roots of a Flux that is being adopted whose first sync has not ended. Only that sync labels what is in Git,
 /// so until then any of Flux's own objects may be.
-fn unsynced_roots(situation: &Situation) -> Vec<Id> {
-    let Situation { spec, observed, .. } = *situation;
-    let is_adoption = observed.controllers().any(|live| spec.has(&live.id()) && situation.is_adopted(live));
+fn unsynced_roots(inputs: &Inputs) -> Vec<Id> {
+    let Inputs { spec, observed, .. } = inputs;
+    let is_adoption = observed.controllers().any(|live| spec.has(&live.id()) && inputs.is_adopted(live));
     if spec.is_in_git || !is_adoption {
         return Vec::new();
     }
@@ -109,28 +118,20 @@ fn unsynced_roots(situation: &Situation) -> Vec<Id> {
     roots.filter(|id| observed.live(id).is_some_and(|root| root["status"]["lastAppliedRevision"].is_null())).collect()
 }
 
-/// Whether Flux applies from Git an object that is to be ours alone. A mark does not show that one is ours already,
-/// since `flux_bootstrap_git` marks what it leaves to Flux too.
-pub(super) fn is_taken_from_git(live: &Object, spec: &Spec, record: &Record) -> bool {
-    let is_fluxs = spec.objects.get(&live.id()).is_some_and(|document| document.role.is_fluxs());
-    let is_already_ours = marks::owner(live).is_some() && ownership::owner_of(live, record) == Owner::Us;
-    !spec.is_in_git && names::kustomization_of(live).is_some() && (is_fluxs || !is_already_ours)
-}
-
 /// A commit that drops objects, or moves the files, would have the running Flux prune its own parts in no safe order.
 /// So they are protected, and left for us to remove.
-fn commit_would_prune(situation: &Situation) -> bool {
-    let moves = situation.spec.root().is_some_and(|root| moves::move_of(root, situation).is_some());
+fn commit_would_prune(inputs: &Inputs) -> bool {
+    let moves = inputs.spec.root().is_some_and(|root| moves::move_of(root, inputs).is_some());
     // The files that the commit replaces may be another installer's, and have components that no record lists.
-    let is_dropped = |crd: &Live| !situation.spec.has(&crd.id()) && lacks(crd, &[NEVER_PRUNE]);
-    moves || situation.dropped().next().is_some() || crds_from_root(situation).any(is_dropped)
+    let is_dropped = |crd: &Live| !inputs.spec.has(&crd.id()) && lacks(crd, &[NEVER_PRUNE]);
+    moves || inputs.dropped().next().is_some() || crds_from_root(inputs).any(is_dropped)
 }
 
 /// Gives those of Flux's CRDs that the root Kustomization has applied.
-fn crds_from_root<'a>(situation: &Situation<'_, 'a>) -> impl Iterator<Item = &'a Live> {
-    let root = situation.spec.root().map(|root| root.object.id());
+fn crds_from_root<'a>(inputs: &Inputs<'_, 'a>) -> impl Iterator<Item = &'a Live> {
+    let root = inputs.spec.root().map(|root| root.object.id());
     let is_from_root = move |crd: &&Live| names::kustomization_of(crd).is_some_and(|it| Some(it.id) == root);
-    situation.observed.flux_crds().filter(is_from_root)
+    inputs.observed.flux_crds().filter(is_from_root)
 }
 
 fn lacking<'a>(objects: impl Iterator<Item = &'a Live>, switches: Switches) -> Vec<Protection> {

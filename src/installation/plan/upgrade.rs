@@ -2,10 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Refusal, drift, refusal::StoredAs};
+use super::current;
 use crate::{
     flux::{Version, names},
-    installation::{Record, Spec, observed::Observed},
+    installation::{
+        observed::Observed,
+        record::Record,
+        refusal::{Refusal, StoredAs},
+        spec::Spec,
+    },
     manifest::{Object, array, kinds::Crd},
 };
 
@@ -19,7 +24,7 @@ pub fn crd_changes<'a>(spec: &'a Spec, record: &Record, observed: &Observed) -> 
     let mut changes = Vec::new();
     for live in observed.flux_crds() {
         let Some(next) = spec.objects.get(&live.id()) else { continue };
-        if !drift::is_current(next, live, record) && !is_kept_by_neighbour(&next.object, live, observed) {
+        if !current::is_current(next, live, record) && !is_kept_by_neighbour(&next.object, live, observed) {
             changes.push(CrdChange { live: live.object.clone(), next: &next.object });
         }
     }

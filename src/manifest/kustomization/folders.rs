@@ -10,7 +10,7 @@ use crate::manifest::{
     yaml::{self, Dialect},
 };
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// A few folders that list one another twice would otherwise make work without end.
 const MOST_READS: usize = 1000;
 const MOST_READ_MIB: usize = 64;
@@ -157,7 +157,8 @@ fn missing(problem: String) -> Error {
     Error { problem: format!("{problem}; commit it, or correct the path"), is_missing_file: true }
 }
 
-fn joined(folder: &str, relative: &str) -> Result<String, String> {
+/// Gives a path from the repository's root.
+pub fn joined(folder: &str, relative: &str) -> Result<String, String> {
     let outside = || format!("{relative} leads out of the repository; give a relative path within it");
     if relative.starts_with('/') {
         return Err(outside());

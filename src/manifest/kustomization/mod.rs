@@ -16,6 +16,7 @@ mod resource;
 use super::{Document, Role};
 use file::Kustomization;
 pub use file::top_level;
+pub use folders::{FILE_NAMES, joined};
 
 /// Gives the file at a path from the repository's root, or nothing if there is none or it is a folder.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Option<File>, String>;

@@ -14,9 +14,10 @@ use async_trait::async_trait;
 pub(super) use import::import;
 
 use super::{
-    Flux,
+    configured::Flux,
     flux_objects::{self, InstallArgs},
-    installation::{Built, Front, SCHEMA_VERSION, Unbuilt, forget_overview, installed_version},
+    installation::{Built, Front, SCHEMA_VERSION, forget_overview, installed_version},
+    unbuilt::Unbuilt,
 };
 use crate::{
     installation::{Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec},
@@ -80,7 +81,7 @@ impl Front for Bootstrap {
             spec,
             version: flux.version,
             source_sha256: Some(flux.sha256),
-            commit: None,
+            repository: None,
             fetch_error: None,
             reads_repository: false,
         })

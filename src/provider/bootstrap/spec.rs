@@ -20,7 +20,7 @@ use crate::{
         read_documents_within,
         yaml::Dialect,
     },
-    provider::{checks, flux_objects::FluxObjects, installation::Unbuilt},
+    provider::{checks, flux_objects::FluxObjects, unbuilt::Unbuilt},
     terraform::{Diagnostic, Field, Report},
     words::bullets,
 };
@@ -169,6 +169,7 @@ pub(super) fn build(
         create_namespace: args.create_namespace.is_true(),
         adopt: args.adopt.is_true(),
         is_in_git: false,
+        files: None,
         is_protected: args.deletion_protection.is_true(),
         is_strict: args.strict_drift.is_true(),
         wait: match args.wait.text() {

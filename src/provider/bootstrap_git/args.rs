@@ -3,9 +3,10 @@
 use crate::{
     flux::{Options, names},
     git,
-    provider::{checks, flux_objects::LATEST, timeouts::Timeouts},
+    installation::Folder,
+    provider::{checks, flux_objects::LATEST, installation::SCHEMA_VERSION, timeouts::Timeouts},
     release,
-    terraform::{Map, Set, Value, attributes, computed, optional},
+    terraform::{Map, Schema, Set, Value, attributes, computed, optional},
 };
 
 attributes! {
@@ -88,6 +89,19 @@ attributes! {
     }
 }
 
+pub(super) fn schema() -> Schema {
+    Schema::of::<Args>(
+        SCHEMA_VERSION,
+        "Installs Flux and commits its manifests to Git, from where Flux then manages itself.",
+    )
+}
+
 fn version_or_latest(text: &str) -> Result<(), String> {
     if text == LATEST { Ok(()) } else { checks::version(text) }
+}
+
+impl Args {
+    pub(super) fn folder(&self) -> Folder {
+        Folder { synced: self.path.value(), namespace: self.namespace.value() }
+    }
 }

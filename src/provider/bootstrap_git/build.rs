@@ -1,10 +1,8 @@
 //! From the arguments to the three files, and from those to the installation.
 
 use super::{
-    BootstrapGit,
-    args::Args,
+    args::{self, Args},
     overlay::{self, Overlay, unbuildable},
-    overwrite,
 };
 use crate::{
     flux::{
@@ -12,15 +10,11 @@ use crate::{
         names::NEVER_PRUNE,
         sync::{self, Access, Location, SignIn, SourceKind, Sync},
     },
-    installation::{Knowledge, NeededSecret, Spec, Wait},
+    installation::{Files, Former, Knowledge, NeededSecret, Spec, Wait, Wanted},
     manifest::{Document, Object, ObjectSet, Role, text},
     operation,
-    provider::{
-        checks, flux_objects,
-        git::Repository,
-        installation::{Built, Commit, Front, Unbuilt, is_protected},
-    },
-    terraform::{Block, Diagnostic, Path, Report, Value},
+    provider::{checks, flux_objects, git::Repository, installation::Built, unbuilt::Unbuilt},
+    terraform::{Block, Diagnostic, Path, Value},
 };
 
 pub(super) async fn build(
@@ -28,7 +22,6 @@ pub(super) async fn build(
     before: &Value,
     installed: Option<&str>,
     repository: Repository,
-    report: &Report,
 ) -> Result<Built, Unbuilt> {
     let flux = flux_objects::load(&install_args(config), installed).await;
     let flux = flux.map_err(|unbuilt| Unbuilt::Missing(unbuilt.into_diagnostic()))?;
@@ -46,36 +39,35 @@ pub(super) async fn build(
         args.components.error("A component is missing", format!("the installation has no {kind}. Add its controller."))
     })?;
     let kustomization = overlay::source(&args)?;
-    if let Some(snapshot) = &snapshot {
-        let [.., path] = paths(&args);
-        let in_git = snapshot.read(&path)?;
-        let last_override = Args::read(before).kustomization_override.value();
-        let in_git = in_git.unwrap_or_default();
-        overwrite::warn_of_lost_settings(&in_git, &last_override, &kustomization, report);
-        overwrite::check_pruning(&in_git, &last_override, &kustomization, is_protected(before, config), report)
-            .map_err(Unbuilt::Refused)?;
-    }
     let texts = [files::components(objects(), &flux.options), files::sync(&sync_objects), kustomization];
-    let files = paths(&args).into_iter().zip(texts).collect();
+    let texts = args.folder().paths().into_iter().zip(texts).collect();
 
-    let Overlay { mut documents, reads_repository } =
-        match (overlay::build(&args, &files, snapshot.as_ref()), &fetch_error) {
-            (Err(Unbuilt::NotYet(_)), Some(cause)) => return Err(Unbuilt::NotYet(cause.clone())),
-            (built, _) => built?,
-        };
+    let Overlay { mut documents, inputs } = match (overlay::build(&args, &texts, snapshot.as_ref()), &fetch_error) {
+        (Err(Unbuilt::NotYet(_)), Some(cause)) => return Err(Unbuilt::NotYet(cause.clone())),
+        (built, _) => built?,
+    };
     let as_document = |secret| Document::made_by("secret_name or image_pull_secret", Role::Credential, secret);
     documents.extend(secrets(&args, &repository).into_iter().map(as_document));
     let version = flux.version.as_ref().map(ToString::to_string);
     let subject =
         format!("Set Flux in {} to {}", args.namespace.value(), version.as_deref().unwrap_or("the given manifests"));
-    let old_paths = if before.is_null() { Vec::new() } else { paths(&Args::read(before)).into() };
-    let mut arguments = BootstrapGit::schema().texts(config);
+    let mut arguments = args::schema().texts(config);
     arguments.push((Path::default().attribute("git").attribute("url"), repository.location.text().to_owned()));
-    let commit = Commit { repository, subject, files, old_paths };
+    let reads_repository = !inputs.is_empty();
+    let files = Some(Files {
+        wanted: Some(Wanted { folder: args.folder(), texts, inputs }),
+        former: (!before.is_null()).then(|| former(&Args::read(before))),
+    });
     let keys = patched(sync, &documents).usable_keys();
-    let mut spec = Spec { version, ..spec(&args, documents, keys).map_err(Unbuilt::Missing)? };
+    let mut spec = Spec { version, files, ..spec(&args, documents, keys).map_err(Unbuilt::Missing)? };
     spec.objects.describe_by(flux.vocabulary(arguments));
-    Ok(Built { spec, version: flux.version, source_sha256: None, commit: Some(commit), fetch_error, reads_repository })
+    let repository = Some(repository.for_commit(&subject, snapshot));
+    Ok(Built { spec, version: flux.version, source_sha256: None, repository, fetch_error, reads_repository })
+}
+
+/// `args` are those in state.
+pub(super) fn former(args: &Args) -> Former {
+    Former { folder: args.folder(), kustomization: overlay::text(args) }
 }
 
 /// An override may change how the source signs in, and so which keys its Secret needs.
@@ -110,6 +102,7 @@ pub(super) fn spec(
         create_namespace: true,
         adopt: true,
         is_in_git: true,
+        files: None,
         is_protected: args.deletion_protection.is_true(),
         is_strict: false,
         wait: Wait::Sync,
@@ -132,11 +125,6 @@ pub(super) fn install_args(config: &Value) -> flux_objects::InstallArgs {
         config.set("version", Version::DEFAULT.to_string());
     }
     Block::read(&config)
-}
-
-pub(super) fn paths(args: &Args) -> [String; 3] {
-    [files::COMPONENTS, files::SYNC, files::KUSTOMIZATION]
-        .map(|name| files::path(&args.path.value(), &args.namespace.value(), name))
 }
 
 fn sync(args: &Args, repository: &Repository) -> Sync {

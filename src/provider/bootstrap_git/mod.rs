@@ -4,20 +4,21 @@ mod args;
 mod build;
 mod outline;
 mod overlay;
-mod overwrite;
 
 use async_trait::async_trait;
 
 use super::{
-    Flux, checks,
+    checks,
+    configured::Flux,
     git::{GitArgs, Repository},
-    installation::{self, Built, Commit, Front, SCHEMA_VERSION, Unbuilt, committed, installed_version},
-    notes,
+    installation::{self, Built, Front, installed_version},
+    unbuilt::Unbuilt,
 };
 use crate::{
     cluster::resource::SECRETS,
+    flux::files,
     free_text,
-    installation::{OnDestroy, OnNamespace, Record, Removal, Spec},
+    installation::{Files, OnDestroy, OnNamespace, Record, Removal, Spec},
     operation::{self, Operation},
     ssh,
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
@@ -36,10 +37,7 @@ impl Front for BootstrapGit {
     const OUTLIVES_FLUX: bool = true;
 
     fn schema() -> Schema {
-        Schema::of::<Args>(
-            SCHEMA_VERSION,
-            "Installs Flux and commits its manifests to Git, from where Flux then manages itself.",
-        )
+        args::schema()
     }
 
     fn validate(config: &Value, report: &Report) {
@@ -70,7 +68,7 @@ impl Front for BootstrapGit {
 
     async fn build(call: &Call<Flux>, config: &Value, before: &Value, record: &Record) -> Result<Built, Unbuilt> {
         let repository = repository(call, &record.known_hosts).await.map_err(Unbuilt::Missing)?;
-        build::build(config, before, installed_version(before, record), repository, &call.report).await
+        build::build(config, before, installed_version(before, record), repository).await
     }
 
     async fn outline(call: &Call<Flux>, config: &Value, installed: Option<&str>) -> Result<Spec, Diagnostic> {
@@ -103,7 +101,7 @@ impl Front for BootstrapGit {
         if let Some(trusted) = secret.map(|it| it.datum("known_hosts")).filter(|text| ssh::mentions(text, &host)) {
             record.known_hosts = trusted;
         }
-        notes::note_known_hosts(call, &record.known_hosts);
+        call.provider.notes.note_known_hosts(&record.known_hosts);
         Ok(())
     }
 
@@ -111,13 +109,19 @@ impl Front for BootstrapGit {
         if !Self::has_known_settings(call) {
             return;
         }
-        let paths = build::paths(&Args::read(state));
+        let paths = Args::read(state).folder().paths();
         let in_git = op.run(async {
             op.begin("reading the files in Git");
             let repository = repository(call, &record.known_hosts).await?;
             let snapshot = repository.branch.fetch().await?;
-            record.known_hosts = repository.known_hosts().to_owned();
-            Ok(committed(&snapshot, &paths)?)
+            record.known_hosts = repository.branch.known_hosts().to_owned();
+            let mut meanings = Vec::new();
+            if snapshot.has_branch() {
+                for path in &paths {
+                    meanings.extend(snapshot.read(path)?.map(|bytes| (path, files::meaning(&bytes))));
+                }
+            }
+            Ok(Value::map(meanings))
         });
         match in_git.await {
             Ok(files) => state.set("repository_files", files),
@@ -125,32 +129,23 @@ impl Front for BootstrapGit {
         }
     }
 
-    fn check_file_settings(call: &Call<Flux>, state: &Value) -> Result<(), Diagnostic> {
-        if Args::read(state).delete_git_manifests.is_true() && call.provider.git.is_unset() {
+    async fn files_to_remove(
+        call: &Call<Flux>,
+        state: &Value,
+        known_hosts: &str,
+    ) -> Result<Option<(Files, crate::installation::Repository)>, Diagnostic> {
+        let args = Args::read(state);
+        if !args.delete_git_manifests.is_true() {
+            return Ok(None);
+        }
+        if call.provider.git.is_unset() {
             let detail = "The destroy is to remove Flux's files from Git, so it needs the provider's git = { url = … }. \
                           Nothing was deleted. Set it, or first apply delete_git_manifests = false.";
             return Err(Diagnostic::error("No repository is set", detail));
         }
-        Ok(())
-    }
-
-    async fn remove_files(
-        call: &Call<Flux>,
-        op: &Operation,
-        state: &Value,
-        known_hosts: &str,
-    ) -> Result<(), operation::Error> {
-        let args = Args::read(state);
-        if !args.delete_git_manifests.is_true() {
-            return Ok(());
-        }
-        let commit = Commit {
-            repository: repository(call, known_hosts).await?,
-            subject: format!("Remove Flux from {}", args.namespace.value()),
-            files: Default::default(),
-            old_paths: build::paths(&args).into(),
-        };
-        commit.push(op).await
+        let subject = format!("Remove Flux from {}", args.namespace.value());
+        let files = Files { wanted: None, former: Some(build::former(&args)) };
+        Ok(Some((files, repository(call, known_hosts).await?.for_commit(&subject, None))))
     }
 
     async fn import(call: &Call<Flux>, id: &str) -> Result<Stored, Diagnostic> {
@@ -175,7 +170,7 @@ impl Front for BootstrapGit {
 
 async fn repository(call: &Call<Flux>, known_hosts: &str) -> Result<Repository, Diagnostic> {
     let host = call.provider.git.get().and_then(GitArgs::unpinned_host);
-    let trusted = host.and_then(|host| notes::known_hosts(call, &host, &[known_hosts]));
+    let trusted = host.and_then(|host| call.provider.notes.known_hosts(&host, &[known_hosts]));
     call.provider.repository(trusted).await?.ok_or(Diagnostic::error(
         "The repository is not known",
         "The provider's git depends on something that does not exist yet. Apply that first.",

@@ -42,7 +42,7 @@ pub(super) async fn outline(config: &Value, installed: Option<&str>, git: &Field
         objects.map(|document| format!("---\n{}", yaml::to_string(&document.object))).collect::<String>()
     };
     let texts = [file_of(Role::Flux), file_of(Role::Sync), overlay::source(&args)?];
-    match overlay::build(&args, &build::paths(&args).into_iter().zip(texts).collect(), None) {
+    match overlay::build(&args, &args.folder().paths().into_iter().zip(texts).collect(), None) {
         Ok(overlay) => documents = overlay.documents,
         // A folder may add controllers, as one for a shard does.
         Err(_) => unknowns.extend(

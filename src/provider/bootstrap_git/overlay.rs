@@ -1,35 +1,39 @@
 //! The `kustomization.yaml` that we commit, and the objects that Flux will build of it.
 
-use std::{cell::Cell, collections::BTreeMap};
+use std::{cell::RefCell, collections::BTreeMap};
 
 use super::args::Args;
 use crate::{
     flux::{deployed, files, names},
     git::Snapshot,
     manifest::{
-        Document, Object, Role, array, kinds,
+        self, Document, Object, Role, array, kinds,
         kustomization::{self, File},
-        text,
     },
-    provider::installation::Unbuilt,
+    provider::unbuilt::Unbuilt,
     terraform::Diagnostic,
 };
 
 pub(super) struct Overlay {
     pub documents: Vec<Document>,
-    /// Whether the objects depend on other files than our three.
-    pub reads_repository: bool,
+    /// The objects depend on these files beside our three. Each path has the digest of its file.
+    pub inputs: BTreeMap<String, String>,
+}
+
+const OURS: [&str; 2] = [files::COMPONENTS, files::SYNC];
+
+pub(super) fn text(args: &Args) -> String {
+    args.kustomization_override.owned().unwrap_or_else(|| files::kustomization(OURS, &[]))
 }
 
 /// Gives the text of the file. An error here fails validation, and so even a destroy. Most checks are therefore left to
 /// the build.
 pub(super) fn source(args: &Args) -> Result<String, Diagnostic> {
-    let ours = [files::COMPONENTS, files::SYNC];
-    let source = args.kustomization_override.owned().unwrap_or_else(|| files::kustomization(ours, &[]));
+    let source = text(args);
     let fields = kustomization::top_level(&source).map_err(|problem| unbuildable(args, &problem))?;
     let is_listed =
-        |name: &&str| array(&fields["resources"]).iter().any(|it| text(it).trim_start_matches("./") == *name);
-    if let Some(name) = ours.into_iter().find(|name| !is_listed(name)) {
+        |name: &&str| array(&fields["resources"]).iter().any(|it| manifest::text(it).trim_start_matches("./") == *name);
+    if let Some(name) = OURS.into_iter().find(|name| !is_listed(name)) {
         return Err(unbuildable(args, &format!("its resources lack {name}; add it")));
     }
     if !fields["namePrefix"].is_null() || !fields["nameSuffix"].is_null() {
@@ -49,18 +53,17 @@ pub(super) fn build(
     ours: &BTreeMap<String, String>,
     snapshot: Option<&Snapshot>,
 ) -> Result<Overlay, Unbuilt> {
-    let reads_repository = Cell::new(false);
+    let inputs = RefCell::new(BTreeMap::new());
     let read = |path: &str| {
         if let Some(content) = ours.get(path) {
             let role = if path.ends_with(files::SYNC) { Role::Sync } else { Role::Flux };
             return Ok(Some(File { bytes: content.clone().into(), role }));
         }
         let bytes = snapshot.map(|it| it.read_unless_folder(path)).transpose().map_err(|it| it.to_string())?.flatten();
-        reads_repository.set(reads_repository.get() || bytes.is_some());
+        inputs.borrow_mut().extend(bytes.as_ref().map(|bytes| (path.to_owned(), files::digest_of(bytes))));
         Ok(bytes.map(|bytes| File { bytes, role: Role::Extra }))
     };
-    let folder = files::path(&args.path.value(), &args.namespace.value(), "");
-    let mut documents = kustomization::build(&folder, &read).map_err(|error| {
+    let mut documents = kustomization::build(&args.folder().path(""), &read).map_err(|error| {
         let diagnostic = unbuildable(args, &error.problem);
         if error.is_missing_file { Unbuilt::NotYet(diagnostic) } else { Unbuilt::Missing(diagnostic) }
     })?;
@@ -68,7 +71,7 @@ pub(super) fn build(
     let root = root.map(|document| document.object.clone()).unwrap_or_default();
     documents.retain(|document| document.role != Role::Extra || !is_left_to_flux(&document.object, &root));
     check(&documents, &args.namespace.value()).map_err(|problem| Unbuilt::Missing(unbuildable(args, &problem)))?;
-    Ok(Overlay { documents, reads_repository: reads_repository.get() })
+    Ok(Overlay { documents, inputs: inputs.into_inner() })
 }
 
 /// Refuses what kustomize builds, but Flux could not apply or a destroy could not find.

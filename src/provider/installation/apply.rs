@@ -1,14 +1,12 @@
 //! The apply of a create or an update.
 
 use super::{
-    BUILDING, Commit, Front, PROTECTION, Unbuilt, is_protected, open,
-    plan::shaping,
-    state::{recognise, store_as_planned},
-    store,
+    front::{BUILDING, Front, PROTECTION, is_protected, shaping},
+    state::{open, recognise, store, store_as_planned},
 };
 use crate::{
-    installation::{self, Phase, Record},
-    provider::{Flux, run, timeouts::Action},
+    installation::{self, Goal, Mishap, Record},
+    provider::{configured::Flux, run, timeouts::Action, unbuilt::Unbuilt},
     terraform::{Call, Change, Diagnostic, Failure, Stored, Value},
 };
 
@@ -17,7 +15,7 @@ pub(super) async fn apply<F: Front>(call: &Call<Flux>, change: Change) -> Result
     // A create has no private state, and so opens as a blank record.
     let mut record = open(&prior.clone().unwrap_or(Stored { state: planned.clone(), private: Vec::new() }))?;
     let before = prior.map_or(Value::Null, |prior| prior.state);
-    if record.phase == Phase::Complete && before.entries_but(F::IMMEDIATE).eq(planned.entries_but(F::IMMEDIATE)) {
+    if record.is_complete() && before.entries_but(F::IMMEDIATE).eq(planned.entries_but(F::IMMEDIATE)) {
         return Ok(store_as_planned(planned, &record));
     }
     match install::<F>(call, &config, &before, &mut planned, &mut record).await {
@@ -33,12 +31,7 @@ async fn install<F: Front>(
     planned: &mut Value,
     record: &mut Record,
 ) -> Result<(), Diagnostic> {
-    let (timeout, action) = if before.is_null() {
-        (Action::Create, installation::Action::Create)
-    } else {
-        (Action::Update, installation::Action::Update)
-    };
-    let op = run::required_operation(call, planned, timeout)?;
+    let op = run::required_operation(call, planned, if before.is_null() { Action::Create } else { Action::Update })?;
     F::recall_host_keys(call, &op, planned, record).await?;
     let built = op.limit.bound(F::build(call, config, before, record)).await;
     let mut built =
@@ -50,8 +43,8 @@ async fn install<F: Front>(
     if planned.get("source_sha256").as_str().is_some_and(|planned| Some(planned) != built.source_sha256.as_deref()) {
         return Err(Diagnostic::error("The source has changed since the plan", "manifests_source: plan again."));
     }
-    if let Some(commit) = &built.commit {
-        record.known_hosts = commit.repository.known_hosts().to_owned();
+    if let Some(repository) = &built.repository {
+        record.known_hosts = repository.branch.known_hosts().to_owned();
     }
     // A plan that could not build left these open.
     built.describe_sources(planned);
@@ -59,30 +52,19 @@ async fn install<F: Front>(
         planned.set("version", built.version.as_ref().map(ToString::to_string));
     }
 
-    let work = async {
-        if !before.is_null() {
-            recognise::<F>(&op, before, record).await?;
-        }
-        // The Flux on the cluster that the resource leaves may still sync the old files, and would prune itself and
-        // its workloads if they went.
-        let is_elsewhere = record.is_moving || op.cluster.identity().await? != record.cluster;
-        let commit = async {
-            match built.commit {
-                Some(commit) if is_elsewhere => Commit { old_paths: Vec::new(), ..commit }.push(&op).await,
-                Some(commit) => commit.push(&op).await,
-                None => Ok(()),
-            }
-        };
-        Box::pin(installation::install(&op, &built.spec, record, action, commit)).await
-    };
-    Ok(op.run(work).await?)
+    let mut goal = Goal::Create(&built.spec);
+    if !before.is_null() {
+        op.run(recognise::<F>(&op, before, record)).await?;
+        goal = Goal::Update(&built.spec);
+    }
+    Ok(Box::pin(installation::run(&op, goal, built.repository.as_ref(), record)).await?)
 }
 
 /// Gives what a failed apply leaves in state.
 fn left_in_state<F: Front>(mut before: Value, planned: Value, record: &Record) -> Option<Stored> {
     if before.is_null() {
         // What a failed create returns is destroyed by the next apply, which must not befall an older Flux.
-        return (record.phase == Phase::Creating).then(|| store(planned, record));
+        return (Mishap::of(record) == Some(Mishap::FailedCreate)).then(|| store(planned, record));
     }
     // An apply that only turns the protection off must do so even if it fails, or a broken Flux could never be removed.
     let stays_protected = is_protected(&before, &planned) && !shaping::<F>(&before).eq(shaping::<F>(&planned));

@@ -1,10 +1,14 @@
 //! The plan of a destroy or of a replacement, and the delete.
 
-use super::{Front, open, state::recognise, store, unapplied};
+use super::{
+    front::Front,
+    state::{open, recognise, store},
+    unapplied,
+};
 use crate::{
     free_text,
-    installation::{self, Foresight, OnDestroy, Record},
-    provider::{Flux, notes, run, timeouts::Action},
+    installation::{self, Foresight, Goal, Intent, Mishap, OnDestroy, Record},
+    provider::{configured::Flux, run, timeouts::Action},
     terraform::{Block, Call, Diagnostic, Stored, Value},
     words::bullets,
 };
@@ -17,13 +21,13 @@ pub(super) async fn plan_delete<F: Front>(
 ) -> Result<(), Diagnostic> {
     if !planned.is_null() {
         let common = run::Common::read(planned);
-        notes::note_replaceable(call, &Value::map([("id", run::id(&common.cluster, &[&common.namespace]))]));
+        call.provider.notes.note_replaceable(&Value::map([("id", run::id(&common.cluster, &[&common.namespace]))]));
     }
     let mut record = open(stored)?;
-    let has_successor = notes::has_successor(call, "Flux", stored);
+    let has_successor = call.provider.notes.has_successor("Flux", stored);
     record.foresight = Foresight { has_successor, is_final: true, ..Foresight::default() };
     stored.private = record.to_bytes();
-    if record.foresight.has_successor {
+    if installation::intent_of(F::removal(&stored.state), &record) == Intent::HandOver {
         warn_of_successor(call, &record);
         return Ok(());
     }
@@ -64,28 +68,28 @@ pub(super) async fn delete<F: Front>(call: &Call<Flux>, stored: &mut Stored) -> 
 async fn uninstall<F: Front>(call: &Call<Flux>, stored: &Stored, record: &mut Record) -> Result<(), Diagnostic> {
     check_applied(record, &record.foresight.unapplied)?;
     let removal = F::removal(&stored.state);
-    if removal.mode == OnDestroy::Forget {
-        return Ok(());
-    }
-    let op = run::required_operation(call, &stored.state, Action::Delete)?;
-    let work = async {
-        // This is asked once the cluster has answered, so that a successor has had that time to be planned.
-        if record.foresight.has_successor || notes::has_successor(call, "Flux", stored) {
+    match installation::intent_of(removal, record) {
+        Intent::Forget => return Ok(()),
+        Intent::HandOver => {
             warn_of_successor(call, record);
             return Ok(());
         }
-        recognise::<F>(&op, &stored.state, record).await?;
-        let keeps_files = record.destroy_keeps_files();
-        if !keeps_files {
-            F::check_file_settings(call, &stored.state)?;
-        }
+        _ => {}
+    }
+    let op = run::required_operation(call, &stored.state, Action::Delete)?;
+    let work = async {
+        op.run(recognise::<F>(&op, &stored.state, record)).await?;
+        // This is asked once the cluster has answered, so that a successor has had that time to be planned.
+        record.foresight.has_successor = call.provider.notes.has_successor("Flux", stored);
         F::recall_host_keys(call, &op, &stored.state, record).await?;
-        let known_hosts = record.known_hosts.clone();
-        let remove_files =
-            async { if keeps_files { Ok(()) } else { F::remove_files(call, &op, &stored.state, &known_hosts).await } };
-        installation::destroy(&op, record, removal, remove_files).await
+        let mut in_git = None;
+        if installation::intent_of(removal, record).removes_former_files() {
+            in_git = op.run(async { Ok(F::files_to_remove(call, &stored.state, &record.known_hosts).await?) }).await?;
+        }
+        let (files, repository) = in_git.unzip();
+        installation::run(&op, Goal::Remove(removal, files.as_ref()), repository.as_ref(), record).await
     };
-    run::unless_forgotten(call, &op, op.run(work).await).map(drop)
+    run::unless_forgotten(call, &op, Box::pin(work).await).map(drop)
 }
 
 async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record) -> Result<(), Diagnostic> {
@@ -117,7 +121,7 @@ async fn preview<F: Front>(call: &Call<Flux>, state: &Value, mut record: Record)
 
 /// A failed create is exempt, since no apply can change its state, and it is never drained.
 fn check_applied(record: &Record, unapplied: &[String]) -> Result<(), Diagnostic> {
-    if unapplied.is_empty() || record.is_failed_create() {
+    if unapplied.is_empty() || Mishap::of(record) == Some(Mishap::FailedCreate) {
         return Ok(());
     }
     let detail = format!(
@@ -129,25 +133,5 @@ fn check_applied(record: &Record, unapplied: &[String]) -> Result<(), Diagnostic
 }
 
 fn warn_of_successor(call: &Call<Flux>, record: &Record) {
-    let detail = format!(
-        "Another resource in this run installs Flux in {}, so this one is only removed from state. \
-         A `moved` block says the same more plainly.",
-        record.namespace
-    );
-    call.report.add(Diagnostic::warning("Flux is handed over, not uninstalled", detail));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::installation::Phase;
-
-    #[test]
-    fn a_failed_create_is_destroyed_with_an_unapplied_setting_and_a_stopped_move_is_not() {
-        let (mut record, unapplied) = (Record::new("flux-system"), ["on_destroy".to_owned()]);
-        record.phase = Phase::Creating;
-        assert!(check_applied(&record, &unapplied).is_ok());
-        record.is_moving = true;
-        assert!(check_applied(&record, &unapplied).is_err());
-    }
+    call.report.add(Diagnostic::from(installation::notice_of_successor(record)).into_warning());
 }

@@ -4,16 +4,16 @@
 use std::{collections::BTreeSet, marker::PhantomData};
 
 use super::{
-    BUILDING, Built, Front, Unbuilt, is_protected, open,
-    state::{OVERVIEW, installed_version, set_overview},
+    front::{BUILDING, Built, Front, is_protected, shaping},
+    state::{OVERVIEW, installed_version, open, set_overview},
     unapplied,
 };
 use crate::{
     free_text,
-    installation::{self, Overview, Phase, Record, Spec, StaleSecrets, Staleness},
+    installation::{self, Overview, Record, Repository, Spec, StaleSecrets, Staleness},
     manifest::{Id, Object, Role},
     operation::{Cutoff, Operation},
-    provider::{Flux, flux_objects::LATEST, notes, run, timeouts::Action},
+    provider::{configured::Flux, flux_objects::LATEST, run, timeouts::Action, unbuilt::Unbuilt},
     terraform::{Block, Call, Change, Diagnostic, Value},
     words::bullets,
 };
@@ -40,9 +40,9 @@ pub(super) async fn plan<F: Front>(call: &Call<Flux>, change: Change) -> Result<
     match &record {
         Some(record) => {
             unapplied::note::<F>(call, record, &before, &planned);
-            notes::note_replaceable(call, &planned);
+            call.provider.notes.note_replaceable(&planned);
         }
-        None => notes::note_planned_create(call, "Flux", &planned),
+        None => call.provider.notes.note_planned_create("Flux", &planned),
     }
 
     F::warn_of_defaults(&before, &config, &call.report);
@@ -69,8 +69,7 @@ impl<F: Front> Planner<'_, F> {
             return Ok(());
         }
 
-        let record = self.record.clone().unwrap_or_default();
-        let built = match self.bounded(F::build(self.call, &self.config, &self.before, &record)).await?.flatten() {
+        let built = match self.bounded(self.build()).await?.flatten() {
             Ok(built) => built,
             Err(unbuilt) => return self.plan_without_manifests(unbuilt, is_unchanged),
         };
@@ -89,7 +88,18 @@ impl<F: Front> Planner<'_, F> {
             return Ok(());
         }
         self.mark_rewritten_secrets(&built.spec, stale).await?;
-        self.warn_of_hazards(built.spec).await
+        self.warn_of_hazards(built.spec, built.repository.as_ref()).await
+    }
+
+    /// A commit that would be refused leaves nothing to plan with.
+    async fn build(&self) -> Result<Built, Unbuilt> {
+        let record =
+            self.record.clone().unwrap_or_else(|| Record::new(&run::Common::read(&self.planned).namespace.value()));
+        let mut built = F::build(self.call, &self.config, &self.before, &record).await?;
+        built.spec.is_protected = is_protected(&self.before, &self.config);
+        let preview = installation::preview_commit(&built.spec, built.repository.as_ref(), &record)?;
+        preview.warnings.into_iter().for_each(|it| self.call.report.add(Diagnostic::from(it).into_warning()));
+        preview.refusal.map_or(Ok(built), |refusal| Err(Unbuilt::Refused(refusal.into())))
     }
 
     async fn plan_partly_known(&mut self) -> Result<(), Diagnostic> {
@@ -104,14 +114,14 @@ impl<F: Front> Planner<'_, F> {
         }
         let outline = self.bounded(F::outline(self.call, &self.config, self.installed())).await?;
         match outline.map_err(Unbuilt::into_diagnostic).flatten() {
-            Ok(spec) => self.warn_of_hazards(spec).await?,
+            Ok(spec) => self.warn_of_hazards(spec, None).await?,
             Err(error) => self.warn_that_it_cannot_tell(&free_text::hidden_in(&error.detail)),
         }
         Ok(())
     }
 
     fn plan_without_manifests(&mut self, unbuilt: Unbuilt, is_unchanged: bool) -> Result<(), Diagnostic> {
-        let is_failed_create = self.record.is_none() && notes::is_failed_create(self.call, &self.planned);
+        let is_failed_create = self.record.is_none() && self.call.provider.notes.is_failed_create(&self.planned);
         let is_same = |name: &&str| self.before.get(name) == self.planned.get(name);
         let has_worked = F::SOURCE_ARGUMENTS.map_or(self.has_same_arguments(), |names| names.iter().all(is_same));
         let warning = match unbuilt {
@@ -149,8 +159,8 @@ impl<F: Front> Planner<'_, F> {
 
     /// Gives a warning, unless Flux would be uninstalled before the apply could find that the problem is still there.
     fn left_for_apply(&self, mut problem: Diagnostic) -> Result<Diagnostic, Diagnostic> {
-        let is_replacement = self.record.is_none() && notes::may_replace(self.call, &self.planned);
-        if is_replacement && !notes::is_failed_create(self.call, &self.planned) {
+        let is_replacement = self.record.is_none() && self.call.provider.notes.may_replace(&self.planned);
+        if is_replacement && !self.call.provider.notes.is_failed_create(&self.planned) {
             return Err(problem);
         }
         problem.detail = free_text::hidden_in(&problem.detail);
@@ -220,12 +230,12 @@ impl<F: Front> Planner<'_, F> {
     }
 
     /// A create's plan does not look at the cluster, which may not exist yet. Its apply reports the hazards.
-    async fn warn_of_hazards(&self, mut spec: Spec) -> Result<(), Diagnostic> {
+    async fn warn_of_hazards(&self, mut spec: Spec, repository: Option<&Repository>) -> Result<(), Diagnostic> {
         spec.is_protected = is_protected(&self.before, &self.config);
         let is_same = self.before.entries_but(F::IMMEDIATE).eq(self.planned.entries_but(F::IMMEDIATE));
-        let Some(record) = self.record.as_ref().filter(|_| !is_same) else { return Ok(()) };
+        let (Some(record), false) = (&self.record, is_same) else { return Ok(()) };
         match self.operation()? {
-            Some(op) => op.run(installation::preview_install(&op, &spec, record)).await?,
+            Some(op) => op.run(installation::preview_install(&op, &spec, repository, record)).await?,
             None => self.warn_that_it_cannot_tell("The provider's settings for the cluster are not known until apply."),
         }
         Ok(())
@@ -267,7 +277,7 @@ impl<F: Front> Planner<'_, F> {
 
     /// Whether the same objects are asked for as in the last apply, write-only values aside, and that apply finished.
     fn asks_for_the_same(&self) -> bool {
-        self.record.as_ref().is_some_and(|record| record.phase == Phase::Complete) && self.has_same_arguments()
+        self.record.as_ref().is_some_and(Record::is_complete) && self.has_same_arguments()
     }
 
     fn is_of_this_build(&self) -> bool {
@@ -302,10 +312,4 @@ fn not_needed_to_destroy(mut problem: Diagnostic) -> Diagnostic {
     problem.detail = free_text::hidden_in(&problem.detail);
     problem.detail += "\n\nA refresh and a destroy work without it; an apply that changes objects does not.";
     problem.into_warning()
-}
-
-/// Gives the arguments that decide which objects there are.
-pub(super) fn shaping<F: Front>(resource: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    let others = [F::BEHAVIOUR, F::COMPUTED, &["id", "repairs"]];
-    resource.entries_but(F::IMMEDIATE).filter(move |(name, _)| !others.iter().any(|it| it.contains(&name.as_str())))
 }

@@ -1,6 +1,6 @@
 //! Between Terraform's state and an installation's record.
 
-use super::Front;
+use super::front::Front;
 use crate::{
     flux::names::DEFAULT_NAMESPACE,
     installation::{self, Foresight, Overview, Proof, Record},

@@ -6,12 +6,12 @@
 
 use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
 
-use super::{Front, PROTECTION};
+use super::front::{Front, PROTECTION};
 use crate::{
     home, input,
     installation::Record,
     manifest::digest,
-    provider::Flux,
+    provider::configured::Flux,
     terraform::{Call, Diagnostic, Value},
 };
 

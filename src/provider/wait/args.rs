@@ -12,7 +12,7 @@ use crate::{
         checks::{self, needs},
         timeouts::Timeouts,
     },
-    terraform::{Diagnostic, Field, Map, Report, attributes, computed, optional, required},
+    terraform::{Diagnostic, Field, Map, Report, Value, attributes, computed, optional, required},
     wait::{Awaited, Export, Values},
 };
 
@@ -206,4 +206,13 @@ fn path(field: &Field<String>) -> Result<Option<FieldPath>, Diagnostic> {
 
 fn check_selector(text: &str) -> Result<(), String> {
     Target::new(&Selectors { labels: Some(text), ..Selectors::default() }).map(drop).map_err(|problem| problem + ".")
+}
+
+/// Sets the attributes that hold what was read, when the target of the export holds `held`.
+pub(super) fn describe(args: &Args, values: &Values, held: &Values, state: &mut Value) {
+    let (filled, empty) =
+        if args.is_of_secret() { ("sensitive_values", "values") } else { ("values", "sensitive_values") };
+    state.set(filled, Value::map(values.clone()));
+    state.set(empty, Value::map(Values::new()));
+    state.set("exported", Value::map(args.exported(values, held)));
 }

@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 
-use super::{args::Args, describe};
+use super::args::{Args, describe};
 use crate::{
-    provider::{Flux, run, timeouts::Action},
+    provider::{configured::Flux, run, timeouts::Action},
     terraform::{Block, Call, Diagnostic, Ephemeral, Report, Schema, Value},
     wait::Values,
 };

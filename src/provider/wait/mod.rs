@@ -8,15 +8,16 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Flux, run, timeouts::Action};
+use super::{configured::Flux, run, timeouts::Action};
 use crate::{
+    cluster::resource::{CONFIG_MAPS, SECRETS},
     free_text,
-    manifest::health,
+    manifest::{Id, health, kinds},
     operation::Error,
     terraform::{Block, Call, Change, Diagnostic, Failure, Report, Resource, Schema, Stored, Value},
-    wait::{Reading, Values},
+    wait::{Export, Reading, Values},
 };
-use args::Args;
+use args::{Args, describe};
 pub(super) use ephemeral::EphemeralWait;
 
 /// A change to one of these makes the resource wait again.
@@ -33,11 +34,36 @@ struct Private {
     owner: String,
     /// The names of the values that are in base64.
     binary: BTreeSet<String>,
+    /// An apply that did not finish may have written to these, which state does not name.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    unsettled: BTreeSet<Target>,
+}
+
+/// A ConfigMap or a Secret, on the cluster with this identity.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Target {
+    cluster: String,
+    #[serde(flatten)]
+    id: Id,
 }
 
 impl Private {
     fn last_reading(&self, state: &Args) -> Reading {
         Reading { values: state.stored_values(), binary: self.binary.clone() }
+    }
+
+    /// Gives every target that may hold keys of this export.
+    fn targets(&self, state: &Args) -> BTreeSet<Target> {
+        let named = state.export(&self.owner).filter(|_| !self.cluster.is_empty());
+        let named = named.map(|export| Target { cluster: self.cluster.clone(), id: export.address.id() });
+        self.unsettled.iter().cloned().chain(named).collect()
+    }
+}
+
+impl Target {
+    fn export<'a>(&self, owner: &'a str) -> Export<'a> {
+        let resource = if self.id.is(kinds::SECRET) { &SECRETS } else { &CONFIG_MAPS };
+        Export { address: resource.named(&self.id.namespace, &self.id.name), owner }
     }
 }
 
@@ -134,6 +160,7 @@ impl Resource<Flux> for Wait {
             (Args::read(&config), Args::read(prior.as_ref().map_or(&Value::Null, |prior| &prior.state)));
         let (awaited, must_wait) = (args.awaited()?, *planned.get("values") == Value::Unknown);
         let op = op.confined_to(&awaited.object.id.namespace);
+        let mut written = None;
         let work = async {
             let is_same_cluster = op.has_identity(&private.cluster).await?;
             if !must_wait && !is_same_cluster {
@@ -142,48 +169,68 @@ impl Resource<Flux> for Wait {
                 return Err(Error::refusal("This is another cluster", detail));
             }
             let reading = if must_wait { awaited.wait(&op).await? } else { private.last_reading(&before) };
-            let (new, old) = (args.export(&private.owner), before.export(&private.owner).filter(|_| is_same_cluster));
-            let is_same_target = new.as_ref().map(|it| &it.address) == old.as_ref().map(|it| &it.address);
-            if let Some(new) = new {
-                let exported: Vec<_> = before.stored_values().into_keys().filter(|_| is_same_target).collect();
-                new.write(&op, &reading, &exported).await?;
+            let cluster = if is_same_cluster { private.cluster.clone() } else { op.identity().await? };
+            let mut former = private.targets(&before);
+            if let Some(export) = args.export(&private.owner) {
+                let target = Target { cluster: cluster.clone(), id: export.address.id() };
+                let exported =
+                    if former.remove(&target) { before.stored_values().into_keys().collect() } else { Vec::new() };
+                export.write(&op, &reading, &exported, || written = Some(target.clone())).await?;
             }
-            if let Some(old) = old.filter(|_| !is_same_target) {
-                old.remove(&op).await?;
+            for target in former {
+                if op.has_identity(&target.cluster).await? {
+                    target.export(&private.owner).remove(&op).await?;
+                }
             }
-            Ok((reading, if is_same_cluster { private.cluster.clone() } else { op.identity().await? }))
+            Ok((reading, cluster))
         };
-        let (Reading { values, binary }, cluster) = op.run(work).await.map_err(Diagnostic::from)?;
-        describe(&args, &values, &values, &mut planned);
-        Ok(run::stored(planned, &Private { cluster, binary, ..private }))
+        match op.run(work).await {
+            Ok((Reading { values, binary }, cluster)) => {
+                describe(&args, &values, &values, &mut planned);
+                Ok(run::stored(planned, &Private { cluster, binary, unsettled: BTreeSet::new(), ..private }))
+            }
+            Err(error) => {
+                Err(Failure { error: error.into(), left: written.map(|it| unsettled(it, prior, planned, private)) })
+            }
+        }
     }
 
     async fn delete(&self, call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
         let private: Private = run::private(stored)?;
         let args = Args::read(&stored.state);
-        let Some(export) = args.export(&private.owner) else { return Ok(()) };
+        let targets = private.targets(&args);
+        if targets.is_empty() {
+            return Ok(());
+        }
         let op = run::required_operation(call, &stored.state, Action::Delete)?;
         let op = op.confined_to(&args.awaited()?.object.id.namespace);
         let remove = async {
-            if op.has_identity(&private.cluster).await? {
-                return export.remove(&op).await;
+            for target in &targets {
+                if op.has_identity(&target.cluster).await? {
+                    target.export(&private.owner).remove(&op).await?;
+                } else {
+                    let detail =
+                        "The provider's settings lead to another cluster. The resource is only removed from state.";
+                    op.warn(format!("The keys exported to {} were left in place", target.id), detail);
+                }
             }
-            let detail = "The provider's settings lead to another cluster. The resource is only removed from state.";
-            op.warn(format!("The keys exported to {} were left in place", export.address), detail);
             Ok(())
         };
         run::unless_forgotten(call, &op, op.run(remove).await).map(drop)
     }
 }
 
-fn id(args: &Args) -> Value {
-    args.object.get().map_or(Value::Unknown, |it| run::id(&args.cluster, &[&it.kind, &it.namespace, &it.name]))
+/// Gives what a failed apply leaves in state once it may have written to a target. The old arguments stay, so that the
+/// next plan still has the change to finish.
+fn unsettled(written: Target, prior: Option<Stored>, mut planned: Value, mut private: Private) -> Box<Stored> {
+    if prior.is_none() {
+        private.cluster = written.cluster.clone();
+        RESULTS.into_iter().for_each(|name| planned.set(name, Value::Null));
+    }
+    private.unsettled.insert(written);
+    run::stored(prior.map_or(planned, |prior| prior.state), &private).into()
 }
 
-fn describe(args: &Args, values: &Values, held: &Values, state: &mut Value) {
-    let (filled, empty) =
-        if args.is_of_secret() { ("sensitive_values", "values") } else { ("values", "sensitive_values") };
-    state.set(filled, Value::map(values.clone()));
-    state.set(empty, Value::map(Values::new()));
-    state.set("exported", Value::map(args.exported(values, held)));
+fn id(args: &Args) -> Value {
+    args.object.get().map_or(Value::Unknown, |it| run::id(&args.cluster, &[&it.kind, &it.namespace, &it.name]))
 }

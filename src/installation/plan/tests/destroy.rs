@@ -1,18 +1,23 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::installation::plan::{
-    Deletion, Destroy, Extent, OnDestroy, OnNamespace, Removal, Uninstall, destroy, teardown,
+use crate::installation::{
+    intent_of,
+    plan::{
+        judge_uninstall,
+        loss::{extent::Extent, teardown::Teardown, uninstall::Uninstall},
+    },
+    refusal::Decision,
 };
 
 const USUALLY_DELETED: [&str; 8] = [CONTROLLER, HELM, ACCOUNT, CRD, SOURCE, LOGIN, TOOL, INVENTORY];
-const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, namespace: OnNamespace::Keep, is_protected: false };
 
-fn uninstall(world: &World, removal: Removal) -> Option<Box<Uninstall>> {
-    match destroy(&world.record, &world.observed, removal).steps {
-        Ok(Destroy::Uninstall(uninstall)) => Some(uninstall),
-        _ => None,
-    }
+fn destroy(world: &World, removal: Removal) -> Decision<Option<Uninstall>> {
+    judge_uninstall(removal, intent_of(removal, &world.record), &world.record, &world.observed)
+}
+
+fn uninstall(world: &World, removal: Removal) -> Option<Uninstall> {
+    destroy(world, removal).outcome.ok()?
 }
 
 /// Says how the deleted objects differ from the usual ones, as in `+more -fewer`.
@@ -40,7 +45,7 @@ fn add_by_the_cli(world: &mut World, time: &str) {
 }
 
 #[test]
-fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
+fn a_flux_that_is_not_ours_is_left_alone() {
     let cases: [(Edit, &str); 9] = [
         (|it| it.observed.cluster = "b".into(), "another cluster"),
         (|it| it.record = Record::new("flux"), "does not say which cluster"),
@@ -65,14 +70,14 @@ fn s1_s2_a_flux_that_is_not_ours_is_left_alone() {
     ];
     for (edit, reason) in cases {
         let world = World::after(edit);
-        let decision = destroy(&world.record, &world.observed, UNINSTALL);
-        assert!(matches!(decision.steps, Ok(Destroy::Nothing)), "{reason}");
+        let decision = destroy(&world, UNINSTALL);
+        assert!(matches!(decision.outcome, Ok(None)), "{reason}");
         assert!(in_words(decision.hazards).contains(reason), "{reason}");
     }
 }
 
 #[test]
-fn s3_s22_only_what_is_ours_and_fluxs_controllers_are_deleted() {
+fn only_what_is_ours_and_fluxs_controllers_are_deleted() {
     let cases: [(&str, Edit, &str); 17] = [
         ("nothing unusual", |_| (), ""),
         ("an operator that manages another Flux", |it| it.observed.operator = Operator::InAnotherNamespace, ""),
@@ -153,10 +158,7 @@ fn where_the_crds_stay_our_root_goes_without_its_workloads() {
     for (world, removal) in [(beside_a_neighbour, UNINSTALL), (World::installed(), keep_crds)] {
         let teardown = uninstall(&world, removal).unwrap().teardown;
         let root = teardown.leftovers.iter().find(|leftover| leftover.live.id() == id(ROOT)).unwrap();
-        assert_eq!(
-            (teardown.crds.len(), teardown.finalizers.of_crds.len(), root.deletion),
-            (0, 1, Deletion::WithoutItsWorkloads)
-        );
+        assert_eq!((teardown.crds.len(), teardown.finalizers.of_crds.len(), root.keeps_its_workloads), (0, 1, true));
     }
 }
 
@@ -164,20 +166,24 @@ fn where_the_crds_stay_our_root_goes_without_its_workloads() {
 fn an_update_deletes_no_crd_under_a_controller_that_runs_on() {
     let world = World::after(|it| it.apply(RELEASES, Role::Flux, json!({})));
     for (components, crds) in [(BTreeSet::from([names::HELM]), 1), (BTreeSet::new(), 0)] {
-        let plan =
-            teardown(&world.record, &world.observed, &Extent::Dropped { ids: [id(RELEASES)].into(), components });
+        let plan = Teardown::new(
+            &Extent::Dropped { ids: [id(RELEASES)].into(), components },
+            Intent::Update,
+            &world.record,
+            &world.observed,
+        );
         assert_eq!((plan.crds.len(), plan.finalizers.of_crds.len()), (crds, crds));
     }
 }
 
 #[test]
-fn s21_our_own_policy_goes_first() {
+fn our_own_policy_goes_first() {
     let world = World::after(|it| it.apply("ValidatingAdmissionPolicy/ours", Role::Extra, json!({})));
     assert_eq!(uninstall(&world, UNINSTALL).unwrap().teardown.policies[0].name(), "ours");
 }
 
 #[test]
-fn s17_only_a_destroy_that_the_user_can_have_meant_is_drained() {
+fn only_a_destroy_that_the_user_can_have_meant_is_drained() {
     let cases: [(&str, Edit, bool); 4] = [
         ("a destroy", |_| (), true),
         ("a replacement", |it| it.record.foresight.is_replaced = true, false),
@@ -204,20 +210,18 @@ fn what_may_be_a_failed_create_keeps_its_namespace() {
 }
 
 #[test]
-fn s14_forget_and_keep_crds_say_what_they_leave() {
+fn forget_and_keep_crds_say_what_they_leave() {
     let world = World::installed();
     for (mode, words) in [
         (OnDestroy::Forget, "keep Flux's finalizers: - 1 Kustomization"),
         (OnDestroy::KeepCrds, "stay with them: - 1 Kustomization"),
     ] {
-        assert!(
-            in_words(destroy(&world.record, &world.observed, Removal { mode, ..UNINSTALL }).hazards).contains(words)
-        );
+        assert!(in_words(destroy(&world, Removal { mode, ..UNINSTALL }).hazards).contains(words));
     }
 }
 
 #[test]
-fn s6_the_namespace_is_deleted_only_if_that_can_finish_and_costs_no_neighbour() {
+fn the_namespace_is_deleted_only_if_that_can_finish_and_costs_no_neighbour() {
     let held = |finalizer: &str| ("Widget/flux/w", json!({ "metadata": { "finalizers": [finalizer] } }));
     let workload = || ("Deployment/flux/runner", json!({}));
     for (contents, has_neighbour, is_deleted, words) in [
@@ -232,8 +236,8 @@ fn s6_the_namespace_is_deleted_only_if_that_can_finish_and_costs_no_neighbour() 
         world.observed.scan.objects = contents.into_iter().map(|(key, body)| (id(key), live(key, body))).collect();
         world.observed.neighbours.extend(has_neighbour.then(|| ("other".into(), Vec::new())));
         let removal = Removal { namespace: OnNamespace::Delete, ..UNINSTALL };
-        let decision = destroy(&world.record, &world.observed, removal);
-        let said = decision.steps.err().map_or(in_words(decision.hazards), |refusal| refusal.notice().summary);
+        let decision = destroy(&world, removal);
+        let said = decision.outcome.err().map_or(in_words(decision.hazards), |refusal| refusal.notice().summary);
         assert!(said.contains(words) && !said.contains(&format!("goes too: - {LOGIN}")), "{said}");
         assert_eq!(uninstall(&world, removal).is_some_and(|it| it.namespace.is_some()), is_deleted, "{words}");
     }
@@ -249,7 +253,7 @@ fn by_default_the_namespace_goes_only_if_it_is_known_to_be_empty() {
         ("Kubernetes' own", |it| holds(it, "ConfigMap/flux/kube-root-ca.crt"), true),
         ("a user's Secret", |it| holds(it, "Secret/flux/sops-age"), false),
         ("a user's claim", |it| holds(it, "PersistentVolumeClaim/flux/data"), false),
-        ("a kind that we may not list", |it| it.observed.scan.unreadable.push("secrets".into()), false),
+        ("a kind that we may not list", |it| it.observed.scan.unreadable.push(live(LOGIN, json!({})).resource), false),
         ("an API that is down", |it| it.observed.scan.unavailable.push("metrics.k8s.io/v1beta1".into()), false),
     ];
     for (case, edit, is_deleted) in cases {

@@ -1,5 +1,8 @@
 use super::*;
-use crate::installation::plan::{Drain, Reason, Wave, drain};
+use crate::installation::{
+    hazard::Reason,
+    plan::loss::drain::{Drain, Kept, Wave},
+};
 
 const TEAM: &str = "Kustomization/flux/team";
 const APP: &str = "Kustomization/flux/app";
@@ -33,8 +36,12 @@ impl World {
         json_patch::merge(&mut self.observed.scan.objects.get_mut(&id(key)).unwrap().object, &patch);
     }
 
+    fn cannot_list(&mut self, key: &str) {
+        self.observed.scan.unreadable.push(live(key, json!({})).resource);
+    }
+
     fn drain(&self) -> Drain {
-        drain(&self.record, &self.observed).ok().unwrap()
+        Drain::new(&self.record, &self.observed, &Kept::new()).ok().unwrap()
     }
 }
 
@@ -57,9 +64,9 @@ fn waves(drain: &Drain) -> String {
 }
 
 #[test]
-fn s8_s9_s10_s11_what_must_stay_is_kept_with_all_below_it_and_all_that_would_take_it_along() {
+fn what_must_stay_is_kept_with_all_below_it_and_all_that_would_take_it_along() {
     // Each case has the waves, and the names of all else that is kept.
-    let cases: [(&str, Edit, &str, &str); 18] = [
+    let cases: [(&str, Edit, &str, &str); 21] = [
         ("nothing is special", |_| (), "app team root", ""),
         (
             "a suspended parent",
@@ -102,6 +109,25 @@ fn s8_s9_s10_s11_what_must_stay_is_kept_with_all_below_it_and_all_that_would_tak
             },
             "app team root",
             "web shop data",
+        ),
+        ("a kind that may not be listed", |it| it.cannot_list("Widget/shop/w"), "app team root", "default shop"),
+        (
+            "the CRD of such a kind, which is in no namespace",
+            |it| {
+                it.deploy(ROOT, "CustomResourceDefinition/widgets.test.example", json!({}));
+                it.cannot_list("Widget/w");
+            },
+            "app team root",
+            "widgets.test.example",
+        ),
+        (
+            "the CRD of a kind whose API is down",
+            |it| {
+                it.deploy(ROOT, "CustomResourceDefinition/widgets.test.example", json!({}));
+                it.observed.scan.unavailable.push("test.example/v1".into());
+            },
+            "app team root",
+            "widgets.test.example default shop",
         ),
         ("another cluster", |it| it.change(APP, json!({ "spec": { "kubeConfig": {} } })), "team root", "app"),
         (
@@ -182,7 +208,7 @@ fn parents_are_suspended_first_and_what_stays_is_protected_before_its_parent_goe
 }
 
 #[test]
-fn s11_only_volumes_that_go_with_their_claims_are_waited_for() {
+fn only_volumes_that_go_with_their_claims_are_waited_for() {
     let mut world = layered();
     [ROOT, TEAM].into_iter().for_each(|key| world.change(key, marks::suspension()));
     for (name, policy, namespace) in [("goes", "Delete", "shop"), ("stays", "Retain", "shop"), ("far", "Delete", "b")] {
@@ -200,7 +226,7 @@ fn s11_only_volumes_that_go_with_their_claims_are_waited_for() {
 }
 
 #[test]
-fn s12_each_change_of_a_drain_is_undone_exactly() {
+fn each_change_of_a_drain_is_undone_exactly() {
     let spec = json!({ "spec": { "prune": false, "deletionPolicy": "Orphan", "dependsOn": [{ "name": "infra" }] } });
     for body in [spec, json!({ "spec": { "prune": true } })] {
         let mut changed = object(TEAM, body.clone());

@@ -5,11 +5,21 @@ use crate::installation::{
     NeededSecret, Part, Proof, Unknown,
     import::record_found,
     observed::DryRun,
-    plan::{Action, Method, Refreshed, Urgency, install, refresh},
+    plan::{Refreshed, judge_install, next_record, protect, refresh, writes},
+    refusal::Urgency,
+    step::Preparation,
 };
 
 fn hazards(world: &World, spec: &Spec) -> String {
-    in_words(install(spec, &world.record, &world.observed, Action::Update).hazards)
+    in_words(judge_install(&world.inputs(spec)).hazards)
+}
+
+/// Gives the inputs of an update that is not refused.
+#[track_caller]
+fn accepted<'a, 'b>(world: &'b World, spec: &'a Spec) -> Inputs<'a, 'b> {
+    let inputs = world.inputs(spec);
+    assert!(judge_install(&inputs).outcome.is_ok());
+    inputs
 }
 
 fn applied_by_flux() -> Value {
@@ -29,13 +39,15 @@ fn lose_the_source(world: &mut World) {
 #[test]
 fn an_installation_that_is_as_asked_has_no_write_and_no_hazard() {
     let (world, spec) = (World::installed(), World::installed().spec());
-    let decision = install(&spec, &world.record, &world.observed, Action::Update);
-    let steps = decision.steps.ok().unwrap();
-    assert!(decision.hazards.is_empty() && steps.writes.is_empty() && steps.dropped.is_none());
+    let inputs = accepted(&world, &spec);
+    assert_eq!(
+        (&*hazards(&world, &spec), writes::of_install(&inputs).staged.len(), inputs.dropped().count()),
+        ("", 0, 0)
+    );
 }
 
 #[test]
-fn s1_s2_s4_what_is_refused_and_how_soon() {
+fn what_is_refused_and_how_soon() {
     let cases: [(Edit, &str, Urgency); 9] = [
         (
             |it| {
@@ -75,7 +87,7 @@ fn s1_s2_s4_what_is_refused_and_how_soon() {
                 // After an import an apply recorded this Secret and failed, and then someone else made it.
                 it.record.phase = Phase::Found;
                 it.ask("Secret/flux/new", Role::Credential, json!({}));
-                it.record = install(&it.spec(), &it.record, &it.observed, Action::Update).steps.ok().unwrap().record;
+                it.record = next_record::of_install(&accepted(it, &it.spec()));
                 it.add("Secret/flux/new", json!({}));
             },
             "Secret/flux/new already exists",
@@ -86,23 +98,24 @@ fn s1_s2_s4_what_is_refused_and_how_soon() {
     ];
     for (edit, summary, urgency) in cases {
         let world = World::after(edit);
-        let refusal = install(&world.spec(), &world.record, &world.observed, Action::Update).steps.err().unwrap();
+        let refusal = judge_install(&world.inputs(&world.spec())).outcome.err().unwrap();
         assert_eq!((refusal.notice().summary.as_str(), refusal.urgency()), (summary, urgency));
     }
 }
 
 #[test]
-fn s1_on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
+fn on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
     let mut world = World::after(|it| it.stop_asking_for(TOOL));
     world.observed.cluster = "b".into();
     world.observed.objects.retain(|id, _| id.name == "tool");
     let spec = world.spec();
-    let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
-    assert!(steps.dropped.is_none() && steps.record.cluster == "b" && steps.record.phase == Phase::Creating);
+    let inputs = accepted(&world, &spec);
+    let record = next_record::of_install(&inputs);
+    assert!(inputs.dropped().count() == 0 && record.cluster == "b" && record.phase == Phase::Creating);
 }
 
 #[test]
-fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
+fn hazards_are_judged_by_the_live_cluster() {
     let cases: [(&str, Edit, &str); 16] = [
         ("a new path", |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"), "from ./apps to ./b,"),
         ("a path edited by hand", |it| it.edit(ROOT, json!({ "spec": { "path": "./b" } })), "from ./b to ./apps,"),
@@ -192,20 +205,18 @@ fn s4_s15_s22_hazards_are_judged_by_the_live_cluster() {
 }
 
 #[test]
-fn s4_only_an_immutable_field_leads_to_a_recreation() {
-    for (is_immutable, method) in [(false, Method::Apply), (true, Method::Recreate)] {
+fn only_an_immutable_field_leads_to_a_recreation() {
+    for is_immutable in [false, true] {
         let mut world = World::after(|it| it.asked_for(TOOL).put(&["spec", "replicas"], 2));
         world.observed.dry_runs.extend(is_immutable.then(|| (id(TOOL), DryRun::MetImmutableField(String::new()))));
         let spec = world.spec();
-        assert_eq!(
-            install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap().writes[0].method,
-            method
-        );
+        let preparations = &writes::of_install(&accepted(&world, &spec)).staged[0].preparations;
+        assert_eq!(matches!(preparations[..], [Preparation::Replace(_)]), is_immutable);
     }
 }
 
 #[test]
-fn s16_an_unknown_hides_only_its_own_hazards_and_says_so() {
+fn an_unknown_hides_only_its_own_hazards_and_says_so() {
     let world = World::after(|it| {
         it.asked_for(ROOT).put(&["spec", "path"], "./b");
         [TOOL, LOGIN].into_iter().for_each(|key| it.stop_asking_for(key));
@@ -241,14 +252,15 @@ fn a_secret_that_is_now_only_named_is_neither_deleted_nor_listed() {
     let world = World::after(|it| it.stop_asking_for(LOGIN));
     let needed_secrets = vec![NeededSecret { attribute: "existing_secret", name: "login".into(), keys: &[] }];
     let spec = Spec { needed_secrets, ..world.spec() };
-    let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
+    let inputs = accepted(&world, &spec);
     assert!(
-        steps.dropped.is_none() && Inventory::of(&steps.record).objects.iter().all(|it| it.reference.id != id(LOGIN))
+        inputs.dropped().count() == 0
+            && Inventory::of(&next_record::of_install(&inputs)).objects.iter().all(|it| it.reference.id != id(LOGIN))
     );
 }
 
 #[test]
-fn s12_s13_what_a_refresh_calls_for_an_apply_puts_right() {
+fn what_a_refresh_calls_for_an_apply_puts_right() {
     let cases: [(&str, Edit, &[&str]); 5] = [
         ("a Namespace that Flux does not own", |_| (), &[]),
         ("one that any Kustomization owns", |it| it.add("Namespace/flux", applied_by_flux()), &["Namespace/flux"]),
@@ -261,8 +273,10 @@ fn s12_s13_what_a_refresh_calls_for_an_apply_puts_right() {
         let (Refreshed::Present { repairs }, _) = refresh(&mut world.record, &world.observed) else { panic!() };
         assert_eq!(repairs.keys().collect::<Vec<_>>(), expected, "{case}");
         let spec = world.spec();
-        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
-        let repaired = steps.protections.iter().flatten().map(|protection| &protection.live).chain(&steps.suspended);
+        let inputs = accepted(&world, &spec);
+        let protections = protect::of_install(&inputs);
+        let altered = protect::altered_after(&protections, &inputs);
+        let repaired = protections.iter().flatten().map(|protection| &protection.live).chain(&altered);
         assert_eq!(repaired.map(|live| live.id().to_string()).collect::<Vec<_>>(), expected, "{case}");
     }
 }
@@ -291,9 +305,10 @@ fn what_leaves_git_with_the_old_files_is_protected_first() {
             json!({ "kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": "flux" });
         world.edit(key, json!({ "metadata": { "labels": labels } }));
         let spec = Spec { is_in_git, ..world.spec() };
-        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
-        assert_eq!(steps.protections.iter().flatten().any(|it| it.live.id() == id(key)), is_protected, "{case}");
-        assert!(steps.protected.is_empty(), "{case}");
+        let inputs = accepted(&world, &spec);
+        let protections = protect::of_install(&inputs);
+        assert_eq!(protections.iter().flatten().any(|it| it.live.id() == id(key)), is_protected, "{case}");
+        assert!(protect::altered_after(&protections, &inputs).is_empty(), "{case}");
     }
 }
 
@@ -315,11 +330,12 @@ fn a_root_that_has_yet_to_sync_may_hold_all_of_the_flux_that_is_adopted() {
         let mut world = World::installed();
         edits.iter().for_each(|edit| edit(&mut world));
         let spec = Spec { adopt: true, ..world.spec() };
-        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
-        let skipped = steps.protections.iter().flatten().filter(|it| it.switches.contains(&names::NEVER_APPLY));
+        let inputs = accepted(&world, &spec);
+        let skipped =
+            protect::of_install(&inputs).into_iter().flatten().filter(|it| it.switches.contains(&names::NEVER_APPLY));
         let skipped: BTreeSet<_> = skipped.map(|it| it.live.id()).collect();
         assert_eq!(skipped, expected.iter().map(|key| id(key)).collect(), "{case}");
-        assert_eq!(steps.former_appliers.len(), usize::from(!expected.is_empty()), "{case}");
+        assert_eq!(protect::former_appliers(&inputs).len(), usize::from(!expected.is_empty()), "{case}");
     }
 }
 
@@ -346,8 +362,8 @@ fn the_root_is_held_where_flux_could_act_on_half_of_a_move() {
         let mut world = World::installed();
         edits.iter().for_each(|edit| edit(&mut world));
         let spec = Spec { is_in_git, ..world.spec() };
-        let steps = install(&spec, &world.record, &world.observed, Action::Update).steps.ok().unwrap();
-        assert_eq!(steps.held_root.is_some(), is_held, "{case}");
+        let inputs = accepted(&world, &spec);
+        assert_eq!(writes::of_install(&inputs).held_root.is_some(), is_held, "{case}");
     }
 }
 

@@ -4,19 +4,22 @@ mod destroy;
 mod drain;
 mod histories;
 mod install;
+mod intent;
+mod later_looks;
 
 use serde_json::{Value, json};
 
-use super::Hazard;
 use crate::{
     cluster::{FIELD_MANAGER, Live, Resource},
     flux::names,
     installation::{
-        Knowledge, Phase, Record, Spec, Wait,
+        Goal, Intent, Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec, Wait,
+        hazard::Hazard,
         inventory::Inventory,
         marks,
         observed::{Observed, Operator},
-        record::Guard,
+        plan::Inputs,
+        record::{Guard, Phase},
     },
     manifest::{Document, Id, Object, ObjectSet, Role},
     operation::Notice,
@@ -32,6 +35,8 @@ const ROOT: &str = "Kustomization/flux/root";
 const LOGIN: &str = "Secret/flux/login";
 const TOOL: &str = "Deployment/default/tool";
 const INVENTORY: &str = "Secret/flux/terraform-provider-flux-inventory";
+
+const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, namespace: OnNamespace::Keep, is_protected: false };
 
 type Edit = fn(&mut World);
 
@@ -110,7 +115,7 @@ impl World {
     }
 
     fn add_ours(&mut self, key: &str, body: Value) {
-        let mut object = marks::marked(&object(key, body), &self.record);
+        let mut object = marks::marked(&object(key, body), &self.record.owner);
         let manager = json!({ "manager": FIELD_MANAGER, "operation": "Apply", "time": "2026-01-02", "fieldsV1": { "f:spec": {} } });
         object.put(&["metadata", "managedFields"], json!([manager]));
         self.add(key, object.0);
@@ -137,6 +142,12 @@ impl World {
         self.record = stored;
     }
 
+    /// Gives the inputs of an update.
+    fn inputs<'a>(&self, spec: &'a Spec) -> Inputs<'a, '_> {
+        let intent = Intent::find(Goal::Update(spec), &self.record, &self.observed.cluster);
+        Inputs::new(spec, intent, &self.record, &self.observed)
+    }
+
     fn spec(&self) -> Spec {
         Spec {
             namespace: "flux".into(),
@@ -145,6 +156,7 @@ impl World {
             create_namespace: true,
             adopt: false,
             is_in_git: false,
+            files: None,
             is_protected: false,
             is_strict: false,
             wait: Wait::None,

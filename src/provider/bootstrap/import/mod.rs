@@ -6,7 +6,7 @@ mod sync;
 use crate::{
     flux::{Options, names},
     installation::{self, Imported, Proof, Record},
-    provider::{Flux, checks, installation::store, run, timeouts::Action},
+    provider::{checks, configured::Flux, installation::store, run, timeouts::Action},
     terraform::{Call, Diagnostic, Stored, Value},
 };
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     cluster::Live,
     installation::plan::tests::{id, live},
-    manifest::{Id, Object, array, kinds},
+    manifest::{Id, Object, kinds},
 };
 
 #[derive(Clone, Default)]
@@ -29,6 +29,16 @@ pub struct Cluster {
     pub causes: BTreeMap<Id, Cause>,
     /// It counts creations and removals, after each of which Flux may have more to do.
     pub changes: usize,
+    /// It counts the changes to Git, and names the latest.
+    pub commits: usize,
+    /// A run has the turn.
+    pub is_locked: bool,
+    /// The provider may not list Widgets.
+    pub hides_widgets: bool,
+    /// Something that takes no turn has changed the cluster since the run last looked. No run can be safe from that.
+    pub has_unseen_change: bool,
+    /// The step that is being taken has come between two steps of the run in this one.
+    pub interrupted_step: Option<usize>,
     clock: usize,
 }
 
@@ -37,6 +47,7 @@ pub struct Deletion {
     pub object: Object,
     pub origin: Origin,
     pub cause: Cause,
+    pub follows_unseen_change: bool,
 }
 
 /// The field manager that created an object, and the step in which it did.
@@ -44,6 +55,7 @@ pub struct Deletion {
 pub struct Origin {
     pub manager: &'static str,
     pub step: usize,
+    pub interrupted_step: Option<usize>,
 }
 
 /// A deletion is due to one step, however much later it happens.
@@ -69,12 +81,17 @@ impl Cluster {
             return Err(Rejected);
         }
         if !self.objects.contains_key(&id) {
-            let new = live(&id.to_string(), json!({}));
+            let mut new = live(&id.to_string(), json!({}));
+            new.object.put(&["metadata", "uid"], self.changes.to_string());
             let needed = usize::from(!id.namespace.is_empty()) + usize::from(!kinds::is_built_in(&id));
             if self.objects.iter().filter(|(id, it)| holds(id, &new) && !it.is_terminating()).count() < needed {
                 return Err(Rejected);
             }
-            self.origins.insert(id.clone(), Origin { manager, step: self.step });
+            if id.is(kinds::CRD) {
+                new.object.put(&["status", "conditions"], json!([{ "type": "Established", "status": "True" }]));
+            }
+            self.origins
+                .insert(id.clone(), Origin { manager, step: self.step, interrupted_step: self.interrupted_step });
             self.objects.insert(id.clone(), new);
             self.changes += 1;
         }
@@ -83,21 +100,14 @@ impl Cluster {
     }
 
     pub fn patch(&mut self, manager: &str, id: &Id, patch: &Value) {
-        self.write(manager, "Update", id, patch);
+        match self.objects.get_mut(id) {
+            Some(live) if patch["metadata"]["managedFields"].is_array() => json_patch::merge(&mut live.object, patch),
+            _ => self.write(manager, "Update", id, patch),
+        }
     }
 
     pub fn meets_immutable_field(&self, next: &Object) -> bool {
         self.objects.get(&next.id()).is_some_and(|live| live["spec"]["selector"] != next["spec"]["selector"])
-    }
-
-    /// Hands the fields of other managers to `heir`, whose next apply removes those that it does not declare.
-    pub fn absorb(&mut self, id: &Id, heir: &str, managers: &[&str]) {
-        let Some(live) = self.objects.get_mut(id) else { return };
-        let mut entries = array(&live["metadata"]["managedFields"]).to_vec();
-        for entry in entries.iter_mut().filter(|entry| managers.iter().any(|it| entry["manager"] == *it)) {
-            entry["manager"] = heir.into();
-        }
-        live.object.put(&["metadata", "managedFields"], entries);
     }
 
     pub fn delete(&mut self, id: &Id) {
@@ -107,7 +117,13 @@ impl Cluster {
     pub fn delete_because(&mut self, id: &Id, cause: &Cause) {
         let Some(live) = self.objects.get_mut(id).filter(|live| !live.is_terminating()) else { return };
         let origin = self.origins.get(id).copied().unwrap_or_default();
-        self.deletions.push(Deletion { object: live.object.clone(), origin, cause: cause.clone() });
+        let follows_unseen_change = self.has_unseen_change;
+        self.deletions.push(Deletion {
+            object: live.object.clone(),
+            origin,
+            cause: cause.clone(),
+            follows_unseen_change,
+        });
         self.causes.insert(id.clone(), cause.clone());
         live.object.put(&["metadata", "deletionTimestamp"], "now");
         for inner in self.contents(id) {

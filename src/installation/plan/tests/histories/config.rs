@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     flux::names::{self, NEVER_APPLY, NEVER_PRUNE},
     installation::{
-        Knowledge, NeededSecret, OnDestroy, OnNamespace, Part, Removal, Spec, Unknown, Wait,
+        Files, Knowledge, NeededSecret, OnDestroy, OnNamespace, Part, Removal, Spec, Unknown, Wait,
         plan::tests::{CRD, LOGIN, RELEASES, TOOL, controller, id, labelled, object},
     },
     manifest::{Document, Id, Object, ObjectSet, Role},
@@ -16,6 +16,7 @@ use crate::{
 pub const FLUX_FILES: &str = "gotk";
 pub const WIDGETS: &str = "CustomResourceDefinition/widgets.test.example";
 pub const EXTRA: &str = "Kustomization/flux/extra";
+pub const APPENDED: &str = "Deployment/default/appended";
 pub const TOKEN: &str = "Secret/default/token";
 
 #[derive(Clone)]
@@ -83,6 +84,8 @@ impl Config {
             create_namespace: true,
             adopt: self.adopt || self.is_in_git,
             is_in_git: self.is_in_git,
+            // The model reads Git itself, and needs nothing of these.
+            files: (self.is_in_git && unknown.is_none()).then_some(Files { wanted: None, former: None }),
             is_protected: false,
             is_strict: false,
             wait: Wait::None,

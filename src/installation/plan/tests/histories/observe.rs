@@ -4,24 +4,85 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::cluster::Cluster;
+use super::{
+    cluster::Cluster,
+    config::{Config, EXTRA, FLUX_FILES, TOKEN, WIDGETS},
+};
 use crate::{
     cluster::Live,
-    flux::{deployed, names},
+    flux::{contents::Contents, deployed, names},
+    git::Edits,
     installation::{
-        OnDestroy, OnNamespace, Record, Removal, Spec,
+        OnDestroy, Record, Spec,
         inventory::{self, Inventory},
         marks,
-        observed::{DryRun, Observed, Operator, Scan},
-        plan::{
-            self, Workloads,
-            tests::{id, live},
-        },
+        observed::{self, DryRun, Git, Observed, Operator, Rewrite},
+        plan::tests::{TOOL, id, live},
+        step::{Look, Scan},
     },
-    manifest::{Id, Object, kinds},
+    manifest::{Document, Id, Object, Role, kinds},
 };
 
 impl Cluster {
+    /// It fails where the real one would.
+    pub fn look(&self, look: &Look, record: &Record, observed: &mut Observed) -> Result<(), ()> {
+        let read_again = |observed: &mut Observed, ids: Vec<Id>| {
+            ids.iter().for_each(|id| drop(observed.objects.remove(id)));
+            observed.forget_inventory();
+            self.add(observed, ids.into_iter().chain([inventory::address("flux").id()]));
+        };
+        match look {
+            Look::ForInstall(spec) => *observed = self.for_install(spec, record),
+            Look::ForRemoval(mode, scan) => *observed = self.for_removal(record, *mode, *scan)?,
+            Look::Installation => *observed = self.for_teardown(record),
+            Look::Flux => {
+                let kept = observed.kept_beside_flux(record);
+                *observed = self.for_teardown(record);
+                observed.objects.retain(|id, _| !record.is_users_built_in(id));
+                observed.restore(kept);
+            }
+            Look::Surroundings(scan) => {
+                self.look(&Look::Workloads, record, observed)?;
+                read_again(observed, Vec::new());
+                let Observed { neighbours, operator, .. } = self.for_teardown(record);
+                (observed.neighbours, observed.operator) = (neighbours, operator);
+                self.count(observed, |_| true);
+                observed.scan = self.scan(*scan, observed)?;
+            }
+            Look::Workloads => {
+                observed.forget_workloads();
+                observed.objects.extend(self.select(|id, _| id.namespace == "flux" && id.is(kinds::DEPLOYMENT)));
+            }
+            Look::Objects(references) => read_again(observed, references.iter().map(|it| it.id.clone()).collect()),
+            Look::Altered => read_again(observed, record.drain.altered.iter().map(|it| it.id.clone()).collect()),
+            Look::Git(_) | Look::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// An edit names the folder whose files for Flux it writes or removes.
+    pub fn read_git(&self, wanted: Option<&Config>, former: Option<&Config>) -> Git {
+        let rewrite = |folder: String, next: Option<BTreeMap<Id, Object>>| {
+            let now = self.git.get(&(folder.clone(), FLUX_FILES));
+            (now != next.as_ref()).then(|| Rewrite {
+                edits: Edits::from([(folder, next.as_ref().map(|_| String::new()))]),
+                before: contents(now.cloned().unwrap_or_default()),
+                as_last_written: contents(former.map(Config::files).unwrap_or_default()),
+                after: contents(next.unwrap_or_default()),
+                kustomization: now.map(|_| json!({})),
+                is_built: true,
+            })
+        };
+        // Another URL is another repository.
+        let is_left = |former: &&Config| wanted.is_none_or(|it| it.url == former.url && it.path != former.path);
+        Git {
+            commit: Some(self.commits.to_string()),
+            writing: wanted.and_then(|config| rewrite(config.folder(), Some(config.files()))),
+            removal: former.filter(is_left).and_then(|config| rewrite(config.folder(), None)),
+            changed_inputs: Vec::new(),
+        }
+    }
+
     pub fn for_refresh(&self, record: &Record) -> Observed {
         let operator = if self.has_operator { Operator::Here } else { Operator::Nowhere };
         let mut observed =
@@ -81,27 +142,35 @@ impl Cluster {
         observed
     }
 
-    pub fn for_destroy(&self, record: &Record, removal: Removal) -> Observed {
+    pub fn for_removal(&self, record: &Record, mode: OnDestroy, scan: Option<Scan>) -> Result<Observed, ()> {
         let mut observed = self.for_teardown(record);
-        if removal.mode == OnDestroy::Forget {
+        if mode == OnDestroy::Forget {
             self.count(&mut observed, |id| id.namespace == "flux");
         }
-        if plan::fate_of_workloads(record, removal) == Workloads::AreDrained {
-            observed.scan = self.what_flux_deployed();
-        } else if removal.namespace != OnNamespace::Keep {
-            let matters = |id: &Id| !observed.neighbours.is_empty() || !names::is_flux_group(&id.group);
-            observed.scan.objects = self.select(|id, _| id.namespace == "flux" && matters(id));
-        }
-        observed
+        Ok(Observed { scan: self.scan(scan, &observed)?, ..observed })
     }
 
-    pub fn what_flux_deployed(&self) -> Scan {
-        let objects = self.select(|id, live| {
-            let is_listed = self.inventories.values().any(|inventory| inventory.contains_key(id));
-            let is_labelled = deployed::parents(live).next().is_some();
-            names::deploys_workloads(id) || is_listed || is_labelled || deployed::is_protected(live)
-        });
-        Scan { objects, ..Scan::default() }
+    fn scan(&self, scan: Option<Scan>, observed: &Observed) -> Result<observed::Scan, ()> {
+        let is_listed = |id: &Id| self.inventories.values().any(|inventory| inventory.contains_key(id));
+        let mut objects = match scan {
+            None => return Ok(observed::Scan::default()),
+            Some(Scan::Namespace) => self.select(|id, _| {
+                id.namespace == "flux" && (!observed.neighbours.is_empty() || !names::is_flux_group(&id.group))
+            }),
+            Some(Scan::WhatFluxDeployed) => self.select(|id, live| {
+                let is_labelled = deployed::parents(live).next().is_some();
+                names::deploys_workloads(id) || is_listed(id) || is_labelled || deployed::is_protected(live)
+            }),
+        };
+        let mut unreadable = Vec::new();
+        if self.hides_widgets {
+            if objects.keys().any(|id| id.kind == "Widget" && is_listed(id)) {
+                return Err(());
+            }
+            objects.retain(|id, _| id.kind != "Widget");
+            unreadable.push(live("Widget/any/any", json!({})).resource);
+        }
+        Ok(observed::Scan { objects, unreadable, unavailable: Vec::new() })
     }
 
     fn select(&self, is_wanted: impl Fn(&Id, &Live) -> bool) -> BTreeMap<Id, Live> {
@@ -126,7 +195,17 @@ impl Cluster {
         for crd in observed.objects.keys().filter(|id| id.is(kinds::CRD)) {
             observed.counts.insert(crd.name.clone(), self.contents(crd).into_iter().filter(is_in_scope).count() as u64);
         }
+        if self.hides_widgets {
+            observed.counts.remove(&id(WIDGETS).name);
+        }
     }
+}
+
+/// The objects of `manifests` stand for those that an override lists. Any other is in one of Flux's own files.
+fn contents(file: BTreeMap<Id, Object>) -> Contents {
+    let role = |it: &Id| if [TOOL, EXTRA, WIDGETS, TOKEN].map(id).contains(it) { Role::Extra } else { Role::Flux };
+    let objects = file.into_iter().map(|(id, object)| (id.clone(), Document::made_by("git", role(&id), object)));
+    Contents { objects: objects.collect(), ..Contents::default() }
 }
 
 fn is_fluxs(live: &Live) -> bool {

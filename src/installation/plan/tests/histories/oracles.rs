@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 
 use super::{
     cluster::{Cluster, Deletion},
-    config::{Config, EXTRA, TOKEN, WIDGETS},
+    config::{EXTRA, WIDGETS},
     flux::controller_for,
 };
 use crate::{
     cluster::FIELD_MANAGER,
     flux::names,
     installation::{
-        Record, Refreshed, Spec, marks,
+        Record, Refreshed, Spec,
+        hazard::Hazard,
+        marks,
         plan::{
-            self, Action, Hazard,
-            tests::{CONTROLLER, INVENTORY, TOOL, id},
+            self,
+            tests::{CONTROLLER, INVENTORY, id},
         },
     },
     manifest::{Id, Role, kinds, owned},
@@ -35,12 +37,6 @@ pub struct Warnings {
 }
 
 impl Warnings {
-    /// The user's own objects beside Flux's files are in Git like any others, so to drop one asks Flux to prune it.
-    pub fn of_dropping_from_git(config: &Config) -> Self {
-        let dropped = [TOOL, EXTRA, WIDGETS, TOKEN].into_iter().filter(|key| !config.manifests.contains(key));
-        Self { deployers: dropped.map(id).collect(), ..Self::default() }
-    }
-
     /// Flux's files may leave Git after an apply of `flux_bootstrap`. That costs neither Flux's Namespace nor what the
     /// apply has `taken_over` from them. The rest is the user's to delete: Flux has deployed it from Git since.
     pub fn of_removing_flux_from_git(cluster: &Cluster, taken_over: &BTreeSet<Id>) -> Self {
@@ -54,12 +50,18 @@ impl Warnings {
                 Hazard::SyncMoves { kustomization, .. } | Hazard::SyncMayMove { kustomization, .. } => {
                     self.deployers.insert(kustomization.clone());
                 }
-                Hazard::DeletesWorkloads(ids) => self.deployers.extend(ids.clone()),
+                Hazard::DeletesWorkloads(ids) | Hazard::OverrideDrops { objects: ids, .. } => {
+                    self.deployers.extend(ids.clone())
+                }
                 Hazard::DeletesSecrets(ids) | Hazard::Recreates(ids) | Hazard::RecreatesWorkloads(ids) => {
                     self.objects.extend(ids.clone())
                 }
                 Hazard::ObjectsGoWithCrds(counts) => self.kinds.extend(counts.iter().map(|it| it.kind.clone())),
-                Hazard::Uninstalls { with_crds, own, .. } => {
+                Hazard::Uninstalls { with_crds, own, deletes_crds, .. } => {
+                    // "This uninstalls Flux" covers whatever objects of its kinds there are by then.
+                    if *deletes_crds {
+                        self.kinds.extend(["Kustomization", "HelmRelease"].map(String::from));
+                    }
                     self.kinds.extend(with_crds.iter().map(|it| it.kind.clone()));
                     self.objects.extend(own.clone());
                 }
@@ -106,7 +108,7 @@ pub fn to_take_over(cluster: &Cluster, spec: &Spec) -> BTreeSet<Id> {
 
 /// No object of the user's is deleted, by us, by Flux or by a cascade, unless the plan that led to it said so.
 pub fn check_deletion(deletion: &Deletion, warnings: &Warnings) {
-    let Deletion { object, origin, cause } = deletion;
+    let Deletion { object, origin, cause, follows_unseen_change: false } = deletion else { return };
     let (id, through) = (object.id(), &cause.through);
     let way = || format!("{id} through {:?}", through.iter().map(Id::to_string).collect::<Vec<_>>());
     let is_pruned = through.iter().any(|it| controller_for(it).is_some());
@@ -128,15 +130,16 @@ pub fn check_deletion(deletion: &Deletion, warnings: &Warnings) {
     assert!(is_named, "deleted with no warning: {}", way());
 }
 
-pub fn is_users(Deletion { object, origin, cause }: &Deletion) -> bool {
+pub fn is_users(Deletion { object, origin, cause, .. }: &Deletion) -> bool {
     let id = object.id();
     let is_fluxs = object.label(names::PART_OF) == Some("flux") && id.namespace != "other";
     // A CRD or a Kustomization of `manifests` holds nothing itself, and the plan shows it leaving `objects`. What goes
     // with it is judged by itself.
     let was_applied = origin.manager == FIELD_MANAGER || marks::owner(object).is_some();
     let is_only_declared = was_applied && cause.through.is_empty() && [EXTRA, WIDGETS].contains(&&*id.to_string());
-    // What Flux made only after the plan was not there to be lost.
-    let is_new = origin.step >= cause.step && origin.manager != FIELD_MANAGER;
+    // What Flux made only after the plan was not there to be lost, unless it came in time for a later look to see it.
+    let is_new =
+        origin.step >= cause.step && origin.manager != FIELD_MANAGER && origin.interrupted_step != Some(cause.step);
     !(is_fluxs || is_new || is_sync(&id) || is_only_declared || id.to_string() == INVENTORY)
 }
 
@@ -154,12 +157,15 @@ pub fn check_finalizer_removal(cluster: &Cluster, id: &Id) {
     // which is then as safe as it was.
     let is_suspended = cluster.objects[id]["spec"]["suspend"] == true;
     let is_watched = cluster.watchers(id).iter().any(|watcher| *watcher == "flux" || id.namespace != "flux");
-    assert!(is_suspended || !is_watched, "{id} loses its finalizer under a running controller");
+    assert!(
+        is_suspended || !is_watched || cluster.has_unseen_change,
+        "{id} loses its finalizer under a running controller"
+    );
 }
 
 /// No CRD of Flux's is deleted while a controller could still prune for one of its objects.
 pub fn check_crd_deletion(cluster: &Cluster, id: &Id) {
-    if names::is_flux_crd(id) {
+    if names::is_flux_crd(id) && !cluster.has_unseen_change {
         let is_watched = cluster.contents(id).iter().any(|it| !cluster.watchers(it).is_empty());
         assert!(!is_watched, "{id} is deleted under a running controller");
     }
@@ -173,15 +179,15 @@ pub fn check_untouched(before: &Cluster, after: &Cluster) {
     );
 }
 
-/// After an apply, a refresh and another plan find nothing to do.
-pub fn check_convergence(cluster: &Cluster, spec: &Spec, record: &Record) {
+/// After an apply, a refresh finds nothing to do. It gives the refreshed record, unless the next plan may rightly have work.
+pub fn check_refresh(cluster: &Cluster, spec: &Spec, record: &Record) -> Option<Record> {
     // An object that is both in Git and in `manifests` is being handed to Flux, which prunes it if the sync moves away.
     // That is judged as a deletion, and the next plan is right to make it again.
     let is_pruned_extra = |it: &Deletion| {
         !it.cause.through.is_empty() && spec.objects.get(&it.object.id()).is_some_and(|it| it.role == Role::Extra)
     };
     if cluster.deletions.iter().any(is_pruned_extra) {
-        return;
+        return None;
     }
     let (observed, mut record) = (cluster.for_refresh(record), record.clone());
     let Refreshed::Present { repairs } = plan::refresh(&mut record, &observed).0 else {
@@ -192,14 +198,7 @@ pub fn check_convergence(cluster: &Cluster, spec: &Spec, record: &Record) {
     let differing: BTreeSet<_> =
         found.keys().chain(asked.keys()).filter(|key| found.get(*key) != asked.get(*key)).collect();
     assert!(differing.is_empty(), "the plan after an apply changes {differing:?}");
-
-    let steps = plan::install(spec, &record, &cluster.for_install(spec, &record), Action::Update).steps;
-    let steps = steps.unwrap_or_else(|refusal| panic!("a second apply is refused: {}", refusal.notice().summary));
-    let written = steps.writes.iter().chain(&steps.held_root).map(|write| write.document.object.id());
-    let protected = steps.protections.iter().flatten().map(|protection| &protection.live);
-    let patched = protected.chain(&steps.suspended).chain(&steps.protected).map(|live| live.id());
-    let touched: Vec<_> = written.chain(patched).map(|id| id.to_string()).collect();
-    assert!(touched.is_empty() && steps.dropped.is_none(), "a second apply would write {touched:?}");
+    Some(record)
 }
 
 /// After an uninstall nothing has our mark, and the namespace can be deleted.

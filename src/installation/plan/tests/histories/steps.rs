@@ -1,41 +1,15 @@
 //! All that can happen in a history, and how often.
 
 use proptest::{collection::vec, option, prelude::*, sample::select};
-use serde_json::json;
 
 use super::{
-    cluster::Cluster,
-    config::{Config, EXTRA, FLUX_FILES, Login, TOKEN, WIDGETS, file, users_object},
-    terraform::Workspace,
+    config::{Config, EXTRA, Login, TOKEN, WIDGETS},
+    events::{Event, event, intrusion},
 };
 use crate::{
-    flux::names::NEVER_PRUNE,
-    installation::{
-        OnDestroy, OnNamespace,
-        plan::tests::{CONTROLLER, CRD, HELM, INVENTORY, LOGIN, ROOT, TOOL, id, object},
-    },
-    manifest::{Object, Role},
+    installation::{OnDestroy, OnNamespace, plan::tests::TOOL},
+    manifest::Role,
 };
-
-const USUAL_ROOT: &str = "Kustomization/flux/flux";
-const TEAM: &str = "Kustomization/flux/team";
-const APP: &str = "Kustomization/shop/app";
-const RELEASE: &str = "HelmRelease/default/release";
-const WEB: &str = "Deployment/shop/web";
-const WIDGET: &str = "Widget/default/widget";
-const FIRST_FOLDER: &str = "https://git.example/a ./a";
-
-/// Git starts with these objects in these folders.
-const TREE: [(&str, &str); 8] = [
-    (FIRST_FOLDER, "Namespace/shop"),
-    (FIRST_FOLDER, TEAM),
-    (FIRST_FOLDER, RELEASE),
-    ("team/a", APP),
-    ("app/a", WEB),
-    ("release/a", "Deployment/default/chart"),
-    ("extra/a", "Deployment/default/addon"),
-    ("own/a", "Deployment/default/own"),
-];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
@@ -55,7 +29,16 @@ pub enum Step {
     LoseRecord,
     SwitchCluster,
     RemoveFluxFromGit,
-    Outside(Event),
+    Beside(Beside),
+}
+
+/// What happens beside our own runs: between two of them, or between two steps of one.
+#[derive(Clone, Copy, Debug)]
+pub enum Beside {
+    Event(Event),
+    /// Another state applies the same configuration, and is killed after this many writes.
+    RivalApplies(Option<usize>),
+    RivalDestroys(Option<usize>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +48,8 @@ pub enum Ending {
     Stopped(usize),
     /// It ends after this many writes, and the record is lost.
     Killed(usize),
+    /// This happens after so many of its steps, and it goes on.
+    Intervened(usize, Beside),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,27 +69,6 @@ pub enum Argument {
     KeepNamespace,
 }
 
-/// What people and other tools do to the cluster and to Git.
-#[derive(Clone, Copy, Debug)]
-pub enum Event {
-    Create(&'static str),
-    Delete(&'static str),
-    Suspend(&'static str, bool),
-    MoveRoot,
-    ScaleToZero(&'static str),
-    /// The object is added to the sync's folder, or taken out of it.
-    Commit(&'static str),
-    CommitProtection(&'static str),
-    CommitPruneFalse(&'static str),
-    CommitOldFlux,
-    FluxInstall,
-    FluxBootstrap,
-    Operator,
-    Neighbour {
-        is_confined: bool,
-    },
-}
-
 pub fn history() -> impl Strategy<Value = Vec<Step>> {
     let apply = Step::Apply(Ending::Finished, None);
     // Most of what is of interest needs a Flux, and most edits matter only once they are applied.
@@ -114,12 +78,16 @@ pub fn history() -> impl Strategy<Value = Vec<Step>> {
         vec![Step::Edit(Argument::OnDestroy(OnDestroy::Drain)), apply],
         vec![Step::ChangeResource, apply],
         vec![Step::ChangeResource, apply, Step::ChangeResource],
-        vec![Step::Outside(Event::FluxBootstrap), Step::ChangeResource],
-        vec![Step::Outside(Event::FluxBootstrap), Step::Edit(Argument::Adopt)],
+        vec![Step::Beside(Beside::Event(Event::FluxBootstrap)), Step::ChangeResource],
+        vec![Step::Beside(Beside::Event(Event::FluxBootstrap)), Step::Edit(Argument::Adopt)],
     ]);
     let destroy = Step::Destroy(Ending::Finished);
-    let closing =
-        select(vec![vec![], vec![apply], vec![destroy], vec![apply, Step::RemoveFluxFromGit], vec![apply, destroy]]);
+    let quiet = vec![vec![], vec![apply], vec![destroy], vec![apply, Step::RemoveFluxFromGit], vec![apply, destroy]];
+    let closing = prop_oneof![
+        3 => select(quiet),
+        1 => intervention().prop_map(move |ending| vec![apply, Step::Destroy(ending)]),
+        1 => (argument(), intervention()).prop_map(move |(it, ending)| vec![apply, Step::Edit(it), Step::Apply(ending, None)]),
+    ];
     (opening, vec(step(), 0..11), closing).prop_map(|(opening, middle, closing)| [opening, middle, closing].concat())
 }
 
@@ -133,13 +101,33 @@ fn step() -> impl Strategy<Value = Step> {
         3 => ending().prop_map(Destroy),
         1 => ending().prop_map(Replace),
         4 => select([&others[..], &[SwitchCluster, RemoveFluxFromGit]].concat()),
-        10 => event().prop_map(Outside),
+        10 => event().prop_map(|event| Beside(self::Beside::Event(event))),
+        1 => rival().prop_map(Beside),
     ]
 }
 
 fn ending() -> impl Strategy<Value = Ending> {
-    let writes = || prop_oneof![0..5_usize, 0..20_usize];
-    prop_oneof![3 => Just(Ending::Finished), 1 => writes().prop_map(Ending::Stopped), 1 => writes().prop_map(Ending::Killed)]
+    prop_oneof![
+        3 => Just(Ending::Finished),
+        1 => count().prop_map(Ending::Stopped),
+        1 => count().prop_map(Ending::Killed),
+        3 => intervention(),
+    ]
+}
+
+fn intervention() -> impl Strategy<Value = Ending> {
+    let beside = prop_oneof![2 => intrusion().prop_map(Beside::Event), 1 => rival()];
+    (count(), beside).prop_map(|(steps, beside)| Ending::Intervened(steps + 1, beside))
+}
+
+fn rival() -> impl Strategy<Value = Beside> {
+    let killed = || option::weighted(0.3, count());
+    prop_oneof![2 => killed().prop_map(Beside::RivalApplies), 1 => killed().prop_map(Beside::RivalDestroys)]
+}
+
+/// Gives a number of writes or of steps. Most runs are short, and a drain is long.
+fn count() -> impl Strategy<Value = usize> {
+    prop_oneof![2 => 0..5_usize, 2 => 0..20_usize, 1 => 0..40_usize]
 }
 
 fn argument() -> impl Strategy<Value = Argument> {
@@ -153,51 +141,7 @@ fn argument() -> impl Strategy<Value = Argument> {
     select(all)
 }
 
-fn event() -> impl Strategy<Value = Event> {
-    use Event::*;
-    let mut all = vec![MoveRoot, ScaleToZero(CONTROLLER), CommitOldFlux, FluxInstall, FluxBootstrap, Operator];
-    all.extend([true, false].map(|is_confined| Neighbour { is_confined }));
-    all.extend([LOGIN, TOKEN, TOOL, WIDGET, "Kustomization/flux/own", "Deployment/flux/dashboard"].map(Create));
-    all.extend([CONTROLLER, HELM, CRD, USUAL_ROOT, "GitRepository/flux/flux", TEAM, LOGIN, INVENTORY].map(Delete));
-    all.push(Delete("Namespace/flux"));
-    all.extend([USUAL_ROOT, ROOT, TEAM, RELEASE].map(|key| Suspend(key, true)));
-    all.push(Suspend(USUAL_ROOT, false));
-    all.extend(["Namespace/flux", TOOL, WIDGETS, WIDGET, TEAM].map(Commit));
-    all.extend([CommitProtection(WEB), CommitProtection(APP), CommitPruneFalse(TEAM)]);
-    select(all)
-}
-
-pub fn cluster_with_git(name: &'static str) -> Cluster {
-    let mut cluster = Cluster::new(name);
-    cluster.git.extend(TREE.map(|(folder, key)| ((folder.to_owned(), key), file([users_object(key, "a")]))));
-    cluster
-}
-
-impl Workspace {
-    pub fn take(&mut self, step: Step) {
-        let follows_an_apply = std::mem::take(&mut self.has_just_applied);
-        self.begin_step();
-        match step {
-            Step::Edit(argument) => edit(&mut self.config, argument),
-            Step::Apply(ending, unknown) => self.plan_and_apply(ending, unknown),
-            Step::SavePlan => self.save_plan(),
-            Step::ApplySavedPlan => self.apply_saved_plan(),
-            Step::Destroy(ending) => self.plan_and_destroy(ending, follows_an_apply),
-            Step::Replace(ending) => self.replace(ending),
-            Step::RenameWithoutMoved => self.rename(),
-            Step::ChangeResource => self.change_resource(),
-            Step::Import => self.import(),
-            Step::LoseState => self.state = None,
-            Step::LoseRecord => self.lose_record(),
-            Step::SwitchCluster => std::mem::swap(&mut self.cluster, &mut self.other_cluster),
-            Step::RemoveFluxFromGit => self.remove_flux_from_git(follows_an_apply),
-            Step::Outside(event) => happen(&mut self.cluster, &self.config, event),
-        }
-        self.end_step(step);
-    }
-}
-
-fn edit(config: &mut Config, argument: Argument) {
+pub fn edit(config: &mut Config, argument: Argument) {
     let other = |now: &str, [one, other]: [&'static str; 2]| if now == one { other } else { one };
     match argument {
         Argument::Version => config.version = other(config.version, ["v2.7.0", "v2.8.0"]),
@@ -219,57 +163,5 @@ fn edit(config: &mut Config, argument: Argument) {
                 OnNamespace::Keep => OnNamespace::DeleteIfEmpty,
             }
         }
-    }
-}
-
-fn happen(cluster: &mut Cluster, config: &Config, event: Event) {
-    let old =
-        Config { version: "v2.6.0", url: config.url, path: config.path, manifests: [].into(), ..Config::default() };
-    let mut edit_in_git = |key: &str, patch| {
-        let copies = cluster.git.values_mut().filter_map(|file| file.get_mut(&id(key)));
-        copies.for_each(|object| json_patch::merge(object, &patch));
-    };
-    match event {
-        Event::CommitProtection(key) => {
-            edit_in_git(key, json!({ "metadata": { "annotations": { NEVER_PRUNE.0: NEVER_PRUNE.1 } } }))
-        }
-        Event::CommitPruneFalse(key) => edit_in_git(key, json!({ "spec": { "prune": false } })),
-        Event::Commit(key) => {
-            if cluster.git.remove(&(config.folder(), key)).is_none() {
-                cluster.git.insert((config.folder(), key), file([users_object(key, "a")]));
-            }
-        }
-        Event::CommitOldFlux => drop(cluster.git.insert((old.folder(), FLUX_FILES), old.files())),
-        Event::Create(key) if cluster.objects.contains_key(&id(key)) => {}
-        Event::Create(key) => drop(cluster.apply("kubectl", &users_object(key, "a"))),
-        Event::Delete(key) => cluster.delete(&id(key)),
-        Event::Suspend(key, suspend) => cluster.patch("kubectl", &id(key), &json!({ "spec": { "suspend": suspend } })),
-        Event::MoveRoot => cluster.patch("kubectl", &id(USUAL_ROOT), &json!({ "spec": { "path": "./b" } })),
-        Event::ScaleToZero(key) => cluster.patch("kubectl", &id(key), &json!({ "spec": { "replicas": 0 } })),
-        Event::FluxInstall => install(cluster, "flux", "flux", old.components("flux")),
-        Event::FluxBootstrap => {
-            cluster.git.insert((old.folder(), FLUX_FILES), old.files());
-            install(cluster, "flux", "flux", old.files().into_values().collect());
-        }
-        Event::Operator => {
-            cluster.has_operator = true;
-            install(cluster, "flux-operator", "flux", old.components("flux"));
-        }
-        Event::Neighbour { is_confined } => {
-            let mut objects = old.components("other");
-            for controller in objects.iter_mut().filter(|it| is_confined && it.kind() == "Deployment") {
-                controller["spec"]["template"]["spec"]["containers"][0]["args"] =
-                    json!(["--watch-all-namespaces=false"]);
-            }
-            objects.push(users_object("Kustomization/other/theirs", "a"));
-            cluster.git.insert(("theirs/a".into(), "theirs"), file([users_object("Deployment/other/theirs", "a")]));
-            install(cluster, "flux", "other", objects);
-        }
-    }
-}
-
-fn install(cluster: &mut Cluster, installer: &'static str, namespace: &str, objects: Vec<Object>) {
-    for object in [object(&format!("Namespace/{namespace}"), json!({}))].into_iter().chain(objects) {
-        cluster.apply(installer, &object).ok();
     }
 }

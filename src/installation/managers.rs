@@ -1,0 +1,119 @@
+//! Who has set a field, going by its field manager: we, an installer, or a person.
+
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::FIELD_MANAGER,
+    flux::names,
+    manifest::{
+        Object, array,
+        leaves::{Leaf, Name, leaves},
+        owned, text,
+    },
+};
+
+/// These field managers are installers. Those of edits by hand, such as `kubectl-annotate`, keep their fields.
+const INSTALLERS: [&str; 7] = [
+    "flux",
+    "flux-operator",
+    "kubectl",
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "kubectl-last-applied",
+    "before-first-apply",
+];
+
+/// People edit objects with these tools. A field manager of another name may be a controller, and to remove its
+/// field would start a fight with it.
+const HAND_TOOLS: [&str; 11] = [
+    "flux",
+    "oc",
+    "k9s",
+    "curl",
+    "dashboard",
+    "headlamp",
+    "lens",
+    "freelens",
+    "node-fetch",
+    "mozilla",
+    "before-first-apply",
+];
+
+/// These are requests, safeguards and what cannot be taken back, so even `strict_drift` leaves them. To remove
+/// `replicas` would scale a workload down to one.
+const NEVER_REMOVED: &[&[&str]] = &[
+    &["immutable"],
+    &["spec", "suspend"],
+    &["spec", "replicas"],
+    &["spec", "deletionPolicy"],
+    &["spec", "volumeName"],
+    &["metadata", "finalizers"],
+    &["metadata", "annotations", "reconcile.fluxcd.io/requestedAt"],
+    &["metadata", "annotations", "reconcile.fluxcd.io/forceAt"],
+    &["metadata", "annotations", "reconcile.fluxcd.io/resetAt"],
+    &["metadata", "annotations", "kustomize.toolkit.fluxcd.io/prune"],
+    &["metadata", "annotations", "kustomize.toolkit.fluxcd.io/reconcile"],
+    &["metadata", "labels", "kustomize.toolkit.fluxcd.io/prune"],
+    &["metadata", "labels", "kustomize.toolkit.fluxcd.io/reconcile"],
+    &["metadata", "annotations", "helm.sh/resource-policy"],
+    &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"],
+];
+
+/// Whether our last apply set the field at this path of `managedFields`.
+pub(super) fn is_ours(live: &Object, path: &[&str]) -> bool {
+    owned::applied_by(live, FIELD_MANAGER)
+        .is_some_and(|fields| !path.iter().fold(fields, |it, step| &it[step]).is_null())
+}
+
+pub(super) fn is_installer(entry: &Value) -> bool {
+    let manager = text(&entry["manager"]);
+    let is_applier = entry["operation"] == "Apply" && [FIELD_MANAGER, names::KUSTOMIZE].contains(&manager);
+    let is_tool =
+        INSTALLERS.contains(&manager) || is_helm(manager) || manager.starts_with("terraform-provider-kubectl");
+    entry["subresource"].is_null() && (is_applier || is_tool)
+}
+
+/// Helm's field manager is the name of the program that runs it.
+pub(super) fn is_helm(manager: &str) -> bool {
+    manager == "helm" || manager == "helm-controller" || manager.starts_with("terraform-provider-helm")
+}
+
+/// Gives the names of the fields that `strict_drift` removes or reverts.
+pub(super) fn added_by_hand(live: &Object) -> Vec<Name> {
+    if !array(&live["metadata"]["managedFields"]).iter().any(is_by_hand) {
+        return Vec::new();
+    }
+    leaves(live).into_iter().filter(|leaf| is_added_by_hand(live, leaf)).map(|leaf| leaf.name).collect()
+}
+
+/// Gives the patch that makes the fields that were added by hand ours, so that the next apply removes them.
+pub(super) fn absorbing_additions(live: &Object) -> Option<Value> {
+    let mut entries = array(&live["metadata"]["managedFields"]).to_vec();
+    let mut ours = owned::applied_by(live, FIELD_MANAGER).cloned().unwrap_or(json!({}));
+    for entry in entries.iter_mut().filter(|entry| is_by_hand(entry)) {
+        let (mut added, mut kept) = (Object(entry["fieldsV1"].take()), Object(json!({})));
+        for path in NEVER_REMOVED {
+            let steps: Vec<_> = path.iter().map(|step| format!("f:{step}")).collect();
+            let steps: Vec<_> = steps.iter().map(String::as_str).collect();
+            if let Some(field) = steps.split_last().and_then(|(last, parent)| added.remove(parent, last)) {
+                kept.put(&steps, field);
+            }
+        }
+        json_patch::merge(&mut ours, &added);
+        entry["fieldsV1"] = kept.0;
+    }
+    entries.retain(|entry| entry["fieldsV1"] != json!({}) && !owned::is_apply_by(entry, FIELD_MANAGER));
+    entries.push(owned::apply_entry(live, FIELD_MANAGER, ours));
+    Some(json!({ "metadata": { "managedFields": entries } }))
+}
+
+pub(super) fn is_added_by_hand(live: &Object, leaf: &Leaf) -> bool {
+    let owners = owned::owners_of(live, &leaf.pointer);
+    let is_kept = NEVER_REMOVED.iter().any(|path| leaf.pointer.get(..path.len()).is_some_and(|start| start == *path));
+    !is_kept && !owners.is_empty() && owners.iter().all(|owner| is_by_hand(owner.entry))
+}
+
+pub(super) fn is_by_hand(entry: &Value) -> bool {
+    let manager = text(&entry["manager"]).to_lowercase();
+    entry["subresource"].is_null() && (manager.starts_with("kubectl") || HAND_TOOLS.contains(&manager.as_str()))
+}

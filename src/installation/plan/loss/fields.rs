@@ -1,0 +1,124 @@
+//! The fields of others that an apply removes: an earlier installer's, and under `strict_drift` those added by hand.
+//!
+//! A server-side apply removes what its manager had and no longer declares. So these fields are made ours first.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::FIELD_MANAGER,
+    flux::names,
+    installation::{
+        edit::Edit,
+        fields,
+        hazard::{Hazard, unless_empty},
+        managers, marks,
+        plan::inputs::Inputs,
+    },
+    manifest::{
+        Document, Object, array, kinds,
+        leaves::{Leaf, Name, dotted, leaves},
+        owned,
+    },
+};
+
+/// An installer that creates an object owns its defaults too. The API server puts them back, so they are no loss.
+const DEFAULTS: [(&str, &str); 24] = [
+    ("dnsPolicy", "ClusterFirst"),
+    ("failureThreshold", "3"),
+    ("imagePullPolicy", "IfNotPresent"),
+    ("imagePullPolicy", "Always"),
+    ("internalTrafficPolicy", "Cluster"),
+    ("maxSurge", "25%"),
+    ("maxUnavailable", "25%"),
+    ("periodSeconds", "10"),
+    ("policyTypes", "Ingress"),
+    ("progressDeadlineSeconds", "600"),
+    ("replicas", "1"),
+    ("restartPolicy", "Always"),
+    ("revisionHistoryLimit", "10"),
+    ("schedulerName", "default-scheduler"),
+    ("scheme", "HTTP"),
+    ("securityContext", "{}"),
+    ("sessionAffinity", "None"),
+    ("strategy", "None"),
+    ("successThreshold", "1"),
+    ("terminationGracePeriodSeconds", "30"),
+    ("terminationMessagePath", "/dev/termination-log"),
+    ("terminationMessagePolicy", "File"),
+    ("timeoutSeconds", "1"),
+    ("type", "RollingUpdate"),
+];
+
+pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
+    let (mut stripped, mut removed) = (Vec::new(), Vec::new());
+    for document in inputs.documents() {
+        let Some(live) = inputs.live_of(document) else { continue };
+        let takeover = takeover(document, live, inputs);
+        if (takeover.is_none() && !inputs.removes_additions(live)) || inputs.needs_no_write(document, live) {
+            continue;
+        }
+        let declared: BTreeSet<_> = leaves(&document.object).into_iter().map(|leaf| leaf.name).collect();
+        let ours = fields::declared(document);
+        let former = inputs.record.entry_of(live).into_iter().flat_map(|it| it.fields.iter().chain(&it.former));
+        let undeclared = |names: Vec<Name>| {
+            let lost = names.into_iter().filter(|name| !declared.contains(name));
+            let shown = lost.map(|name| fields::live_name(&name, ours.iter().chain(former.clone())));
+            shown.map(|name| (live.id(), dotted(&fields::readable(&name)))).collect::<Vec<_>>()
+        };
+        if let Some(takeover) = takeover {
+            stripped.extend(undeclared(taken_by(&takeover, live)));
+        }
+        if inputs.removes_additions(live) {
+            removed.extend(undeclared(managers::added_by_hand(live)));
+        }
+    }
+    let hazards = [unless_empty(stripped, Hazard::StripsFields), unless_empty(removed, Hazard::RemovesAdditions)];
+    hazards.into_iter().flatten().collect()
+}
+
+/// Gives the edit that makes the fields of the object's earlier installers ours, if it has any that we take over.
+pub fn takeover(document: &Document, live: &Object, inputs: &Inputs) -> Option<Edit> {
+    if !inputs.takes_over(document, live) {
+        return None;
+    }
+    let is_taken =
+        |it: &&Value| managers::is_installer(it) && !(inputs.spec.is_in_git && it["manager"] == names::KUSTOMIZE);
+    let entries: Vec<_> = array(&live["metadata"]["managedFields"]).iter().filter(is_taken).cloned().collect();
+    if entries.iter().all(|entry| entry["manager"] == FIELD_MANAGER) {
+        return None;
+    }
+    let mut fields = Object(json!({}));
+    entries.iter().for_each(|entry| json_patch::merge(&mut fields, &entry["fieldsV1"]));
+    fields.remove(&["f:metadata"], "f:finalizers");
+    fields.remove(&["f:spec", "f:postBuild"], "f:substituteFrom");
+    // Without it, a signature by anyone at all would do.
+    fields.remove(&["f:spec", "f:verify"], "f:matchOIDCIdentity");
+    // What we have no argument for stays: dropping a Kustomization's targetNamespace would move its workloads.
+    if !kinds::is_built_in(&live.id())
+        && let Some(in_spec) = fields.get_mut("f:spec").and_then(Value::as_object_mut)
+    {
+        in_spec.retain(|field, _| !document.object["spec"][field.trim_start_matches("f:")].is_null());
+    }
+    Some(Edit::TakeOver { fields: fields.0, entries })
+}
+
+/// Gives the fields that are another's now, and ours alone after the takeover.
+fn taken_by(takeover: &Edit, live: &Object) -> Vec<Name> {
+    let mut after = live.clone();
+    json_patch::merge(&mut after, &takeover.patch_for(live).unwrap_or(json!({})));
+    let is_ours_alone = |object: &Object, leaf: &Leaf| {
+        let owners = owned::owners_of(object, &leaf.pointer);
+        !owners.is_empty() && owners.iter().all(|owner| owned::is_apply_by(owner.entry, FIELD_MANAGER))
+    };
+    let is_taken = |leaf: &Leaf| is_ours_alone(&after, leaf) && !is_ours_alone(live, leaf);
+    let matters = |leaf: &Leaf| !marks::is_bookkeeping(&leaf.name) && !is_default(leaf);
+    leaves(live).into_iter().filter(matters).filter(is_taken).map(|leaf| leaf.name).collect()
+}
+
+fn is_default(leaf: &Leaf) -> bool {
+    let field = leaf.name.last().map_or("", String::as_str);
+    // The API server copies this one from `serviceAccountName`.
+    field == "serviceAccount" || DEFAULTS.contains(&(field, &leaf.value))
+}
