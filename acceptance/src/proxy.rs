@@ -39,6 +39,10 @@ impl Seen {
         self.path.contains("watch=true")
     }
 
+    pub fn is_about_lease(&self) -> bool {
+        self.path.contains("/leases")
+    }
+
     pub fn is_write(&self) -> bool {
         self.method != "GET" && !self.path.contains("accessreviews") && !self.path.contains("dryRun=")
     }
@@ -79,6 +83,26 @@ pub enum Answer {
     Withhold(Arc<AtomicBool>),
     /// The request is neither passed on nor answered.
     Stall,
+}
+
+/// A flag that a rule and its test share.
+#[derive(Clone, Default)]
+pub struct Flag(Arc<AtomicBool>);
+
+impl Flag {
+    /// Says whether this call was the first to raise it.
+    pub fn raise(&self) -> bool {
+        !self.0.swap(true, Ordering::SeqCst)
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
+
+    #[track_caller]
+    pub fn wait(&self, what: &str) {
+        crate::eventually(what, || self.is_raised());
+    }
 }
 
 type Rule = Arc<dyn Fn(&Seen) -> Answer + Send + Sync>;
@@ -153,6 +177,20 @@ impl Proxy {
 
     pub fn answer(&self, rule: impl Fn(&Seen) -> Answer + Send + Sync + 'static) {
         *self.shared.rule.lock().unwrap() = Arc::new(rule);
+    }
+
+    /// Holds back each request that `is_held` until the second flag is raised. The first is raised when one has come.
+    pub fn hold(&self, is_held: impl Fn(&Seen) -> bool + Send + Sync + 'static) -> (Flag, Flag) {
+        let flags = (Flag::default(), Flag::default());
+        let (has_come, may_go) = flags.clone();
+        self.answer(move |seen| {
+            if is_held(seen) {
+                has_come.raise();
+                may_go.wait("the request may go on");
+            }
+            Answer::Pass
+        });
+        flags
     }
 
     /// The requests since the last call.

@@ -25,9 +25,9 @@ pub(super) struct SavedPlan {
 /// Thousands of runs must be quick, so the CLI neither hashes the provider nor makes a certificate for it.
 pub(super) fn workspace(history: &History) -> Workspace {
     let workspace = Workspace::empty(history.cli);
-    let (folder, provider) = (&workspace.folder, history.provider.as_ref().unwrap_or(&tools::PROVIDER));
+    let folder = &workspace.folder;
     fs::create_dir(folder.join("plugin")).unwrap();
-    symlink(provider, folder.join("plugin/terraform-provider-flux")).unwrap();
+    symlink(&*tools::PROVIDER, folder.join("plugin/terraform-provider-flux")).unwrap();
     let overrides = format!("dev_overrides {{\n\"terraform.local/flux/flux\" = {:?}\n}}", folder.join("plugin"));
     folder.write("cli.tfrc", format!("provider_installation {{\n{overrides}\n}}\n"));
     workspace.require_provider();
@@ -142,6 +142,7 @@ impl Player<'_> {
         }
         let outcome = running.finish();
         self.git.intercept(|_| Answer::Pass);
+        self.cluster().shorten_leases();
         self.report.writes = gate.labels();
         self.report.stopped.push(gate.has_stopped());
         self.report.transcript += &format!("The writes were {:?}.\n", self.report.writes);

@@ -19,8 +19,6 @@ pub mod settle;
 mod stop;
 pub mod tally;
 
-use std::path::PathBuf;
-
 pub use content::Content;
 pub use gate::Awaited;
 pub use others::{Hand, Obstacle, Other};
@@ -42,8 +40,6 @@ pub struct History {
     /// It is `tofu` or `terraform`.
     pub cli: &'static str,
     pub has_real_controllers: bool,
-    /// This binary is run in place of the provider under test.
-    pub provider: Option<PathBuf>,
     pub steps: Vec<Step>,
 }
 
@@ -106,7 +102,7 @@ pub struct Report {
 
 impl History {
     pub fn new(resource: Resource, steps: &[Step]) -> Self {
-        Self { resource, cli: "tofu", has_real_controllers: false, provider: None, steps: steps.to_vec() }
+        Self { resource, cli: "tofu", has_real_controllers: false, steps: steps.to_vec() }
     }
 
     pub fn play(&self) -> Report {

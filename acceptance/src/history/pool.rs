@@ -14,7 +14,7 @@ use super::others;
 use crate::{Api, Cluster, holds_by, is_terminating, key_of, text};
 
 /// A history makes no other kinds but inside a Namespace or under a CRD of its own, and so they go with those.
-const KINDS: [&str; 14] = [
+const KINDS: [&str; 15] = [
     "ValidatingAdmissionPolicyBinding",
     "ValidatingAdmissionPolicy",
     "ValidatingWebhookConfiguration",
@@ -26,6 +26,7 @@ const KINDS: [&str; 14] = [
     "Pod",
     "ConfigMap",
     "Secret",
+    "Lease",
     "ServiceAccount",
     "CustomResourceDefinition",
     "Namespace",

@@ -18,7 +18,7 @@ const SINGULAR: [&str; 4] = ["secrets", "kustomizations", "helmreleases", "gitre
 
 #[derive(Clone, Debug)]
 pub struct Stop {
-    /// Only the writes with this label count. Without one, all do.
+    /// Only the writes with this label count. Without one, all do but those to the Leases.
     pub among: Option<String>,
     /// This many of them pass first.
     pub after: usize,
@@ -72,11 +72,16 @@ impl Gate {
         if traffic.is_shut {
             return if self.stop.how == How::Refusal { Answer::Status(403) } else { Answer::Stall };
         }
+        // How often a run renews its Leases depends on the machine.
+        if seen.is("PATCH", "/leases/") {
+            return Answer::Pass;
+        }
         let path = seen.path.split('?').next().unwrap();
         let class = class_of(seen, path);
         let repeat = traffic.repeats.entry((class.clone(), path.to_owned())).and_modify(|it| *it += 1).or_insert(1);
         let label = format!("{class} #{repeat}");
-        let counts = |label: &&String| self.stop.among.as_ref().is_none_or(|among| among == *label);
+        let counts =
+            |label: &&String| self.stop.among.as_ref().map_or(!label.contains(" leases "), |among| among == *label);
         traffic.is_shut = counts(&&label) && traffic.labels.iter().filter(counts).count() == self.stop.after;
         traffic.labels.push(label);
         if !traffic.is_shut {

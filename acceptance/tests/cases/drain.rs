@@ -191,6 +191,7 @@ fn an_apply_undoes_a_drain_that_was_killed(gitops: GitOps) {
     let running = gitops.workspace.start(&["destroy", "-auto-approve", "-lock=false"]);
     eventually("the drain is under way", || !gitops.keeps("Kustomization/flux-system/leaf"));
     drop(running);
+    gitops.cluster.shorten_leases();
     let plan = gitops.workspace.run(&["plan", "-detailed-exitcode"]);
     assert_eq!(plan.says(&[ROOT, team, "suspended by a destroy that did not finish", "Namespace/shop"]).code, Some(2));
 
@@ -211,29 +212,16 @@ fn an_apply_undoes_a_drain_that_was_killed(gitops: GitOps) {
     gitops.workspace.assert_settled();
 }
 
-/// Makes a pair of tests of each scenario.
-macro_rules! under_both {
-    ($($(#[needs($need:ident)])? $stand_in:ident, $real:ident: $scenario:ident;)+) => {$(
-        case! {
-            $(#[needs($need)])?
-            fn $stand_in() { $scenario(GitOps::with_stand_ins()) }
-
-            #[needs(controllers)]
-            fn $real() { $scenario(GitOps::with_real_controllers()) }
-        }
-    )+};
-}
-
 under_both! {
-    s8_all_below_a_kept_parent, s8_all_below_a_kept_parent_with_real_controllers: all_below_a_suspended_or_orphaning_parent_stays;
+    all_below_a_kept_parent_is_kept, all_below_a_kept_parent_is_kept_with_real_controllers: all_below_a_suspended_or_orphaning_parent_stays;
     #[needs(long_run)]
-    s9_namespaces_and_crds, s9_namespaces_and_crds_with_real_controllers: what_would_take_a_protected_object_along_stays;
+    namespaces_and_crds_stay_for_what_is_protected, namespaces_and_crds_stay_for_what_is_protected_with_real_controllers: what_would_take_a_protected_object_along_stays;
     #[needs(long_run)]
-    s10_another_cluster, s10_another_cluster_with_real_controllers: what_is_deployed_to_another_cluster_stays;
+    another_cluster_is_not_drained, another_cluster_is_not_drained_with_real_controllers: what_is_deployed_to_another_cluster_stays;
     #[needs(long_run)]
-    s11_accounts, s11_accounts_with_real_controllers: an_account_outlives_its_last_user;
+    accounts_go_last, accounts_go_last_with_real_controllers: an_account_outlives_its_last_user;
     #[needs(long_run)]
-    s11_fluxs_own_release, s11_fluxs_own_release_with_real_controllers: a_parent_does_not_prune_the_release_that_installs_flux;
-    s11_volumes, s11_volumes_with_real_controllers: the_volumes_of_deleted_claims_are_waited_for;
-    s12_undoing, s12_undoing_with_real_controllers: an_apply_undoes_a_drain_that_was_killed;
+    fluxs_own_release_stays, fluxs_own_release_stays_with_real_controllers: a_parent_does_not_prune_the_release_that_installs_flux;
+    volumes_are_waited_for, volumes_are_waited_for_with_real_controllers: the_volumes_of_deleted_claims_are_waited_for;
+    a_killed_drain_is_undone, a_killed_drain_is_undone_with_real_controllers: an_apply_undoes_a_drain_that_was_killed;
 }

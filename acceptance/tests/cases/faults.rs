@@ -30,7 +30,7 @@ fn configure<'a>(workspace: &'a Workspace, version: &str) -> &'a Workspace {
 }
 
 const CREATE: &[(&str, &str)] = &[
-    ("POST", "/namespaces"),
+    ("POST", "/api/v1/namespaces"),
     ("PATCH", "/secrets/terraform-provider-flux-inventory"),
     ("PATCH", "/customresourcedefinitions/"),
     ("PATCH", "/secrets/flux-system"),
@@ -76,6 +76,9 @@ fn cut_short_at_every_phase(kill: bool) {
             if !kill {
                 running.process.interrupt();
                 running.finish().fails(&["Interrupted"]);
+            } else {
+                drop(running);
+                cluster.shorten_leases();
             }
         }
         start().finish().succeeds();
@@ -119,12 +122,12 @@ case! {
         cluster.assert_no_flux();
     }
 
-    #[needs(long_run, releases)]
+    #[needs(releases)]
     fn ctrl_c_at_every_phase() {
         cut_short_at_every_phase(false);
     }
 
-    #[needs(long_run, releases)]
+    #[needs(releases)]
     fn sigkill_at_every_phase() {
         cut_short_at_every_phase(true);
     }

@@ -1,7 +1,7 @@
 //! A cluster that syncs `./apps` from a real repository, under the stand-in controllers or under the real ones, so
 //! that one scenario can run under both.
 
-use acceptance::{Cluster, Workspace, eventually, git_host::GitHost, is_terminating};
+use acceptance::{Cluster, Workspace, eventually, git_host::GitHost, is_terminating, proxy::Proxy};
 use serde_json::{Value, json};
 
 use crate::sync::sync;
@@ -10,7 +10,7 @@ pub struct GitOps {
     pub cluster: Cluster,
     pub workspace: Workspace,
     pub is_real: bool,
-    git: GitHost,
+    pub git: GitHost,
 }
 
 impl GitOps {
@@ -24,6 +24,13 @@ impl GitOps {
         let gitops = Self::with_stand_ins();
         gitops.cluster.world.run_real_controllers();
         Self { is_real: true, ..gitops }
+    }
+
+    /// From now on the provider's requests go through the proxy that this gives.
+    pub fn interpose(&self) -> Proxy {
+        let proxy = Proxy::before(&self.cluster);
+        self.workspace.set_provider(&format!("kubernetes = {{ host = {:?} }}", proxy.url));
+        proxy
     }
 
     /// Makes these all that a folder holds. A folder whose name ends in `-chart` is a Helm chart.

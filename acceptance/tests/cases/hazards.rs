@@ -32,7 +32,7 @@ fn syncing(more: &str) -> (Cluster, Workspace, String) {
 
 case! {
     #[needs(long_run)]
-    fn s15_a_move_is_judged_from_where_the_root_really_is() {
+    fn a_move_is_judged_from_where_the_root_really_is() {
         let (cluster, workspace, _) = syncing("");
         cluster.api.patch(ROOT, json!({ "spec": { "path": "./by-hand" } }));
         workspace.plan().succeeds().says(&[PRUNES, "from ./by-hand on main to ./apps on main,"]);
@@ -40,7 +40,7 @@ case! {
     }
 
     #[needs(long_run)]
-    fn s16_an_unknown_value_hides_only_the_hazards_that_depend_on_it() {
+    fn an_unknown_value_hides_only_the_hazards_that_depend_on_it() {
         let tool = manifests(&[&deployment("default", "tool").to_string()]);
         let (_cluster, workspace, _) = syncing(&format!("{tool}secrets_wo = {{ sops = {{ data = {{ a = \"b\" }} }} }}"));
         workspace.folder.write("later.tf", "resource \"terraform_data\" \"later\" { input = \"x\" }");
@@ -55,8 +55,7 @@ case! {
         workspace.plan().succeeds().says(&[CANNOT_TELL, "- manifests - version", PRUNES, losses[1]]).never_says(&["This deletes workloads"]);
     }
 
-    #[needs(long_run)]
-    fn s17_a_replacement_is_never_drained() {
+    fn a_replacement_is_never_drained() {
         let (cluster, workspace, workload) = syncing("on_destroy = \"drain\"");
         let uid = cluster.api.meta(&workload, "uid");
         let told = ["This uninstalls Flux", "A replacement, a failed create"];
@@ -72,7 +71,7 @@ case! {
         assert!(!cluster.api.has(&workload));
     }
 
-    fn s18_a_destroy_is_refused_while_on_destroy_is_changed_but_not_applied() {
+    fn a_destroy_is_refused_while_on_destroy_is_changed_but_not_applied() {
         let (cluster, workspace, workload) = syncing("on_destroy = \"drain\"");
         let (keys, why) = (cluster.flux_keys(), ["on_destroy is forget in the configuration, but drain in state"]);
         workspace.bootstrap(&(at("apps") + "on_destroy = \"forget\""));
@@ -88,7 +87,7 @@ case! {
     }
 
     #[needs(releases, sshd)]
-    fn s19_a_migration_that_is_not_applied_yet_is_never_no_changes() {
+    fn a_migration_that_is_not_applied_yet_is_never_no_changes() {
         let (cluster, server) = (Cluster::start(), GitServer::start());
         let workspace = crate::git::workspace(&cluster, &server.settings());
         std::os::unix::fs::symlink(tools::releases(), workspace.folder.join("releases")).unwrap();
@@ -104,7 +103,7 @@ case! {
     }
 
     #[needs(long_run)]
-    fn s12_a_root_that_a_stopped_teardown_suspended_is_resumed() {
+    fn a_root_that_a_stopped_teardown_suspended_is_resumed() {
         let cluster = Cluster::start();
         let proxy = Proxy::before(&cluster);
         let workspace = proxy.workspace();

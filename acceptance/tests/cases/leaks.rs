@@ -21,7 +21,7 @@ const TOKEN: &str = "q7Zk2Lm9Xw4Rt8Vb1Nc6";
 const IMPORT: [&str; 3] = ["import", "flux_bootstrap.this", "flux-system"];
 
 case! {
-    fn s24_a_secret_that_a_policy_or_a_webhook_quotes_is_hidden() {
+    fn a_secret_that_a_policy_or_a_webhook_quotes_is_hidden() {
         let cluster = Cluster::start();
         let proxy = Proxy::before(&cluster);
         let workspace = proxy.workspace();
@@ -47,7 +47,7 @@ case! {
         with(NEW).apply().says(&["failed calling webhook: (hidden) to"]).never_says(&forms);
     }
 
-    fn s24_a_token_that_the_server_or_a_plugin_quotes_is_hidden() {
+    fn a_token_that_the_server_or_a_plugin_quotes_is_hidden() {
         let server = Proxy::alone();
         server.answer(|seen| Answer::Say(401, format!("{} has expired", &seen.authorization["Bearer ".len()..])));
         let workspace = server.workspace();
@@ -69,7 +69,7 @@ case! {
         }
     }
 
-    fn s25_a_files_content_in_place_of_its_path_is_not_printed() {
+    fn a_files_content_in_place_of_its_path_is_not_printed() {
         let server = Proxy::alone();
         let workspace = server.workspace();
         workspace.bootstrap("").folder.write("variables.tf", "variable \"path\" { sensitive = true }");
@@ -87,7 +87,7 @@ case! {
         }
     }
 
-    fn s25_a_token_in_a_url_draws_a_warning() {
+    fn a_token_in_a_url_draws_a_warning() {
         let workspace = Proxy::alone().workspace();
         let validate = |url: String| workspace.bootstrap(&sync(json!({ "url": url }))).run(&["validate"]).succeeds();
         for url in [format!("https://{TOKEN}@git.example/fleet"), format!("https://git.example/fleet?private_token={TOKEN}")] {

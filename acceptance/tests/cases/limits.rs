@@ -15,7 +15,7 @@ fn patches(all: impl IntoIterator<Item = (Value, Value)>) -> String {
 }
 
 case! {
-    fn s26_copies_and_documents_past_a_limit_are_refused() {
+    fn copies_and_documents_past_a_limit_are_refused() {
         let workspace = Proxy::alone().workspace();
         let target = json!({ "kind": "Deployment", "name": "helm-controller" });
         let doubling = |step| json!({ "op": "copy", "from": "/spec", "path": format!("/spec/c{step}") });
@@ -36,7 +36,7 @@ case! {
         }
     }
 
-    fn s27_a_regular_expression_past_its_limit_is_refused() {
+    fn a_regular_expression_past_its_limit_is_refused() {
         let workspace = Proxy::alone().workspace();
         let plan = |name: &str| workspace.bootstrap(&patches([(json!({ "name": name }), json!({ "metadata": { "labels": { "a": "b" } } }))])).plan();
         plan("(.{1,90}){1,90}").fails(&["patches[0]", "regular expression in it is too large"]);
@@ -44,7 +44,7 @@ case! {
         plan(&(0..100).map(|number| format!("source-controller|controller-{number}")).collect::<Vec<_>>().join("|")).succeeds();
     }
 
-    fn s28_every_character_arrives_as_it_was_written() {
+    fn every_character_arrives_as_it_was_written() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
         let awkward = ['\u{85}', '\u{2028}', '\u{2029}', '\u{1}', '\u{1b}', '\u{7f}', '\u{9f}', '\u{feff}', '\u{ffff}', '\t', '\u{1f680}'];

@@ -16,6 +16,19 @@ macro_rules! case {
     )+};
 }
 
+/// Makes a pair of tests of each scenario: one under the stand-ins, and an opt-in one under the real controllers.
+macro_rules! under_both {
+    ($($(#[needs($need:ident)])? $stand_in:ident, $real:ident: $scenario:ident;)+) => {$(
+        case! {
+            $(#[needs($need)])?
+            fn $stand_in() { $scenario($crate::gitops::GitOps::with_stand_ins()) }
+
+            #[needs(controllers)]
+            fn $real() { $scenario($crate::gitops::GitOps::with_real_controllers()) }
+        }
+    )+};
+}
+
 mod adoption;
 mod client;
 mod connection;
@@ -56,6 +69,7 @@ mod platforms;
 mod plugin;
 mod promises;
 mod protection;
+mod races;
 mod readiness;
 mod real_controllers;
 mod rehearsal;
@@ -143,11 +157,6 @@ mod needs {
         std::env::var_os("FLUX_OFFICIAL_PROVIDER").map(drop).ok_or(Skip { reason, is_opt_in: true })
     }
 
-    pub fn old_provider() -> Result<(), Skip> {
-        let reason = "opt-in: set FLUX_PROVIDER_1FF6AD3 to the absolute path of that commit's binary".into();
-        std::env::var_os("FLUX_PROVIDER_1FF6AD3").map(drop).ok_or(Skip { reason, is_opt_in: true })
-    }
-
     pub fn releases() -> Result<(), Skip> {
         acceptance::tools::RELEASES.clone().map(drop).map_err(|reason| Skip { reason, is_opt_in: false })
     }
@@ -162,7 +171,9 @@ fn main() -> ExitCode {
     let filters = arguments.filter.take_if(|filter| filter.contains(',')).unwrap_or_default();
     let written = inventory::iter::<Case>.into_iter();
     let written = written.map(|case| Generated::new(case.name.trim_start_matches("cases::"), case.needs, case.run));
-    for Generated { name, needs, run } in written.chain(client::generated()).chain(promises::generated()) {
+    for Generated { name, needs, run } in
+        written.chain(client::generated()).chain(races::generated()).chain(promises::generated())
+    {
         let run = || {
             run();
             Ok(())

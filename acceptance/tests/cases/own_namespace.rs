@@ -120,26 +120,26 @@ fn a_release_cannot_uninstall_the_namespace(gitops: GitOps) {
 }
 
 case! {
-    fn s13_an_old_components_file() {
+    fn it_outlives_an_old_components_file() {
         an_old_components_file_cannot_take_the_namespace_along(GitOps::with_stand_ins());
     }
 
     #[needs(controllers)]
-    fn s13_an_old_components_file_with_real_controllers() {
+    fn it_outlives_an_old_components_file_with_real_controllers() {
         an_old_components_file_cannot_take_the_namespace_along(GitOps::with_real_controllers());
     }
 
-    fn s13_a_later_kustomization() {
+    fn it_outlives_a_later_kustomization() {
         a_kustomization_that_comes_later_cannot_prune_the_namespace(GitOps::with_stand_ins());
     }
 
     #[needs(controllers)]
-    fn s13_a_later_kustomization_with_real_controllers() {
+    fn it_outlives_a_later_kustomization_with_real_controllers() {
         a_kustomization_that_comes_later_cannot_prune_the_namespace(GitOps::with_real_controllers());
     }
 
     #[needs(long_run)]
-    fn s14_the_plans_of_forget_and_keep_crds_say_what_they_leave() {
+    fn the_plans_of_forget_and_keep_crds_say_what_they_leave() {
         let (_cluster, workspace, _) = installed("on_destroy = \"forget\"");
         let plan = || workspace.run(&["plan", "-destroy"]).succeeds();
         plan().says(&["Flux is left running in flux-system", "- 1 Kustomization", "hangs in Terminating"]);

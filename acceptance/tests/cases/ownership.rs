@@ -32,11 +32,15 @@ fn owners(cluster: &Cluster) -> BTreeSet<String> {
     marked.map(|key| text(&cluster.api.object(&key)["metadata"]["annotations"][OWNER]).to_owned()).collect()
 }
 
-/// Holds back every write whose path has `part` in it, until the second flag is set. The first says that one came.
+/// Holds back every write whose path has `part` in it, until the second flag is set. The first says that one came. The
+/// run gets no Lease.
 fn hold_writes(proxy: &Proxy, part: &'static str) -> (Arc<AtomicBool>, Arc<AtomicBool>) {
     let (has_come, may_go) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
     let flags = (has_come.clone(), may_go.clone());
     proxy.answer(move |seen| {
+        if seen.is_about_lease() {
+            return Answer::Status(403);
+        }
         if seen.is_write() && seen.path.contains(part) {
             has_come.store(true, SeqCst);
             eventually("the write may go on", || may_go.load(SeqCst));
@@ -48,7 +52,7 @@ fn hold_writes(proxy: &Proxy, part: &'static str) -> (Arc<AtomicBool>, Arc<Atomi
 
 case! {
     #[needs(long_run)]
-    fn s2_a_flux_that_the_operator_or_the_cli_has_taken_over_is_left_alone() {
+    fn a_flux_that_the_operator_or_the_cli_has_taken_over_is_left_alone() {
         let (cluster, workspace, _) = installed("");
         let (state, keys) = (workspace.folder.read("terraform.tfstate"), cluster.flux_keys());
         let crd = WIDGETS.replace("test.example", "fluxcd.controlplane.io").replace("Widget", "FluxInstance").replace("widgets", "fluxinstances");
@@ -70,7 +74,7 @@ case! {
         assert!(!cluster.api.has(HELM));
     }
 
-    fn s3_labels_names_and_copied_marks_prove_nothing() {
+    fn labels_names_and_copied_marks_prove_nothing() {
         let (cluster, workspace, _) = installed("");
         let labels = json!({ "app.kubernetes.io/part-of": "flux", "app.kubernetes.io/instance": "flux-system" });
         let mut bare_set = deployment("flux-system", "source-controller-cache");
@@ -107,7 +111,7 @@ case! {
     }
 
     #[needs(long_run)]
-    fn s4_a_policys_words_recreate_nothing_and_a_recreation_is_in_the_plan() {
+    fn a_policys_words_recreate_nothing_and_a_recreation_is_in_the_plan() {
         let (cluster, tool) = (Cluster::start(), "Deployment/default/tool");
         let workspace = Workspace::on(&cluster);
         let with = |edit: fn(&mut serde_json::Value)| {
@@ -133,7 +137,7 @@ case! {
     }
 
     #[needs(long_run)]
-    fn s7_of_two_creates_at_once_one_owns_everything() {
+    fn of_two_creates_at_once_that_cannot_take_turns_one_owns_everything() {
         let cluster = Cluster::start();
         // The first is overtaken before it has written anything, and then when it has written half.
         for part in ["/namespaces", "/deployments/"] {
@@ -154,7 +158,7 @@ case! {
         }
     }
 
-    fn s7_the_inventory_of_a_failed_takeover_does_not_end_our_destroy() {
+    fn the_inventory_of_a_failed_takeover_does_not_end_our_destroy() {
         let cluster = Cluster::start();
         let proxy = Proxy::before(&cluster);
         let (ours, other) = (proxy.workspace(), proxy.workspace());
@@ -167,15 +171,14 @@ case! {
         assert_eq!(cluster.api.keys("CustomResourceDefinition", FLUX), Vec::<String>::new());
     }
 
-    fn s7_a_successor_counts_only_in_the_run_that_saw_it() {
+    fn a_successor_counts_only_in_the_run_that_saw_it() {
         let (cluster, workspace, _) = installed("");
         edit_private(&workspace, |record| record["has_successor"] = true.into());
         workspace.run(&["destroy", "-auto-approve", "-refresh=false"]).succeeds();
         cluster.assert_no_flux();
     }
 
-    #[needs(long_run)]
-    fn s22_what_a_killed_update_made_is_still_ours() {
+    fn what_a_killed_update_made_is_still_ours() {
         let cluster = Cluster::start();
         let proxy = Proxy::before(&cluster);
         let (workspace, before) = (proxy.workspace(), sync(json!({ "url": URL })));
@@ -192,6 +195,7 @@ case! {
             let running = workspace.bootstrap(&after).start(&["apply", "-auto-approve", "-lock=false"]);
             eventually("all has been added", || added.iter().all(|key| cluster.api.has(key)));
             drop(running);
+            cluster.shorten_leases();
             workspace.bootstrap(&before).run(&[command, "-auto-approve"]).succeeds();
             assert_eq!(added.map(|key| cluster.api.has(key)), [false; 3], "after the {command}");
             assert_eq!(cluster.api.has(ROOT), command == "apply");

@@ -27,7 +27,7 @@ fn dead_webhook() -> serde_json::Value {
 }
 
 case! {
-    fn s20_a_dead_webhook_is_named_and_the_destroy_does_not_begin() {
+    fn a_dead_webhook_is_named_and_the_destroy_does_not_begin() {
         let with = |interval| sync(json!({ "url": URL, "substitutions": { "a": interval } })) + "timeouts = { update = \"6s\", delete = \"30s\" }";
         let (cluster, workspace, _) = installed(&with("1"));
         let webhook = key_of(&cluster.api.apply(&dead_webhook()));
@@ -43,7 +43,7 @@ case! {
         cluster.assert_no_flux();
     }
 
-    fn s20_a_terminating_crd_says_what_holds_it() {
+    fn a_terminating_crd_says_what_holds_it() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
         workspace.bootstrap(&manifests(&[WIDGETS, "{apiVersion: test.example/v1, kind: Widget, metadata: {name: held, namespace: default}}"])).apply();
@@ -52,7 +52,7 @@ case! {
         outcome.fails(&["- 1 Widget", "Widget/default/held: the finalizer example.com/cloud holds it"]);
     }
 
-    fn s21_our_own_policy_never_blocks_a_destroy_and_anothers_stops_it_at_the_start() {
+    fn our_own_policy_never_blocks_a_destroy_and_anothers_stops_it_at_the_start() {
         let forbidding = |name, resource| policy(name, "DELETE", resource, "true", "'not today'");
         // This value is masked in what the API server says, and with it the name of our policy.
         let named_alike = "secrets_wo = { login = { data = { username = \"ours\" } } }";
@@ -77,7 +77,7 @@ case! {
         assert_eq!(cluster.api.keys("ValidatingAdmissionPolicy", ""), Vec::<String>::new());
     }
 
-    fn s23_a_download_obeys_timeouts_and_ctrl_c() {
+    fn a_download_obeys_timeouts_and_ctrl_c() {
         let (silent, page) = (Proxy::alone(), Proxy::alone());
         page.answer(|_| Answer::Hang);
         let workspace = silent.workspace();

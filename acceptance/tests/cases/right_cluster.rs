@@ -26,7 +26,7 @@ fn point_at(workspace: &Workspace, cluster: &Cluster) -> Proxy {
 }
 
 case! {
-    fn s1_a_refused_apply_leaves_the_record_and_the_other_cluster_whole() {
+    fn a_refused_apply_leaves_the_record_and_the_other_cluster_whole() {
         let ([a, b], workspace) = two_clusters();
         workspace.bootstrap("").apply();
         install_with_kubectl(&b);
@@ -54,7 +54,7 @@ case! {
         a.assert_no_flux();
     }
 
-    fn s1_a_key_and_an_export_are_not_written_to_another_cluster() {
+    fn a_key_and_an_export_are_not_written_to_another_cluster() {
         let ([a, b], workspace) = two_clusters();
         let (secret, source) = ("Secret/default/key", "ConfigMap/default/source");
         a.api.apply(&object(source, json!({ "data": { "host": "of-a" } })));

@@ -10,7 +10,7 @@ fn at(version: &str) -> String {
 }
 
 case! {
-    #[needs(releases, long_run)]
+    #[needs(releases)]
     fn release_by_release_every_uid_survives() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
@@ -27,7 +27,7 @@ case! {
         cluster.assert_nothing_pruned();
     }
 
-    #[needs(releases, long_run)]
+    #[needs(releases)]
     fn a_jump_or_a_downgrade_that_cannot_work_changes_nothing() {
         let cluster = Cluster::start();
         let proxy = Proxy::before(&cluster);

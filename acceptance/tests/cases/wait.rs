@@ -45,7 +45,7 @@ pub fn exporting(name: &str, source: &str, target: &str) -> String {
 const SOON: &str = "\ntimeouts = { create = \"6s\" }";
 
 case! {
-    fn s5_two_exports_cannot_share_a_key() {
+    fn two_exports_cannot_share_a_key() {
         let cluster = Cluster::start();
         let workspace = Workspace::on(&cluster);
         for name in ["a", "b"] {
@@ -63,7 +63,7 @@ case! {
         assert!(!cluster.api.has("ConfigMap/default/target"));
     }
 
-    fn s27_many_exports_to_one_object_share_one_field_manager() {
+    fn many_exports_to_one_object_share_one_field_manager() {
         let cluster = Cluster::start();
         cluster.api.apply(&object("ConfigMap/default/source", json!({ "data": { "host": "a" } })));
         let workspace = Workspace::on(&cluster);

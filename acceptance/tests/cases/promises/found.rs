@@ -1,7 +1,7 @@
 //! Short histories that once broke a promise.
 
 use acceptance::history::{
-    Awaited, Content, Hand, History, How, Other,
+    Awaited, Content, Hand, History, How, Obstacle, Other,
     Resource::{self, Bootstrap, BootstrapGit},
     Setting::*,
     Step::{self, *},
@@ -13,6 +13,37 @@ use crate::{Generated, needs};
 const STOP_EARLY: Step = StopNext(Stop { among: None, after: 3, how: How::LostReply });
 
 pub fn cases() -> Vec<Generated> {
+    let mut cases = with_no_other_test();
+    cases.extend(
+        with_a_written_test().into_iter().map(|it| Generated { needs: &[needs::releases, needs::long_run], ..it }),
+    );
+    cases
+}
+
+/// A written test covers the ground of each, so the referee judges these only in the long run.
+fn with_a_written_test() -> Vec<Generated> {
+    let (apply_elsewhere, kill) = (
+        [Edit(NoSync), Apply, Edit(NoWait), SavePlan, SwitchCluster, LetIn(Other::FluxCli), ApplySaved, Destroy],
+        StopNext(Stop::at("apply secrets/extra #1", How::Kill)),
+    );
+    let histories: [(&str, &[Step]); 12] = [
+        ("a_saved_plan_leaves_another_clusters_flux_alone", &apply_elsewhere),
+        ("a_destroy_leaves_the_operators_flux_alone", &[Apply, LetIn(Other::Operator), Destroy]),
+        ("a_destroy_leaves_a_lookalike", &[Apply, ByHand(Hand::AddDashboard), Destroy]),
+        ("a_policys_words_recreate_nothing", &[Edit(Tool), Apply, Block(Obstacle::Freeze), Edit(ToolScaled), Apply]),
+        ("a_drain_keeps_all_below_a_suspended_parent", &[Edit(Drain), Apply, ByHand(Hand::SuspendTeam), Destroy]),
+        ("a_drain_keeps_a_protected_object", &[Edit(Drain), Commit(Content::Protected), Apply, Destroy]),
+        ("flux_keeps_its_own_namespace", &[Commit(Content::FluxsNamespace), Apply, Commit(Content::FluxsNamespace)]),
+        ("a_root_that_was_moved_by_hand_draws_a_warning", &[Edit(OtherPath), Apply, ByHand(Hand::MoveRoot), Apply]),
+        ("an_unknown_value_hides_no_move", &[Apply, Edit(OtherPath), Edit(UnknownSubstitution), Apply]),
+        ("a_replacement_is_not_drained", &[Edit(Drain), Apply, Replace]),
+        ("what_a_killed_update_made_is_destroyed", &[Apply, Edit(Secret), kill, Apply, Destroy]),
+        ("a_secret_that_a_policy_quotes_is_hidden", &[Apply, Block(Obstacle::Quotation), Edit(Rotated), Apply]),
+    ];
+    histories.into_iter().map(|(name, steps)| case(name, Bootstrap, steps)).collect()
+}
+
+fn with_no_other_test() -> Vec<Generated> {
     vec![
         case(
             "a_saved_plan_applies_after_its_secret_has_gone",

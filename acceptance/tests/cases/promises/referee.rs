@@ -1,14 +1,13 @@
-//! That the referee can fail: on the binary of commit 1ff6ad3, and on a fault planted for each of its checks.
+//! That the referee can fail: a fault is planted for each of its checks.
 
 use acceptance::{
     Api,
     fixtures::{config_map, object},
     history::{
-        Awaited, Content, Hand, History, How, Obstacle, Other,
+        Awaited, Content, Hand, History, Other,
         Resource::Bootstrap,
         Setting::*,
         Step::{self, *},
-        Stop,
     },
     proxy::{Answer, Seen},
     referee::{BY_HAND, Check, MARKER},
@@ -38,15 +37,6 @@ pub fn cases() -> Vec<Generated> {
         let needs: &[Need] = if is_opt_in { &[needs::releases, needs::long_run] } else { &[needs::releases] };
         cases.push(Generated::new(name, needs, move || fault.assert_caught(History::new(Bootstrap, &fault.steps))));
     }
-    for fault in of_1ff6ad3() {
-        let history = History::new(Bootstrap, &fault.steps);
-        let old = History { provider: std::env::var_os("FLUX_PROVIDER_1FF6AD3").map(Into::into), ..history.clone() };
-        let name = format!("promises::referee::{}", fault.name);
-        cases.push(Generated::new(format!("{name}_on_1ff6ad3"), &[needs::releases, needs::old_provider], move || {
-            fault.assert_caught(old);
-        }));
-        cases.push(Generated::new(name, &[needs::releases, needs::long_run], move || history.assert_kept()));
-    }
     cases
 }
 
@@ -57,55 +47,6 @@ impl Fault {
         assert!(is_caught, "{:?} did not say {:?}:\n{}", self.check, self.phrase, history.describe(&report));
         assert_eq!(report.played, self.steps.len(), "it failed too early:\n{}", history.describe(&report));
     }
-}
-
-/// Each of these histories must also pass on the provider under test.
-fn of_1ff6ad3() -> Vec<Fault> {
-    use Check::*;
-    vec![
-        fault(
-            "s1_another_cluster",
-            &[Edit(NoSync), Apply, Edit(NoWait), SavePlan, SwitchCluster, LetIn(Other::FluxCli), ApplySaved, Destroy],
-            Writes,
-            "had to be left alone",
-        ),
-        fault("s2_operator", &[Apply, LetIn(Other::Operator), Destroy], Writes, "had to be left alone"),
-        fault("s3_lookalike", &[Apply, ByHand(Hand::AddDashboard), Destroy], Losses, "flux-system/dashboard"),
-        fault(
-            "s4_immutable",
-            &[Edit(Tool), Apply, Block(Obstacle::Freeze), Edit(ToolScaled), Apply],
-            Losses,
-            "Deployment/default/tool",
-        ),
-        fault(
-            "s8_suspended_parent",
-            &[Edit(Drain), Apply, ByHand(Hand::SuspendTeam), Destroy],
-            Losses,
-            "of-leaf was deleted, though a drain must keep it",
-        ),
-        fault(
-            "s9_protected_object",
-            &[Edit(Drain), Commit(Content::Protected), Apply, Destroy],
-            Losses,
-            "shop/data was deleted, though a drain must keep it",
-        ),
-        fault(
-            "s13_own_namespace",
-            &[Commit(Content::FluxsNamespace), Apply, Commit(Content::FluxsNamespace)],
-            Losses,
-            "Namespace/flux-system",
-        ),
-        fault("s15_moved_by_hand", &[Edit(OtherPath), Apply, ByHand(Hand::MoveRoot), Apply], Losses, "shop/web"),
-        fault("s16_unknown_value", &[Apply, Edit(OtherPath), Edit(UnknownSubstitution), Apply], Losses, "shop/web"),
-        fault("s17_replacement", &[Edit(Drain), Apply, Replace], Losses, "shop/web"),
-        fault(
-            "s22_killed_update",
-            &[Apply, Edit(Secret), StopNext(Stop::at("apply secrets/extra #1", How::Kill)), Apply, Destroy],
-            CleanEnd,
-            "Secret/flux-system/extra",
-        ),
-        fault("s24_quoted_secret", &[Apply, Block(Obstacle::Quotation), Edit(Rotated), Apply], Leaks, "has a secret"),
-    ]
 }
 
 /// Each acts under the provider's own name while the provider runs, so the referee cannot tell it from a fault.
@@ -119,6 +60,43 @@ fn planted() -> Vec<Fault> {
             Losses,
             "PersistentVolumeClaim/flux-system/store",
         ),
+        fault(
+            "a_deleted_lookalike",
+            &[Prepare, ByHand(Hand::AddDashboard), PlantInNext(delete_dashboard), Destroy],
+            Losses,
+            "flux-system/dashboard",
+        ),
+        fault(
+            "a_drain_below_a_suspended_parent",
+            &[Edit(Drain), Prepare, ByHand(Hand::SuspendTeam), PlantInNext(delete_leafs_object), Destroy],
+            Losses,
+            "of-leaf was deleted, though a drain must keep it",
+        ),
+        fault(
+            "a_drain_of_a_protected_object",
+            &[Edit(Drain), Commit(Content::Protected), Prepare, PlantInNext(delete_protected_object), Destroy],
+            Losses,
+            "shop/data was deleted, though a drain must keep it",
+        ),
+        fault(
+            "a_drained_replacement",
+            &[Edit(Drain), Prepare, PlantInNext(delete_workload), Replace],
+            Losses,
+            "shop/web",
+        ),
+        fault(
+            "a_write_to_the_operators_flux",
+            &[Prepare, LetIn(Other::Operator), PlantInNext(write_on_contact), Destroy],
+            Writes,
+            "had to be left alone",
+        ),
+        fault(
+            "a_secret_that_a_destroy_forgets",
+            &[Edit(Secret), Prepare, PlantInNext(keep_a_secret), Destroy],
+            CleanEnd,
+            "Secret/flux-system/extra",
+        ),
+        fault("a_lease_that_stays", &[PlantInNext(keep_the_leases), Prepare], CleanEnd, "has outlived its run"),
         fault("a_plan_that_writes", &[Apply, PlantInNext(write_while_reading), SavePlan], Writes, "only reads"),
         fault(
             "a_write_to_another_cluster",
@@ -188,6 +166,35 @@ fn delete_claim(seen: &Seen, clusters: &[Api]) -> Answer {
     before(is_last_of_destroy(seen), || clusters[0].delete("PersistentVolumeClaim/flux-system/store"))
 }
 
+fn delete_dashboard(seen: &Seen, clusters: &[Api]) -> Answer {
+    before(is_last_of_destroy(seen), || clusters[0].delete("Deployment/flux-system/dashboard"))
+}
+
+fn delete_leafs_object(seen: &Seen, clusters: &[Api]) -> Answer {
+    before(is_last_of_destroy(seen), || clusters[0].delete("ConfigMap/default/of-leaf"))
+}
+
+fn delete_protected_object(seen: &Seen, clusters: &[Api]) -> Answer {
+    before(is_last_of_destroy(seen), || clusters[0].delete("ConfigMap/shop/data"))
+}
+
+fn write_on_contact(seen: &Seen, clusters: &[Api]) -> Answer {
+    before(seen.is("GET", "/namespaces/kube-system"), || drop(clusters[0].apply(&config_map("default", "planted"))))
+}
+
+/// Answers a deletion as done, and does not pass it on.
+fn skipping(is_due: bool) -> Answer {
+    if is_due { Answer::Json(200, json!({ "kind": "Status", "status": "Success" })) } else { Answer::Pass }
+}
+
+fn keep_a_secret(seen: &Seen, _: &[Api]) -> Answer {
+    skipping(seen.is("DELETE", "/secrets/extra"))
+}
+
+fn keep_the_leases(seen: &Seen, _: &[Api]) -> Answer {
+    skipping(seen.is("DELETE", "/leases/"))
+}
+
 fn is_last_of_update(seen: &Seen) -> bool {
     seen.is("PATCH", "/kustomizations/flux-system")
 }
@@ -225,7 +232,11 @@ fn remove_finalizer(seen: &Seen, clusters: &[Api]) -> Answer {
 
 /// The provider can mask only the secrets that it has seen.
 fn quote_unknown_secret(seen: &Seen, _: &[Api]) -> Answer {
-    if seen.is_write() { Answer::Say(422, format!("{MARKER}of-someone-else")) } else { Answer::Pass }
+    if seen.is_write() && !seen.is_about_lease() {
+        Answer::Say(422, format!("{MARKER}of-someone-else"))
+    } else {
+        Answer::Pass
+    }
 }
 
 fn undo_a_write(seen: &Seen, clusters: &[Api]) -> Answer {
