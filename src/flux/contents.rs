@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::files;
 use crate::manifest::{
     Document, Id, Role, array, digest,
     kustomization::{self, FILE_NAMES, File, ReadFile},
@@ -75,12 +76,18 @@ impl Tree<'_> {
                     contents.objects.extend(by_id(documents));
                 } else if let Some(fields) = self.kustomization(&path) {
                     unvisited.push((path, fields));
-                } else {
+                } else if !self.is_yet_to_be_written(&path) {
                     contents.unread.insert(Unread::of_entry(&folder, &entry));
                 }
             }
         }
         contents
+    }
+
+    /// A kustomization that was made ahead of a bootstrap lists Flux's files, which have no objects to lose yet.
+    fn is_yet_to_be_written(&self, path: &str) -> bool {
+        let name = path.rsplit_once('/').map_or(path, |(_, name)| name);
+        [files::COMPONENTS, files::SYNC].contains(&name) && matches!((self.read)(path), Ok(None))
     }
 
     /// Gives the fields of the folder's kustomization, if it has one.

@@ -170,6 +170,12 @@ impl Observed {
         self.of_kind(kinds::CRD).filter(|crd| names::is_flux_crd(&crd.id()))
     }
 
+    /// Leaves out those that are seen only because a drain has shielded them, whose API may well be down.
+    pub(super) fn crds_at_stake(&self) -> impl Iterator<Item = &Live> {
+        let is_users = |crd: &Live| !names::is_flux_crd(&crd.id()) && marks::owner(crd).is_none();
+        self.of_kind(kinds::CRD).filter(move |crd| !(marks::is_protected_by_us(crd) && is_users(crd)))
+    }
+
     /// Gives the Deployments of Flux's controllers in our namespace, whoever made them.
     pub(super) fn controllers(&self) -> impl Iterator<Item = &Live> {
         let here = Id::of_kind(&self.objects, kinds::DEPLOYMENT, Some(&self.namespace));

@@ -49,7 +49,7 @@ pub(super) async fn look(
         Look::Installation => {
             let others_finalizers = std::mem::take(observed).others_finalizers;
             *observed = Observed { others_finalizers, ..for_teardown(cluster, record, recorded(record)).await? };
-            observed.counts = census::count(cluster, observed.of_kind(kinds::CRD).collect(), Query::default()).await?;
+            observed.counts = census::count(cluster, observed.crds_at_stake().collect(), Query::default()).await?;
         }
         Look::Flux => Box::pin(flux_again(cluster, record, observed)).await?,
         Look::Surroundings(scan) => Box::pin(surroundings_again(cluster, *scan, observed)).await?,
@@ -205,7 +205,7 @@ async fn flux_again(cluster: &Cluster, record: &Record, observed: &mut Observed)
 async fn surroundings_again(cluster: &Cluster, scan: Option<Scan>, observed: &mut Observed) -> Result<(), Error> {
     let namespace = &observed.namespace;
     // No CRD is deleted by a look that scans.
-    let crds = if scan.is_some() { Vec::new() } else { observed.of_kind(kinds::CRD).collect() };
+    let crds = if scan.is_some() { Vec::new() } else { observed.crds_at_stake().collect() };
     let (workloads, neighbours, inventory, instances, counts) = try_join!(
         surroundings::workloads(cluster, namespace),
         surroundings::neighbours(cluster, namespace),
@@ -242,7 +242,7 @@ async fn add_scan(cluster: &Cluster, scan: Option<Scan>, observed: &mut Observed
 }
 
 async fn count_of_own_crds(cluster: &Cluster, observed: &Observed) -> Result<BTreeMap<String, u64>, Error> {
-    let own = observed.of_kind(kinds::CRD).filter(|crd| !names::is_flux_crd(&crd.id()));
+    let own = observed.crds_at_stake().filter(|crd| !names::is_flux_crd(&crd.id()));
     census::count(cluster, own.collect(), Query::default()).await
 }
 

@@ -143,7 +143,7 @@ case! {
         proxy.answer(|seen| if seen.is_about_lease() { Answer::Status(403) } else { Answer::Pass });
         workspace.bootstrap("").apply().says(&["Cannot keep other runs out", "on leases in the namespace default"]);
         proxy.take();
-        workspace.bootstrap("log_level = \"debug\"").plan().succeeds();
+        workspace.bootstrap("variables = { region = \"eu\" }").plan().succeeds();
         workspace.run(&["plan", "-destroy"]).succeeds();
         assert!(!proxy.take().iter().any(Seen::is_about_lease));
         workspace.destroy().says(&["Cannot keep other runs out"]);

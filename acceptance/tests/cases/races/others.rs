@@ -55,7 +55,9 @@ case! {
         let plan = workspace.plan().succeeds();
         let (_, detail) = plan.warnings().find(|(summary, _)| summary.contains("fields that another installer set")).unwrap();
         let named: Vec<_> = detail.split("  - ").skip(1).collect();
-        assert!(!named.is_empty() && named.iter().all(|it| it.contains("TUNED") && it.contains(controller)), "{detail}");
+        // The name of a variable is free text, which no warning repeats.
+        let is_the_variable = |it: &&str| it.contains("manager.env[(hidden)]") && it.contains(controller);
+        assert!(!named.is_empty() && named.iter().all(is_the_variable), "{detail}");
         workspace.apply();
         assert!(!cluster.api.object(controller)["spec"].to_string().contains("TUNED"));
     }
