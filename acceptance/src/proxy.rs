@@ -35,6 +35,11 @@ impl Seen {
         self.method == method && self.path.contains(part) && !self.path.contains("dryRun=")
     }
 
+    /// Whether it writes more than a run's turn.
+    pub fn is_change(&self) -> bool {
+        self.is_write() && !self.is_about_lease()
+    }
+
     pub fn is_watch(&self) -> bool {
         self.path.contains("watch=true")
     }
@@ -199,8 +204,12 @@ impl Proxy {
     }
 
     /// The writes since the last call, as `METHOD path`.
-    pub fn take_writes(&self) -> Vec<String> {
-        self.take().iter().filter(|seen| seen.is_write()).map(|seen| format!("{} {}", seen.method, seen.path)).collect()
+    pub fn take_changes(&self) -> Vec<String> {
+        self.take()
+            .iter()
+            .filter(|seen| seen.is_change())
+            .map(|seen| format!("{} {}", seen.method, seen.path))
+            .collect()
     }
 
     pub fn workspace(&self) -> Workspace {

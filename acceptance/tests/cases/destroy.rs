@@ -180,7 +180,10 @@ case! {
         eventually("its owner sees the deletion", || !cluster.api.meta(&prompt, "deletionTimestamp").is_empty());
         throughout(5, "the owner has time", || cluster.api.object(&prompt)["metadata"]["finalizers"] == json!(["example.com/prompt"]));
         cluster.api.patch(&prompt, json!({ "metadata": { "finalizers": null } }));
-        running.finish().succeeds().says(&[&format!("{stuck}: example.com/stuck")]).never_says(&["example.com/prompt"]);
+        let outcome = running.finish().succeeds();
+        // The plan names both, since either may be removed.
+        let (_, removed) = outcome.warnings().find(|(summary, _)| summary.contains("Removed finalizers")).unwrap();
+        assert!(removed.contains(&format!("{stuck}: example.com/stuck")) && !removed.contains("prompt"), "{removed}");
         cluster.assert_no_flux();
     }
 
@@ -261,7 +264,7 @@ case! {
         proxy.answer(|seen| if seen.is("DELETE", "/gitrepositories/") { Answer::Status(403) } else { Answer::Pass });
         workspace.destroy();
         cluster.assert_no_flux();
-        let writes = proxy.take_writes();
+        let writes = proxy.take_changes();
         let first = |part| writes.iter().position(|write| write.starts_with("DELETE") && write.contains(part)).unwrap();
         assert!(first("/gitrepositories.source") < first("/gitrepositories/"));
     }

@@ -29,7 +29,7 @@ case! {
         cluster.api.apply(&sidecar);
         proxy.take();
         workspace.assert_settled();
-        assert_eq!(proxy.take_writes(), Vec::<String>::new());
+        assert_eq!(proxy.take_changes(), Vec::<String>::new());
 
         cluster.run("kubectl", &["set", "image", "-n", "flux-system", "deployment/helm-controller", "manager=other:1"]);
         cluster.api.delete(POLICY);
@@ -37,7 +37,7 @@ case! {
         let plan = workspace.plan().succeeds().says(&[&format!("\"{HELM}\" = \"drifted\" ->"), &format!("+ \"{POLICY}\""), CRD, "\"other:1\" ->"]);
         plan.never_says(&[SOURCE]);
         workspace.apply();
-        assert_eq!(proxy.take_writes().len(), 3);
+        assert_eq!(proxy.take_changes().len(), 3);
         assert!(cluster.api.has(POLICY) && cluster.api.object(HELM).to_string().contains("ghcr.io/fluxcd/helm-controller"));
         assert!(cluster.api.object(SOURCE).to_string().contains("sidecar"));
         workspace.assert_settled();
@@ -99,7 +99,7 @@ case! {
         proxy.answer(|_| Answer::Pass);
         proxy.take();
         workspace.apply();
-        assert_eq!(proxy.take_writes().len(), 1);
+        assert_eq!(proxy.take_changes().len(), 1);
         workspace.assert_settled();
     }
 

@@ -38,7 +38,7 @@ case! {
         workspace.folder.write("path.tf", "resource \"terraform_data\" \"path\" { input = \"empty\" }");
         workspace.bootstrap(&(at("${terraform_data.path.output}") + &own)).try_apply().fails(&["would delete workloads"]);
         workspace.plan().fails(&["would delete workloads"]);
-        assert_eq!(proxy.take_writes(), Vec::<String>::new());
+        assert_eq!(proxy.take_changes(), Vec::<String>::new());
 
         // An apply that fails does not keep the protection on, if it was to change nothing else.
         let brief = format!("{whole}timeouts = {{ update = \"3s\" }}\n");

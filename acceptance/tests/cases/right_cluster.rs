@@ -45,7 +45,7 @@ case! {
         workspace.folder.write("terraform.tfstate", state);
         edit_state(&workspace, |instance| instance["private"] = json!(null));
         workspace.run(&["destroy", "-auto-approve", "-refresh=false"]).succeeds().says(&["Flux was left in place"]);
-        assert_eq!(to_b.take_writes(), Vec::<String>::new());
+        assert_eq!(to_b.take_changes(), Vec::<String>::new());
 
         let _to_a = point_at(&workspace, &a);
         workspace.bootstrap("").folder.write("terraform.tfstate", refused);
@@ -68,7 +68,7 @@ case! {
         let to_b = point_at(&workspace, &b);
         workspace.run(&["apply", "saved"]).fails(&[&format!("{secret} already exists"), "values of another cluster"]);
         workspace.run(&["apply", "-auto-approve", "-refresh-only"]).succeeds().says(&["This is another cluster"]);
-        assert_eq!((workspace.instances().len(), to_b.take_writes()), (2, Vec::new()));
+        assert_eq!((workspace.instances().len(), to_b.take_changes()), (2, Vec::new()));
 
         let (_to_a, identity) = (point_at(&workspace, &a), a.api.object(secret)["data"]["identity"].take());
         workspace.apply();

@@ -79,11 +79,11 @@ case! {
         let workspace = proxy.workspace();
         let own = "secrets_wo = { sops = { data = { \"age.agekey\" = \"k\" } } }\n";
         workspace.bootstrap(&(with_password("first") + own)).apply();
-        let order: Vec<_> = proxy.take_writes();
+        let order: Vec<_> = proxy.take_changes();
         let position = |part| order.iter().position(|write| write.contains(part)).unwrap();
         assert!(position("/secrets/sops") < position("/deployments/"));
         (0..10).for_each(|_| drop(workspace.apply().says(&["0 added, 0 changed, 0 destroyed"])));
-        assert_eq!(proxy.take_writes(), Vec::<String>::new());
+        assert_eq!(proxy.take_changes(), Vec::<String>::new());
 
         let uid = cluster.api.meta(OWN, "uid");
         let handled = || cluster.api.object(ROOT)["status"]["lastHandledReconcileAt"].take();

@@ -236,12 +236,12 @@ impl Race {
         let may_write = Arc::new(AtomicBool::new(false));
         let seen_by_proxy = may_write.clone();
         self.proxy.answer(move |seen| {
-            eventually("the provider may write", || !seen.is_write() || seen_by_proxy.load(Ordering::SeqCst));
+            eventually("the provider may write", || !seen.is_change() || seen_by_proxy.load(Ordering::SeqCst));
             Answer::Pass
         });
         self.proxy.take();
         let running = self.workspace.start(&[command, "-auto-approve"]);
-        eventually("the provider is about to write", || self.proxy.take().iter().any(Seen::is_write));
+        eventually("the provider is about to write", || self.proxy.take().iter().any(Seen::is_change));
         let mut held_write = self.hold_a_write_to(key);
         may_write.store(true, Ordering::SeqCst);
 

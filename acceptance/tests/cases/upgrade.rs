@@ -37,7 +37,7 @@ case! {
         proxy.take();
         workspace.release("version = \"2.8.8\"").plan().fails(&["OCIRepository is stored as v1beta2", "Upgrade to Flux 2.7 first"]);
         workspace.release("version = \"2.2.3\"").try_apply().fails(&["downgrade is not safe", "HelmRelease is stored as v2,"]);
-        assert_eq!(proxy.take_writes(), Vec::<String>::new());
+        assert_eq!(proxy.take_changes(), Vec::<String>::new());
 
         workspace.release("version = \"2.7.5\"").apply();
         let kustomization = "Kustomization/flux-system/app";

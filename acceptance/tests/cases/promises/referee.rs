@@ -232,11 +232,7 @@ fn remove_finalizer(seen: &Seen, clusters: &[Api]) -> Answer {
 
 /// The provider can mask only the secrets that it has seen.
 fn quote_unknown_secret(seen: &Seen, _: &[Api]) -> Answer {
-    if seen.is_write() && !seen.is_about_lease() {
-        Answer::Say(422, format!("{MARKER}of-someone-else"))
-    } else {
-        Answer::Pass
-    }
+    if seen.is_change() { Answer::Say(422, format!("{MARKER}of-someone-else")) } else { Answer::Pass }
 }
 
 fn undo_a_write(seen: &Seen, clusters: &[Api]) -> Answer {

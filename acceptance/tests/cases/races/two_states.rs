@@ -24,10 +24,6 @@ pub fn cases() -> Vec<Generated> {
     cases
 }
 
-fn changes_flux(seen: &Seen) -> bool {
-    seen.is_write() && !seen.is_about_lease()
-}
-
 fn race(first: &str, second: &str, is_killed: bool) {
     let gitops = GitOps::with_stand_ins();
     let (cluster, first_proxy, second_proxy) = (&gitops.cluster, gitops.interpose(), Proxy::before(&gitops.cluster));
@@ -46,7 +42,7 @@ fn race(first: &str, second: &str, is_killed: bool) {
 
     let half_way = if first == "apply" { ("PATCH", "/configmaps/") } else { ("DELETE", "/customresourcedefinitions/") };
     let (is_half_way, first_may_go) = first_proxy.hold(move |seen| seen.is(half_way.0, half_way.1));
-    let (second_writes, second_may_go) = second_proxy.hold(changes_flux);
+    let (second_writes, second_may_go) = second_proxy.hold(Seen::is_change);
     let running = gitops.workspace.start(&[first, "-auto-approve"]);
     is_half_way.wait("the first is half way");
     let waiting = other.start(&[second, "-auto-approve"]);
