@@ -15,7 +15,7 @@ use tokio::process::Command;
 use super::{
     Error,
     credentials::{Credentials, bearer},
-    settings::Endpoint,
+    endpoint::Endpoint,
     tls,
 };
 use crate::{home, input::program, mask};

@@ -15,8 +15,8 @@ use tower::BoxError;
 use super::{
     Error, Settings,
     credentials::{Credentials, bearer},
+    endpoint::data_or_file,
     kubeconfig,
-    settings::data_or_file,
 };
 use crate::{home, input, mask, tcp, trust, words::causes};
 

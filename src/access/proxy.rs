@@ -8,7 +8,7 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use ipnet::IpNet;
 
-use super::{Error, settings::Endpoint};
+use super::{Error, endpoint::Endpoint};
 
 impl Endpoint {
     /// A proxy that is set outright is always used, while one from the environment yields to `NO_PROXY` and is never

@@ -17,10 +17,10 @@ use tokio::sync::{Mutex, OnceCell};
 use super::{
     Address, Error, Live, Resource,
     backoff::{Backoff, Faults},
-    connection::{self, Connection, Mode, Purpose, Warnings},
-    discovery::Discovered,
+    connection::{self, CONCURRENCY, Connection, Mode, Purpose, Warnings},
+    crowd::Waiters,
+    discovered::Discovered,
     resource::{ACCESS_REVIEWS, NAMESPACES},
-    wait::Waiters,
 };
 use crate::{
     access::Settings,
@@ -29,8 +29,6 @@ use crate::{
 
 /// Part of what we store on clusters: never change it.
 pub const FIELD_MANAGER: &str = "terraform-provider-flux";
-/// Requests in flight to one cluster.
-pub const CONCURRENCY: usize = 64;
 const PAGE: u32 = 500;
 /// A whole object with its status and its `managedFields` takes many times the memory of its metadata.
 const PAGE_OF_WHOLE_OBJECTS: u32 = 100;

@@ -3,10 +3,7 @@
 //! kube's `Discovery` asks for one group after the other, and fails as a whole if one is down. So this asks kube for
 //! one API version at a time.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::HashSet;
 
 use futures::future::join_all;
 use kube::{
@@ -14,7 +11,7 @@ use kube::{
     discovery::{self, ApiCapabilities, ApiResource, Scope, verbs},
 };
 use serde_json::Value;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     Address, Cluster, Error, Resource,
@@ -30,26 +27,6 @@ pub struct Catalog {
     pub resources: Vec<Resource>,
     /// The API versions that did not answer, such as that of a metrics server which is down.
     pub unavailable: Vec<String>,
-}
-
-#[derive(Default)]
-pub(super) struct Discovered {
-    api_versions: Latest<Vec<String>>,
-    resources: Mutex<HashMap<String, Arc<Latest<Vec<Resource>>>>>,
-}
-
-/// The last answer to a question, with the time at which it was asked. Those who ask together share a request.
-#[derive(Default)]
-struct Latest<T>(Mutex<(Option<Instant>, T)>);
-
-impl<T: Clone> Latest<T> {
-    async fn asked_since(&self, since: Instant, ask: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let mut latest = self.0.lock().await;
-        if latest.0 < Some(since) {
-            *latest = (Some(Instant::now()), ask.await?);
-        }
-        Ok(latest.1.clone())
-    }
 }
 
 impl Cluster {

@@ -4,6 +4,8 @@ mod absence;
 mod api;
 mod backoff;
 mod connection;
+mod crowd;
+mod discovered;
 mod discovery;
 mod error;
 mod fence;
@@ -12,7 +14,8 @@ pub mod resource;
 mod wait;
 mod write;
 
-pub use api::{CONCURRENCY, Cluster, FIELD_MANAGER, Query, concurrently};
+pub use api::{Cluster, FIELD_MANAGER, Query, concurrently};
+pub use connection::CONCURRENCY;
 pub use discovery::Catalog;
 pub use error::Error;
 pub use fence::{Deadline, Fence};

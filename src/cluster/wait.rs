@@ -1,7 +1,6 @@
 //! The one way to wait. Each wait goes on through any fault that may pass, so its caller must bound it.
 
 use std::{
-    collections::HashMap,
     convert::Infallible,
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::Duration,
@@ -13,9 +12,15 @@ use kube::{
     runtime::watcher::{self, Event, watcher},
 };
 use tokio::{sync::Notify, time::Instant};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
-use super::{Address, Cluster, Error, Query, Resource, backoff::Backoff, connection::WATCH_SECONDS, error::Reason};
+use super::{
+    Address, Cluster, Error, Query, Resource,
+    backoff::Backoff,
+    connection::WATCH_SECONDS,
+    crowd::{Bells, Crowd},
+    error::Reason,
+};
 use crate::manifest::Object;
 
 /// Up to this many objects of a kind each get a watch by name. That needs the fewest rights, shows every state that the
@@ -32,19 +37,6 @@ pub enum Change {
     Put(Object),
     Remove(Object),
 }
-
-/// Those who wait for an object, by its resource.
-pub(super) type Waiters = Mutex<HashMap<String, Weak<Crowd>>>;
-
-/// Those who wait for objects of one resource. Each holds this, so their shared watch ends when the last has left.
-#[derive(Default)]
-pub(super) struct Crowd {
-    bells: Arc<Bells>,
-    watch: Mutex<Option<(CancellationToken, DropGuard)>>,
-}
-
-/// The bells of each awaited object, by its namespace and name. One is rung when its object may have changed.
-type Bells = Mutex<HashMap<(String, String), Vec<Weak<Notify>>>>;
 
 impl Cluster {
     /// Shows `judge` the object, or its absence, as it is now and after each change, until it gives a verdict.

@@ -1,6 +1,5 @@
 //! Flux's own labels, finalizers and kinds.
 
-use super::Version;
 use crate::manifest::{Id, Object, Reference, kinds, kinds::Kind};
 
 pub const DEFAULT_NAMESPACE: &str = "flux-system";
@@ -93,10 +92,6 @@ pub fn reconcile_request(now: jiff::Timestamp) -> serde_json::Value {
 /// ours too.
 pub fn has_answered(object: &Object) -> bool {
     object.annotation(REQUESTED_AT) == object["status"]["lastHandledReconcileAt"].as_str()
-}
-
-pub fn version_of(object: &Object) -> Option<Version> {
-    object.label(VERSION)?.parse().ok()
 }
 
 /// Gives the root Kustomization as `flux bootstrap` and the official provider name it.

@@ -46,7 +46,7 @@ impl Options {
         let flag = |name| controllers.iter().find_map(|it| pod::flag(it, name).filter(|value| !value.is_empty()));
         let address = flag("storage-adv-addr").or(flag("events-addr"));
         let domain = address.and_then(|address| address.split_once(".svc."));
-        let version = names::version_of(first);
+        let version = Version::of(first);
         let (spec, defaults) = (pod::spec(first), Self::default());
         let options = Self {
             namespace: first.namespace().to_owned(),

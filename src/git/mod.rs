@@ -3,56 +3,22 @@
 //! libgit2 holds the objects, but the transport is ours: libgit2's own has one CA and one timeout for the whole
 //! process, cannot be interrupted, and needs OpenSSL.
 
+mod branch;
 mod checks;
+mod error;
 mod protocol;
 mod signing;
 mod store;
 mod transport;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
+pub use branch::{Branch, Edits};
 pub use checks::{check_author, check_branch, check_message, check_path, check_tag};
+pub use error::Error;
 pub use signing::Signer;
 use store::Store;
 pub use transport::Remote;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Transport(String),
-    #[error(
-        "{0}\n\nIf the host's owner confirms a fingerprint that is shown, accept its key by giving it in git.ssh.known_hosts."
-    )]
-    HostKey(crate::ssh::OtherKey),
-    #[error("The server's answer is not Git's. Check git.url.")]
-    Garbled,
-    #[error(
-        "The server refused the push to {branch}:\n{said}\n\nAllow this identity to push there, or use flux_bootstrap, which only reads."
-    )]
-    Rejected { branch: String, said: String },
-    #[error("{0} is a link, a submodule, or a file where a folder is needed or the reverse. Choose another path.")]
-    Obstructed(String),
-    #[error("Cannot sign the commit: {0}")]
-    Signing(String),
-    #[error("Cannot work on the fetched commit: {0}")]
-    Store(#[from] git2::Error),
-    #[error("Cannot keep the fetched commit in a temporary folder: {0}")]
-    Disk(#[from] std::io::Error),
-}
-
-pub struct Branch {
-    pub remote: Remote,
-    pub name: String,
-    pub author_name: String,
-    pub author_email: String,
-    pub signer: Option<Signer>,
-}
-
-/// From a path to its new content, or to nothing for a file to delete.
-pub type Edits = BTreeMap<String, Option<String>>;
 
 /// The branch's latest commit; for a branch that is yet to be made, the default branch's, if there is one.
 pub struct Snapshot {

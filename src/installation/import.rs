@@ -62,7 +62,7 @@ fn record_all(observed: &Observed, record: &mut Record) -> Option<Imported> {
         return None;
     }
     let (options, version) = Options::infer(parts.iter().map(|live| &live.object)).unzip();
-    let version = version.flatten().or_else(|| observed.flux_crds().find_map(|crd| names::version_of(crd)));
+    let version = version.flatten().or_else(|| observed.flux_crds().find_map(|crd| Version::of(crd)));
     // A CRD whose controller is not installed is left out, or the first apply would prune it.
     let is_served =
         |crd: &&Live| options.as_ref().is_none_or(|it| crd.label(names::COMPONENT).is_some_and(|name| it.has(name)));

@@ -1,9 +1,7 @@
 //! What we know of kinds without asking a cluster.
 
+pub use super::object::Kind;
 use super::{Id, Object, array, text};
-
-/// A group and a kind.
-pub type Kind = (&'static str, &'static str);
 
 pub const NAMESPACE: Kind = ("", "Namespace");
 pub const SECRET: Kind = ("", "Secret");

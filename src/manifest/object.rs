@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::kinds::Kind;
+/// A group and a kind.
+pub type Kind = (&'static str, &'static str);
 
 /// A desired or a live object. It may be a Secret, so only tests can print it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -2,10 +2,12 @@
 
 mod events;
 mod json;
+mod parsed;
 
 use std::collections::HashMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+pub use parsed::{Error, Parsed};
 use saphyr_parser::{Event, ScalarStyle, Tag};
 use serde_json::{Map, Value};
 
@@ -13,22 +15,6 @@ use super::{
     limits::{self, Copies, Nodes},
     scalar,
 };
-
-/// Never quotes the text, which may be secret.
-#[derive(Debug, thiserror::Error)]
-#[error("document {document}, line {line}: {problem}")]
-pub struct Error {
-    pub document: usize,
-    pub line: usize,
-    pub problem: String,
-}
-
-/// A document that is not empty. Its number and first line count from 1.
-pub struct Parsed {
-    pub number: usize,
-    pub line: usize,
-    pub value: Value,
-}
 
 /// Where a tool reads an unquoted scalar otherwise than kubectl does. The default is kubectl's way.
 #[derive(Clone, Copy, Default)]

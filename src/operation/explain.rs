@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::deletion_blockers;
+use serde_json::Value;
+
 use crate::{
     cluster::{
         Address, Cluster, Error, Query, Resource,
@@ -10,7 +11,7 @@ use crate::{
     },
     flux::names,
     manifest::{
-        Object,
+        Object, array,
         health::{self, Health},
         kinds::{self, Crd},
         text,
@@ -160,4 +161,19 @@ async fn warnings(cluster: &Cluster, namespace: &str, uids: &[String]) -> Result
     let lines =
         events.iter().rev().map(|event| format!("event {}: {}", text(&event["reason"]), text(&event["message"])));
     Ok(lines.filter(|line| seen.insert(line.clone())).take(MOST_PER_OBJECT).collect())
+}
+
+/// Says why an object that should go is still there.
+pub fn deletion_blockers(live: &Object) -> String {
+    if !live.is_terminating() {
+        return "it has not been deleted yet".into();
+    }
+    // A Namespace and a CRD report what is left inside them.
+    let reports = |condition: &&Value| {
+        condition["status"] == "True" && (live.is(kinds::NAMESPACE) || condition["type"] == "Terminating")
+    };
+    let conditions = array(&live["status"]["conditions"]).iter().filter(reports);
+    let mut reasons: Vec<_> = conditions.map(|condition| text(&condition["message"]).to_owned()).collect();
+    reasons.extend(live.finalizers().map(|finalizer| format!("the finalizer {finalizer} holds it")));
+    if reasons.is_empty() { "it is still being deleted".into() } else { reasons.join("; ") }
 }

@@ -4,6 +4,7 @@ mod contact;
 mod explain;
 mod limit;
 mod namespace;
+mod notice;
 mod ready;
 
 use std::{
@@ -12,14 +13,13 @@ use std::{
     time::Duration,
 };
 
+pub use explain::deletion_blockers;
 pub use limit::{Cutoff, Limit, Timeout};
-pub use ready::deletion_blockers;
+pub use notice::{Error, Notice};
 
 use crate::{
-    cluster::{self, Address, Cluster},
-    git,
+    cluster::{Address, Cluster},
     manifest::Id,
-    mask,
     words::{all_bullets, bullets},
 };
 
@@ -34,21 +34,6 @@ pub struct Operation {
     own_namespace: Option<String>,
 }
 
-/// Something to tell the user: a short summary, then the facts and the remedy.
-#[derive(Debug)]
-pub struct Notice {
-    pub summary: String,
-    pub detail: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Cluster(#[from] cluster::Error),
-    #[error("{}", .0.detail)]
-    Stopped(Notice),
-}
-
 #[derive(Default)]
 struct Progress {
     activity: String,
@@ -56,27 +41,6 @@ struct Progress {
     pending: BTreeMap<Id, (Address, String)>,
     /// Work on too many objects to list each as pending says here what it waits for.
     overview: String,
-}
-
-impl Notice {
-    pub fn new(summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self { summary: summary.into(), detail: detail.into() }
-    }
-}
-
-impl Error {
-    pub fn refusal(summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self::Stopped(Notice::new(summary, detail))
-    }
-}
-
-impl From<git::Error> for Error {
-    fn from(error: git::Error) -> Self {
-        match error {
-            git::Error::HostKey(_) => Self::refusal("The Git host's key has changed", error.to_string()),
-            _ => Self::refusal("Git failed", mask::masked_quotation(&error.to_string())),
-        }
-    }
 }
 
 impl Operation {

@@ -1,14 +1,11 @@
 //! Waiting for objects to be ready, or to be gone.
 
-use serde_json::Value;
-
-use super::{Error, Operation};
+use super::{Error, Operation, explain::deletion_blockers};
 use crate::{
     cluster::{Address, Deletion, Live, Writer, concurrently},
     manifest::{
-        Object, array,
+        Object,
         health::{self, Health},
-        kinds, text,
     },
 };
 
@@ -67,19 +64,4 @@ impl Operation {
             Deletion::MayGoOn => Box::pin(self.wait_until_gone(seen)).await,
         }
     }
-}
-
-/// Says why an object that should go is still there.
-pub fn deletion_blockers(live: &Object) -> String {
-    if !live.is_terminating() {
-        return "it has not been deleted yet".into();
-    }
-    // A Namespace and a CRD report what is left inside them.
-    let reports = |condition: &&Value| {
-        condition["status"] == "True" && (live.is(kinds::NAMESPACE) || condition["type"] == "Terminating")
-    };
-    let conditions = array(&live["status"]["conditions"]).iter().filter(reports);
-    let mut reasons: Vec<_> = conditions.map(|condition| text(&condition["message"]).to_owned()).collect();
-    reasons.extend(live.finalizers().map(|finalizer| format!("the finalizer {finalizer} holds it")));
-    if reasons.is_empty() { "it is still being deleted".into() } else { reasons.join("; ") }
 }

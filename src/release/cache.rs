@@ -3,7 +3,8 @@
 
 use std::{fs, io, io::Write, path::PathBuf};
 
-use super::sha256;
+use sha2::{Digest, Sha256};
+
 use crate::input;
 
 const CHECKSUM_LENGTH: usize = 64;
@@ -38,4 +39,8 @@ impl Entry {
             log::warn!("cannot cache the release in {}: {error}", self.folder.display());
         }
     }
+}
+
+pub(super) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
 }

@@ -3,6 +3,7 @@
 mod archive;
 mod cache;
 mod embedded;
+mod error;
 mod listing;
 mod location;
 mod login;
@@ -11,13 +12,13 @@ mod tags;
 
 use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
-
+use cache::sha256;
+use error::ARCHIVE;
+pub use error::Error;
 pub use listing::list;
 use location::Location;
 
 pub const RELEASE_PAGE: &str = "https://github.com/fluxcd/flux2/releases";
-const ARCHIVE: &str = "manifests.tar.gz";
 /// The one file of Flux's OCI artifact, and of an archive of a bootstrapped repository.
 const RENDERED_FILE: &str = "gotk-components.yaml";
 
@@ -32,26 +33,6 @@ pub struct Release {
     pub manifests: Manifests,
     /// Of the bytes as fetched.
     pub sha256: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Source(String),
-    #[error("{0} does not exist. Check the path.")]
-    NotFound(String),
-    #[error("there is no Flux {version} at {base}: {missing} does not exist. Check version and manifests_source.")]
-    NoSuchVersion { version: String, base: String, missing: String },
-    #[error("cannot read {location}: {cause}. Check the address and the network, or point at a local copy.")]
-    Unavailable { location: String, cause: String },
-    #[error("{0} has no line for {ARCHIVE}. Copy that file from the release again.")]
-    NoChecksum(String),
-    #[error("{location} has the checksum {found}, but its release says {expected}. Copy the release again.")]
-    Checksum { location: String, expected: String, found: String },
-    #[error("{location} is larger than {limit_mib} MiB. Flux's manifests are under 2 MiB, so check the source.")]
-    TooLarge { location: String, limit_mib: u64 },
-    #[error("cannot unpack {location}: {cause}. Use the {ARCHIVE} of a Flux release.")]
-    Archive { location: String, cause: String },
 }
 
 /// `version` has its `v`, and matters only for a source that is laid out like the release page.
@@ -143,8 +124,4 @@ fn listed_checksum(listing: &str) -> Option<String> {
         let (sum, name) = line.trim().split_once(char::is_whitespace)?;
         (name.trim_start().trim_start_matches('*') == ARCHIVE).then(|| sum.to_lowercase())
     })
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }

@@ -37,15 +37,7 @@ macro_rules! attributes {
 
 pub(crate) use attributes;
 
-/// An object with named attributes.
-pub trait Block: Sized {
-    fn attributes() -> Vec<Attribute>;
-    fn read_at(object: &Value, path: &Path) -> Self;
-
-    fn read(object: &Value) -> Self {
-        Self::read_at(object, &Path::default())
-    }
-}
+use super::Block;
 
 /// A Rust type that an attribute can have.
 pub trait Shape: Sized {

@@ -16,9 +16,9 @@ mod wire;
 
 pub use diagnostic::{Diagnostic, Path};
 pub(crate) use field::attributes;
-pub use field::{Block, Field, List, Map, Set, Shape};
+pub use field::{Field, List, Map, Set, Shape};
 pub use report::Report;
 pub use resource::{Call, Change, DataSource, Ephemeral, Failure, Function, Provider, Resource, Stored};
-pub use schema::{Attribute, Kind, Nesting, Schema, computed, optional, required};
+pub use schema::{Attribute, Block, Kind, Nesting, Schema, computed, optional, required};
 pub use server::routes;
 pub use value::{Type, Value};

@@ -1,6 +1,6 @@
 //! Attributes, and the rules that follow from their flags alone: checks, defaults, write-only and replacement.
 
-use super::{Block, Diagnostic, Path, Report, Type, Value};
+use super::{Diagnostic, Path, Report, Type, Value};
 
 pub struct Schema {
     pub version: i64,
@@ -230,5 +230,15 @@ fn erase_write_only(attributes: &[Attribute], object: &mut Value) {
             }
             _ => {}
         }
+    }
+}
+
+/// An object with named attributes.
+pub trait Block: Sized {
+    fn attributes() -> Vec<Attribute>;
+    fn read_at(object: &Value, path: &Path) -> Self;
+
+    fn read(object: &Value) -> Self {
+        Self::read_at(object, &Path::default())
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     flux::{
-        controller_of,
+        Version, controller_of,
         names::{self, NOTIFICATION, SOURCE_WATCHER},
         pod,
     },
@@ -37,7 +37,7 @@ pub(super) fn key_of(deployment: &Object) -> Option<&str> {
 }
 
 fn can_shard(object: &Object, component: &str) -> bool {
-    let version = names::version_of(object);
+    let version = Version::of(object);
     (object.is(kinds::DEPLOYMENT) || object.kind() == "Service")
         && component != NOTIFICATION
         && (component != SOURCE_WATCHER || version.is_some_and(|version| version.shards_source_watcher()))

@@ -1,16 +1,16 @@
 //! The source and the root Kustomization, as `flux create` would make them.
 
+mod access;
 mod location;
 mod place;
 mod secrets;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
-
+pub use access::{Access, SignIn, registry_secret, secret};
 pub use location::{Location, SourceKind};
 pub use place::Place;
-pub use secrets::{Access, SignIn, registry_secret, secret};
+use serde_json::{Value, json};
 
 use crate::manifest::{Object, kinds, kinds::Crd};
 

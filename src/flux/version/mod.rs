@@ -6,12 +6,18 @@ use std::{fmt, str::FromStr};
 
 pub use constraint::Constraint;
 
-use super::names::{HELM, IMAGE_AUTOMATION, IMAGE_REFLECTOR, KUSTOMIZE, NOTIFICATION, SOURCE, SOURCE_WATCHER};
+use super::names::{HELM, IMAGE_AUTOMATION, IMAGE_REFLECTOR, KUSTOMIZE, NOTIFICATION, SOURCE, SOURCE_WATCHER, VERSION};
+use crate::manifest::Object;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(semver::Version);
 
 impl Version {
+    /// Gives the release that an object's label names.
+    pub fn of(object: &Object) -> Option<Self> {
+        object.label(VERSION)?.parse().ok()
+    }
+
     pub const DEFAULT: Self = Self::new(2, 8, 8);
 
     const fn new(major: u64, minor: u64, patch: u64) -> Self {

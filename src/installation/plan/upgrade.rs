@@ -39,7 +39,7 @@ pub(super) fn keeper_of(live: &Object) -> Option<&str> {
 /// Of two installations, the newer one keeps the CRDs that they share.
 pub(super) fn is_kept_by_neighbour(next: &Object, live: &Object, observed: &Observed) -> bool {
     keeper_of(live).is_some_and(|keeper| observed.neighbours.contains_key(keeper))
-        && names::version_of(live) >= names::version_of(next)
+        && Version::of(live) >= Version::of(next)
 }
 
 pub(super) fn check(changes: &[CrdChange], observed: &Observed) -> Result<(), Refusal> {
@@ -62,9 +62,7 @@ pub(super) fn check(changes: &[CrdChange], observed: &Observed) -> Result<(), Re
 
 impl CrdChange<'_> {
     pub fn is_downgrade(&self) -> bool {
-        names::version_of(self.next)
-            .zip(names::version_of(&self.live))
-            .is_some_and(|(to, from)| to.minor() < from.minor())
+        Version::of(self.next).zip(Version::of(&self.live)).is_some_and(|(to, from)| to.minor() < from.minor())
     }
 
     /// Whether the new CRD lacks the version in which the objects are stored.

@@ -42,3 +42,8 @@ pub(super) fn set_text(field: &mut Value, text: &str) -> Result<(), String> {
     *field = text.into();
     Ok(())
 }
+
+/// To Go, an empty string is a field left out.
+pub(super) fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}

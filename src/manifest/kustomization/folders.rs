@@ -1,31 +1,18 @@
 //! Gathers the objects of a folder and of those that it lists, and takes kustomize's steps on them, in its order.
 
 use super::{
-    Error, File, Kustomization, ReadFile, labels, names,
+    Error, Kustomization, ReadFile,
+    builder::{Builder, decoded, joined, missing},
+    common_metadata, names,
     patches::{self, Entry, Field},
     resource::{Resource, check_unique},
 };
-use crate::manifest::{
-    Copies, limits, read_documents_within,
-    yaml::{self, Dialect},
-};
+use crate::manifest::{limits, read_documents_within, yaml::Dialect};
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// A few folders that list one another twice would otherwise make work without end.
-const MOST_READS: usize = 1000;
-const MOST_READ_MIB: usize = 64;
 const DEEPEST_FOLDERS: usize = 20;
 /// kustomize rewrites each object's annotations, which leaves them as text.
 const OBJECTS: Dialect = Dialect { is_yaml_1_2: true, text_maps: &["annotations"], has_text_for_null: true };
-
-pub(super) struct Builder<'a> {
-    read: ReadFile<'a>,
-    /// These folders are being built, each for the one before it. Paths are relative to the last.
-    folders: Vec<String>,
-    reads: usize,
-    bytes_read: usize,
-    pub copies: Copies,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Listed {
@@ -34,7 +21,7 @@ enum Listed {
 }
 
 pub(super) fn build(folder: &str, read: ReadFile) -> Result<Vec<Resource>, Error> {
-    let mut builder = Builder { read, folders: Vec::new(), reads: 0, bytes_read: 0, copies: Copies::default() };
+    let mut builder = Builder::new(read);
     let mut resources = Vec::new();
     builder.folder(folder, Listed::AsResource, &mut resources)?;
     Ok(resources)
@@ -111,7 +98,7 @@ impl Builder<'_> {
         for resource in resources.iter_mut() {
             let id = resource.object().id();
             names::set(resource, kustomization, &mut self.copies)
-                .and_then(|()| labels::set(resource, kustomization, &mut self.copies))
+                .and_then(|()| common_metadata::set(resource, kustomization, &mut self.copies))
                 .map_err(|problem| format!("in {id}, {problem}"))?;
         }
         check_unique(resources)?;
@@ -121,55 +108,4 @@ impl Builder<'_> {
         }
         Ok(())
     }
-
-    /// Gives a file that the kustomization being built names.
-    pub(super) fn file(&mut self, name: &str) -> Result<File, Error> {
-        let path = self.path_of(name)?;
-        self.read(&path)?.ok_or_else(|| missing(format!("{path} is not a file of the repository")))
-    }
-
-    fn path_of(&self, name: &str) -> Result<String, String> {
-        // The address is not quoted, since it may hold a token.
-        if name.contains("://") || name.starts_with("github.com/") || name.starts_with("git@") {
-            return Err("this provider builds nothing from a URL; commit the files, or let Flux sync them".into());
-        }
-        joined(self.folders.last().expect("a folder is being built"), name)
-    }
-
-    fn read(&mut self, path: &str) -> Result<Option<File>, String> {
-        let Some(file) = (self.read)(path)? else { return Ok(None) };
-        self.reads += 1;
-        self.bytes_read += file.bytes.len();
-        if self.reads > MOST_READS || self.bytes_read > MOST_READ_MIB << 20 {
-            return Err(format!(
-                "the build reads more than {MOST_READS} files or {MOST_READ_MIB} MiB; let Flux sync them instead"
-            ));
-        }
-        Ok(Some(file))
-    }
-}
-
-pub(super) fn decoded(file: &File) -> Result<String, Error> {
-    Ok(yaml::decode(&file.bytes).map_err(|error| error.to_string())?)
-}
-
-fn missing(problem: String) -> Error {
-    Error { problem: format!("{problem}; commit it, or correct the path"), is_missing_file: true }
-}
-
-/// Gives a path from the repository's root.
-pub fn joined(folder: &str, relative: &str) -> Result<String, String> {
-    let outside = || format!("{relative} leads out of the repository; give a relative path within it");
-    if relative.starts_with('/') {
-        return Err(outside());
-    }
-    let mut steps = Vec::new();
-    for step in folder.split('/').chain(relative.split('/')) {
-        match step {
-            "" | "." => {}
-            ".." => drop(steps.pop().ok_or_else(outside)?),
-            step => steps.push(step),
-        }
-    }
-    Ok(steps.join("/"))
 }

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Error,
-    folders::Builder,
+    builder::Builder,
     given,
     labels::{self, Pairs},
     resource::Resource,

@@ -6,7 +6,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Kustomization,
     fields::{self, IfMissing},
     resource::Resource,
 };
@@ -18,8 +17,8 @@ pub(super) type Pairs = BTreeMap<String, Option<String>>;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Labels {
-    pairs: Option<Pairs>,
-    include_templates: Option<bool>,
+    pub pairs: Option<Pairs>,
+    pub include_templates: Option<bool>,
     include_selectors: Option<bool>,
     fields: Option<Value>,
 }
@@ -34,34 +33,6 @@ impl Labels {
         }
         Ok(())
     }
-}
-
-pub(super) fn set(resource: &mut Resource, kustomization: &Kustomization, copies: &mut Copies) -> Result<(), String> {
-    for labels in &kustomization.labels {
-        match &labels.pairs {
-            Some(pairs) if labels.include_templates == Some(true) => {
-                set_with_templates(resource, "labels", pairs, copies)?
-            }
-            Some(pairs) => set_all(&mut resource.document.object, "labels", &[], pairs, copies)?,
-            None => {}
-        }
-    }
-    set_with_templates(resource, "annotations", &kustomization.common_annotations, copies)
-}
-
-fn set_with_templates(
-    resource: &mut Resource,
-    map: &'static str,
-    pairs: &Pairs,
-    copies: &mut Copies,
-) -> Result<(), String> {
-    let object = &mut resource.document.object;
-    let templates = templates(object, map);
-    if !templates.is_empty() {
-        let new_keys = pairs.keys().filter(|key| object["metadata"][map][key].is_null());
-        resource.shared_entries.extend(new_keys.map(|key| (map, key.clone())));
-    }
-    set_all(object, map, templates, pairs, copies)
 }
 
 /// kustomize stores such an entry's value once, so that a later change in one place may show in the others too.
@@ -95,7 +66,7 @@ pub(super) fn fill_empty_annotations(object: &mut Object) {
 }
 
 /// Gives the paths of the templates in the object that get the same labels or annotations as it does.
-fn templates(object: &Object, map: &str) -> &'static [&'static str] {
+pub(super) fn templates(object: &Object, map: &str) -> &'static [&'static str] {
     match (object.id().group.as_str(), object.kind()) {
         ("apps", "StatefulSet") if map == "labels" => &["spec/template/", "spec/volumeClaimTemplates[]/"],
         (_, "StatefulSet") if map == "annotations" => &["spec/template/"],

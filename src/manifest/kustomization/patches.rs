@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Error,
-    folders::{Builder, decoded},
+    builder::{Builder, decoded},
     given, labels,
     resource::{Name, Resource, check_unique},
 };

@@ -2,20 +2,23 @@
 
 mod merge_keys;
 mod operations;
+mod rules;
 mod strategic;
 mod target;
 
 use std::sync::Arc;
 
 use json_patch::PatchOperation;
+pub(super) use rules::Rules;
+use rules::too_much;
 use serde_json::Value;
-
-use super::{
-    Copies, Document, Id, Object, limits,
-    yaml::{self, Dialect},
-};
 pub(super) use target::compile_pattern;
 pub use target::{Selectors, Target};
+
+use super::{
+    Copies, Document, Id, Object,
+    yaml::{self, Dialect},
+};
 
 /// An item of `flux_bootstrap`'s `patches`.
 pub struct Patch {
@@ -26,14 +29,6 @@ pub struct Patch {
 pub(super) enum Edit {
     Operations(Vec<PatchOperation>),
     Merge(Value),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rules {
-    /// Only this provider applies the patch, so it takes whatever has a clear meaning.
-    Own,
-    /// Flux applies the same patch from Git, so it is refused wherever kustomize would give another result.
-    Kustomize,
 }
 
 impl Patch {
@@ -119,10 +114,6 @@ impl Edit {
         };
         outcome.map_err(|problem| format!("it does not apply to {id}: {problem}"))
     }
-}
-
-fn too_much(limit: limits::CopyLimit) -> String {
-    format!("the patches add more than {limit} in all; copy less")
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod args;
 mod import;
+mod installed;
 mod metadata;
 mod profile;
 mod settings;
@@ -9,9 +10,10 @@ mod spec;
 mod sync;
 mod unknowns;
 
+use args::Args;
 use async_trait::async_trait;
-
 pub(super) use import::import;
+use installed::Installed;
 
 use super::{
     configured::Flux,
@@ -25,8 +27,6 @@ use crate::{
     release,
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
 };
-use args::Args;
-use settings::Installed;
 
 pub(super) struct Bootstrap;
 

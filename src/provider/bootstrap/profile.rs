@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use regex::Regex;
 use url::Url;
 
-use super::settings::Installed;
+use super::installed::Installed;
 use crate::{
     flux::{Cloud, Gate, Identity, Profile, Proxy, Size, Storage, names},
     manifest::validation,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     args::{Args, SecretArgs},
+    installed::Installed,
     metadata,
 };
 use crate::{
@@ -12,17 +13,9 @@ use crate::{
         Document, Role,
         validation::{self, DATA_KEY_FORM, MOST_DATA_BYTES},
     },
-    provider::{checks, flux_objects::FluxObjects},
-    terraform::{Diagnostic, Field, Report},
+    provider::checks,
+    terraform::{Diagnostic, Report},
 };
-
-/// What is known of the Flux that the settings are for. A check that needs an unknown part waits for the plan.
-pub(super) struct Installed {
-    pub version: Option<Version>,
-    components: Option<BTreeSet<String>>,
-    /// The arguments ask for these, or leave them to the default.
-    declared: BTreeSet<String>,
-}
 
 impl Installed {
     /// Goes by the arguments alone. Unless `components` is set, a rendered file may bring any controller.
@@ -38,27 +31,6 @@ impl Installed {
             version: args.version.text().and_then(|text| text.parse().ok()),
             components: is_known.then(|| declared.clone()),
             declared,
-        }
-    }
-
-    pub(super) fn as_rendered(flux: &FluxObjects) -> Self {
-        let Options { version, components, .. } = flux.options.clone();
-        Self { version: Some(version), components: Some(components.clone()), declared: components }
-    }
-
-    pub(super) fn is_declared(&self, component: &str) -> bool {
-        self.declared.contains(component)
-    }
-
-    pub(super) fn may_have(&self, component: &str) -> bool {
-        self.components.as_ref().is_none_or(|all| all.contains(component))
-    }
-
-    pub(super) fn needs_component<T>(&self, field: &Field<T>, component: &str, report: &Report) {
-        if !self.may_have(component) {
-            let detail =
-                format!("it is for {component}, which is not installed. Add that to components, or remove this.");
-            report.add(field.error("A setting needs another component", detail));
         }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    flux::{self, contents, deployed, files, names},
+    flux::{self, Version, contents, deployed, files, names},
     git::Edits,
     installation::{
         fields,
@@ -160,7 +160,7 @@ fn others_fields(before: &Document, rewrite: &Rewrite, record: &Record) -> Vec<L
     } else if before.role == Role::Extra {
         let ours = rewrite.as_last_written.objects.get(&id).map(|it| leaves(&it.object)).unwrap_or_default();
         lost.retain(|leaf| !has(&ours, leaf));
-    } else if names::version_of(&before.object) == names::version_of(&after.object) {
+    } else if Version::of(&before.object) == Version::of(&after.object) {
         // Nothing tells what an installer wrote. A new value is what the arguments ask for.
         lost.retain(|leaf| decisive_field(leaf).is_some() || kept.iter().all(|it| it.name != leaf.name));
     } else {

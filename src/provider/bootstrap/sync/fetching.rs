@@ -1,25 +1,14 @@
 //! The arguments of `sync` that say how its source is fetched and checked, and how much of it is kept.
 
-use super::SyncArgs;
+use super::{SyncArgs, VerifyArgs};
 use crate::{
     flux::{
         Feature, Version,
-        sync::{Fetching, Location, SourceKind, Verification, from_root, is_within},
+        sync::{Fetching, Location, SourceKind, Verification, is_within},
     },
     provider::checks::{self, needs_release},
-    terraform::{Field, Report, attributes, optional},
+    terraform::{Field, Report},
 };
-
-attributes! {
-    pub(in crate::provider::bootstrap) struct VerifyArgs {
-        /// Name the tool that has signed an OCI artifact; Git has no such choice. The default is `cosign`.
-        provider: String = optional().one_of(&["cosign", "notation"]),
-        /// Name the Secret with the trusted public keys, such as one of `secrets_wo`. Only `cosign` can do without.
-        secret: String = optional().check(checks::dns_name),
-        /// Choose what must be signed in a Git repository: the commit, the tag, or both. The default is `HEAD`.
-        mode: String = optional().one_of(&["HEAD", "head", "Tag", "TagAndHEAD"]),
-    }
-}
 
 impl SyncArgs {
     pub(super) fn fetching(&self) -> Fetching {
@@ -141,23 +130,4 @@ fn needs_keys(verify: &VerifyArgs, report: &Report) {
 
 fn conflict<T>(field: &Field<T>, problem: &str, report: &Report) {
     report.add(field.error("Conflicting arguments", problem));
-}
-
-pub(super) fn check_reference(name: &str) -> Result<(), String> {
-    let is_valid = name.starts_with("refs/") && !name.contains('\0') && git2::Reference::is_valid_name(name);
-    is_valid.then_some(()).ok_or_else(|| {
-        format!(
-            "{name:?} is not a reference's full name. Write one as refs/heads/main, or use sync.branch or sync.tag."
-        )
-    })
-}
-
-pub(super) fn check_folder(folder: &str) -> Result<(), String> {
-    let plain = from_root(folder);
-    let is_valid = !plain.is_empty() && !plain.contains(['*', '\n']) && !plain.split('/').any(|part| part == "..");
-    is_valid.then_some(()).ok_or_else(|| {
-        format!(
-            "{folder:?} is not a folder below the repository's root. Give one such as clusters/eu, with no pattern."
-        )
-    })
 }

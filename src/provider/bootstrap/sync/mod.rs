@@ -6,11 +6,10 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use fetching::VerifyArgs;
 pub(super) use rules::check;
 
 use crate::{
-    flux::sync::{Access, Location, SignIn, SourceKind, Sync},
+    flux::sync::{Access, Location, SignIn, SourceKind, Sync, from_root},
     git,
     provider::checks,
     ssh::{self, Key},
@@ -33,7 +32,7 @@ attributes! {
         /// Flux stays on this Git commit, whose hash must be whole.
         commit: String = optional(),
         /// Flux follows the Git reference with this full name, such as `refs/pull/42/head`.
-        r#ref: String = optional().check(fetching::check_reference),
+        r#ref: String = optional().check(check_reference),
         /// Flux stays on the OCI artifact with this digest, written as `sha256:…`.
         digest: String = optional(),
         /// Flux applies this folder of the source. Without it, Flux applies the whole source.
@@ -53,7 +52,7 @@ attributes! {
         /// Have Flux refuse a commit, a tag or an artifact that no trusted key has signed.
         verify: VerifyArgs = optional(),
         /// Flux keeps only these folders of a Git repository, which must cover `path`. This needs Flux 2.6.
-        sparse_checkout: List<String> = optional().check(fetching::check_folder),
+        sparse_checkout: List<String> = optional().check(check_folder),
         /// Flux leaves out the files that match these rules, written as in `.gitignore`. They replace its default
         /// exclusions.
         ignore: String = optional(),
@@ -253,4 +252,34 @@ fn ssh_key(given: &CredentialsArgs) -> Result<Option<Key>, Diagnostic> {
     let text = given.ssh_private_key.text().filter(|_| given.ssh_passphrase.is_wholly_known());
     let key = text.map(|text| Key::parse(text, given.ssh_passphrase.text()));
     key.transpose().map_err(|problem| given.ssh_private_key.error("Invalid SSH key", problem))
+}
+
+attributes! {
+    pub(in crate::provider::bootstrap) struct VerifyArgs {
+        /// Name the tool that has signed an OCI artifact; Git has no such choice. The default is `cosign`.
+        provider: String = optional().one_of(&["cosign", "notation"]),
+        /// Name the Secret with the trusted public keys, such as one of `secrets_wo`. Only `cosign` can do without.
+        secret: String = optional().check(checks::dns_name),
+        /// Choose what must be signed in a Git repository: the commit, the tag, or both. The default is `HEAD`.
+        mode: String = optional().one_of(&["HEAD", "head", "Tag", "TagAndHEAD"]),
+    }
+}
+
+fn check_reference(name: &str) -> Result<(), String> {
+    let is_valid = name.starts_with("refs/") && !name.contains('\0') && git2::Reference::is_valid_name(name);
+    is_valid.then_some(()).ok_or_else(|| {
+        format!(
+            "{name:?} is not a reference's full name. Write one as refs/heads/main, or use sync.branch or sync.tag."
+        )
+    })
+}
+
+fn check_folder(folder: &str) -> Result<(), String> {
+    let plain = from_root(folder);
+    let is_valid = !plain.is_empty() && !plain.contains(['*', '\n']) && !plain.split('/').any(|part| part == "..");
+    is_valid.then_some(()).ok_or_else(|| {
+        format!(
+            "{folder:?} is not a folder below the repository's root. Give one such as clusters/eu, with no pattern."
+        )
+    })
 }
