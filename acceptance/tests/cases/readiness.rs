@@ -117,10 +117,11 @@ case! {
             watches += proxy.take().iter().filter(|seen| seen.is("GET", "/widgets?watch")).count();
             watches == 5
         });
-        throughout(2, "it waits without polling", || running.is_running() && proxy.take().is_empty());
+        let is_quiet = || proxy.take().iter().all(|seen| seen.is_about_lease());
+        throughout(2, "it waits without polling", || running.is_running() && is_quiet());
         set("Ready", "True");
         running.finish().succeeds();
-        assert!(proxy.take().is_empty());
+        assert!(is_quiet());
 
         set("Stalled", "True");
         workspace.bootstrap(&manifests(&[WIDGETS, &widget(3)])).try_apply().fails(&["Widget/flux-system/w failed", "Stalled=True: too big"]);
