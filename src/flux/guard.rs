@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     metadata::PROVIDER_DOMAIN,
-    names::{HELM_RELEASE, KUSTOMIZATION, NEVER_PRUNE},
+    names::{HELM, HELM_RELEASE, KUSTOMIZATION, KUSTOMIZE, NEVER_PRUNE},
 };
 use crate::manifest::{Object, admission, array};
 
@@ -19,6 +19,7 @@ pub fn policy_name(namespace: &str) -> String {
 /// Gives a policy, and its binding, by which the API server refuses to let Flux prune or uninstall the Namespace.
 ///
 /// A controller may impersonate any service account, so all of those are refused, but only while Flux owns the Namespace.
+/// The controllers' own accounts always are, since Flux reads the labels first, and they may go before its deletion comes.
 pub fn policy(namespace: &str) -> [Object; 2] {
     let has = |map: &str, key: &str| format!("(has(oldObject.metadata.{map}) && '{key}' in oldObject.metadata.{map})");
     let [of_kustomization, of_release] =
@@ -34,7 +35,11 @@ pub fn policy(namespace: &str) -> [Object; 2] {
         "apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"], "resourceNames": [namespace],
         "operations": ["DELETE"],
     });
-    let refused = format!("{is_account} && ({of_release} || ({of_kustomization} && !{has_prune_disabled}))");
+    let [kustomize, helm] = [KUSTOMIZE, HELM].map(|name| format!("'system:serviceaccount:{namespace}:{name}'"));
+    let refused = format!(
+        "request.userInfo.username in [{kustomize}, {helm}] || \
+         ({is_account} && ({of_release} || ({of_kustomization} && !{has_prune_disabled})))"
+    );
     let message = format!(
         "Flux runs in this Namespace, which would hang if Flux deleted it. Take Flux's labels off it, or annotate it \
          with {}: {}.",

@@ -156,6 +156,18 @@ case! {
         git_cannot_take_along_a_namespace_that_terraform_has_made(GitOps::with_real_controllers());
     }
 
+    fn a_controller_cannot_delete_the_namespace_just_after_it_has_lost_fluxs_labels() {
+        let (cluster, _workspace, _) = installed("");
+        let refuses = |account: &str| {
+            let api = cluster.api.impersonating(&format!("system:serviceaccount:flux-system:{account}"));
+            let answer = api.on(http::Method::DELETE, NAMESPACE, "?dryRun=All", None);
+            answer.is_err_and(|refusal| format!("{refusal:?}").contains("Flux runs in this Namespace"))
+        };
+        eventually("the policy is in force", || refuses("kustomize-controller") && refuses("helm-controller"));
+        // An account that Terraform runs as must still be able to.
+        assert!(!refuses("source-controller"));
+    }
+
     fn the_namespace_survives_a_chart() {
         a_release_cannot_uninstall_the_namespace(GitOps::with_stand_ins());
     }
