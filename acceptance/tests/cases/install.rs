@@ -163,7 +163,7 @@ case! {
         workspace.bootstrap_from(&tarball, "version = \"2.6.4\"").apply();
         assert_eq!(workspace.attribute("images")["source-controller"], "ghcr.io/fluxcd/source-controller:v1.6.2");
         fs::remove_file(&tarball).unwrap();
-        workspace.assert_settled().says(&["flux.tgz does not exist"]);
+        workspace.assert_settled().says(&["manifests_source: ", "(hidden) does not exist"]);
         workspace.bootstrap_from(&tarball, "version = \"2.6.4\"\nlog_level = \"debug\"").try_apply().fails(&["flux.tgz does not exist"]);
         workspace.destroy();
         cluster.assert_no_flux();
