@@ -44,6 +44,21 @@ pub fn kustomization(resources: [&str; 2], patches: &[String]) -> String {
     yaml::to_string(&file)
 }
 
+/// Adds a comment to the sync's file by which a later run can tell that nobody has edited it or the kustomization. A
+/// record cannot always tell that, since the apply that made the commit may have failed afterwards.
+pub fn sealed(sync: &str, kustomization: &str) -> String {
+    format!("{sync}{}\n", seal(sync.as_bytes(), kustomization.as_bytes()))
+}
+
+pub fn is_sealed(sync: &[u8], kustomization: &[u8]) -> bool {
+    String::from_utf8_lossy(sync).contains(&seal(sync, kustomization))
+}
+
+/// This is a stored format.
+fn seal(sync: &[u8], kustomization: &[u8]) -> String {
+    format!("# Digest with kustomization.yaml: {}", digest(&json!([meaning(sync), meaning(kustomization)])))
+}
+
 /// Equal for two files that differ only in comments, layout and the order of their documents.
 pub fn meaning(bytes: &[u8]) -> String {
     let Ok(parsed) = yaml::decode(bytes).and_then(|text| yaml::parse(&text)) else { return "unreadable".into() };

@@ -89,6 +89,8 @@ pub(super) struct Rewrite {
     pub kustomization: Option<Value>,
     /// Where the folder cannot be built, its files are only read.
     pub is_built: bool,
+    /// The sync's file and `kustomization.yaml` are as this provider committed them, whether or not a record knows that.
+    pub is_sealed: bool,
 }
 
 #[derive(PartialEq)]

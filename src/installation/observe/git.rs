@@ -45,6 +45,11 @@ fn writing(snapshot: &Snapshot, wanted: &Wanted) -> Result<Edits, Error> {
             edits.insert(path.clone(), Some(text.clone()));
         }
     }
+    let [sync, listing] = [files::SYNC, files::KUSTOMIZATION].map(|name| wanted.folder.path(name));
+    if edits.contains_key(&sync) || edits.contains_key(&listing) {
+        let sealed = files::sealed(&wanted.texts[&sync], &wanted.texts[&listing]);
+        edits.insert(sync, Some(sealed));
+    }
     Ok(edits)
 }
 
@@ -92,7 +97,10 @@ fn rewrite(
         as_last_written = built.map_or_else(|| last.with_tree(|tree| tree.read_unbuilt(own)), Ok)?;
     }
     let kustomization = now.with_tree(|tree| tree.kustomization(own))?;
-    Ok(Some(Rewrite { edits, before, as_last_written, after, kustomization, is_built }))
+    let [sync, listing] =
+        [files::SYNC, files::KUSTOMIZATION].map(|name| snapshot.read_unless_folder(&folder.path(name)));
+    let is_sealed = sync?.zip(listing?).is_some_and(|(sync, listing)| files::is_sealed(&sync, &listing));
+    Ok(Some(Rewrite { edits, before, as_last_written, after, kustomization, is_built, is_sealed }))
 }
 
 /// It reads the snapshot as it would be after the edits.

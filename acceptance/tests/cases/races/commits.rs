@@ -81,6 +81,7 @@ case! {
             (SYNC, "Kustomization", "decryption", json!({ "provider": "sops" }), undone),
             (SYNC, "Kustomization", "prune", json!(false), undone),
             (SYNC, "GitRepository", "ignore", json!("/docs"), undone),
+            (SYNC, "GitRepository", "recurseSubmodules", json!(true), undone),
             (SYNC, "GitRepository", "timeout", json!("5m"), lost),
             (COMPONENTS, "Deployment", "minReadySeconds", json!(0), lost),
         ] {
@@ -99,6 +100,51 @@ case! {
         fresh.plan().fails(&["gotk-components.yaml: ConfigMap/default/appended"]);
         workspace.destroy().says(&["Flux's former files stay in Git", "ConfigMap/default/appended"]);
         assert!(objects_in(repository, COMPONENTS).contains(&config_map("default", "appended")));
+    }
+
+    #[needs(releases)]
+    fn a_new_path_drops_no_setting_of_the_old_one() {
+        let gitops = GitOps::with_stand_ins();
+        configure(&gitops, "").apply();
+        gitops.cluster.api.patch(ROOT, json!({ "spec": { "suspend": true } }));
+        edit(&gitops.git.repository, SYNC, |objects| objects[1]["spec"]["targetNamespace"] = json!("shop"));
+        let (head, moved) = (gitops.head(), gitops.workspace.folder.read("main.tf").replace("\"eu\"", "\"us\""));
+        gitops.workspace.write(&moved).try_apply().fails(&["would undo settings", "spec.targetNamespace of Kustomization"]);
+        assert_eq!(gitops.head(), head);
+    }
+
+    #[needs(releases)]
+    fn the_commit_of_an_apply_that_then_failed_is_not_taken_for_an_edit_by_hand() {
+        let gitops = GitOps::with_stand_ins();
+        configure(&gitops, "").apply();
+        let (head, proxy) = (gitops.head(), gitops.interpose());
+        let mut decrypting = listing(&[]);
+        let patch = json!([{ "op": "add", "path": "/spec/decryption", "value": { "provider": "sops" } }]);
+        decrypting["patches"] = json!([{ "target": { "kind": "Kustomization" }, "patch": patch.to_string() }]);
+        gitops.cluster.api.patch(ROOT, json!({ "spec": { "suspend": true } }));
+        proxy.answer(|seen| if seen.is_change() && seen.path.contains("/kustomizations/") { Answer::Status(422) } else { Answer::Pass });
+        let workspace = configure(&gitops, &overridden(&decrypting));
+        workspace.set_provider(&format!("kubernetes = {{ host = {:?} }}\ngit = {}", proxy.url, settings(&gitops.git)));
+        workspace.try_apply().fails(&["injected fault"]);
+        assert_ne!(gitops.head(), head);
+
+        gitops.cluster.api.patch(ROOT, json!({ "spec": { "suspend": null } }));
+        let mistaken = gitops.head();
+        configure(&gitops, "").apply();
+        assert!(gitops.head() != mistaken && gitops.cluster.api.object(ROOT)["spec"]["decryption"].is_null());
+    }
+
+    #[needs(releases)]
+    fn a_folder_with_no_kustomization_that_cannot_be_built_loses_nothing() {
+        let gitops = GitOps::with_stand_ins();
+        gitops.git.repository.commit("main", &[("eu/web.yaml", vec![deployment("default", "web")])]);
+        configure(&gitops, "").apply();
+        eventually("the root has deployed", || gitops.cluster.api.object(ROOT)["status"]["inventory"].to_string().contains("_web_"));
+        gitops.cluster.api.patch(ROOT, json!({ "spec": { "suspend": true } }));
+        let remote = json!({ "resources": ["https://git.example/base"] });
+        gitops.git.repository.commit("main", &[("eu/flux-system/apps/kustomization.yaml", vec![remote])]);
+        gitops.git.repository.commit("main", &[(KUSTOMIZATION, Vec::new())]);
+        gitops.workspace.try_apply().fails(&["would have Flux prune workloads", "a remote resource"]);
     }
 
     #[needs(releases)]

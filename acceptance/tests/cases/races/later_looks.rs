@@ -87,7 +87,7 @@ case! {
 
     fn a_drain_keeps_what_would_take_an_unreadable_kind_along() {
         // The first is of an API that is down, and the second of an identity that may not list the kind.
-        for (code, path) in [(503, "/apis/test.example/v1/"), (403, "/widgets")] {
+        for (code, path) in [(503, "/apis/test.example/v1/"), (403, "/v1/widgets")] {
             let gitops = GitOps::with_stand_ins();
             let (proxy, crd) = (gitops.interpose(), as_kubectl_reads(WIDGETS).into_values().next().unwrap());
             gitops.commit("apps", vec![namespace("shop"), crd, config_map("shop", "drained")]);

@@ -59,10 +59,13 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
     let objects = |ids: &[Id]| ids.iter().cloned().map(Loss::Object).collect::<Vec<_>>();
     let single: Vec<_> = match hazard {
         Hazard::ObjectsGoWithCrds(counts) => {
-            return counts
-                .iter()
-                .map(|it| (Loss::ObjectsOfKind(it.kind.clone()), it.number.unwrap_or(u64::MAX)))
-                .collect();
+            // Two groups may each have a kind of one name.
+            let mut totals = BTreeMap::new();
+            for count in counts {
+                let total = totals.entry(Loss::ObjectsOfKind(count.kind.clone())).or_insert(0);
+                *total = count.number.map_or(u64::MAX, |number| number.saturating_add(*total));
+            }
+            return totals.into_iter().collect();
         }
         Hazard::LosesVariables(number) => return vec![(Loss::Variables, *number as u64)],
         Hazard::SyncMoves { kustomization, .. } | Hazard::SyncMayMove { kustomization, .. } => {
@@ -115,4 +118,20 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         | Hazard::Overridden(_) => Vec::new(),
     };
     single.into_iter().map(|loss| (loss, 1)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::installation::hazard::Count;
+
+    #[test]
+    fn two_kinds_of_one_name_are_counted_together() {
+        let going = |numbers: [u64; 2]| {
+            vec![Hazard::ObjectsGoWithCrds(numbers.map(|it| Count { kind: "Widget".into(), number: Some(it) }).into())]
+        };
+        let mut announced = Announced::new(&going([2, 1]));
+        assert!(announced.check(going([2, 1])).is_ok());
+        assert!(announced.check(going([2, 2])).is_err());
+    }
 }

@@ -1,5 +1,9 @@
 //! What a commit loses, by what Flux builds of Git before it and after it.
 //!
+//! A commit touches only the three files of `files::Folder`. An apply replaces them. A destroy, after its teardown, removes
+//! them with any settings that they have, and an apply to a new path removes those at the old one. `observe/git.rs`
+//! makes the builds.
+//!
 //! Flux prunes an object that leaves the build. If the user's own override has dropped it, that is a hazard. If someone
 //! else has put it there, the commit is refused, since no plan shows that it was asked to go.
 
@@ -8,7 +12,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    flux::{self, Version, contents, deployed, files, names},
+    flux::{
+        self, Version,
+        contents::{self, Contents},
+        deployed, files, names,
+    },
     git::Edits,
     installation::{
         fields,
@@ -26,7 +34,7 @@ use crate::{
 };
 
 /// Each of these fields of `spec` decides what one of Flux's objects deploys, prunes or trusts.
-const DECISIVE: [&str; 16] = [
+const DECISIVE: [&str; 17] = [
     "components",
     "decryption",
     "deletionPolicy",
@@ -39,18 +47,21 @@ const DECISIVE: [&str; 16] = [
     "patches",
     "postBuild",
     "prune",
+    "recurseSubmodules",
     "serviceAccountName",
     "sparseCheckout",
     "targetNamespace",
     "verify",
 ];
 
+/// A field that someone else has set in Git, with its object.
+type LostField<'a> = (&'a Document, Leaf);
+
 /// The outcome has the edits to commit. `deployed` has what Flux is known to have applied from the synced path.
 pub fn judge(files: &Files, git: &Git, intent: Intent, record: &Record, deployed: &BTreeSet<Id>) -> Decision<Edits> {
     let (mut hazards, mut edits) = (Vec::new(), Edits::new());
-    if let Some(removal) = &git.removal
-        && intent.removes_former_files()
-    {
+    let removal = git.removal.as_ref().filter(|_| intent.removes_former_files());
+    if let Some(removal) = removal {
         let others = others_objects(removal, record, deployed);
         if others.is_empty() {
             edits.extend(removal.edits.clone());
@@ -60,9 +71,12 @@ pub fn judge(files: &Files, git: &Git, intent: Intent, record: &Record, deployed
     }
     let mut outcome = Ok(());
     if let Some(writing) = &git.writing {
+        // The files at a new path take the place of those at the old one.
+        let mut fields = others_fields(writing, &writing.after, record);
+        fields.extend(removal.map(|removal| others_fields(removal, &writing.after, record)).unwrap_or_default());
         hazards.extend(of_own_override(files, writing, record, deployed));
-        hazards.extend(of_others_settings(files, writing, record));
-        outcome = check(writing, record, deployed);
+        hazards.extend(of_others_settings(files, writing, &fields, record));
+        outcome = check(writing, &fields, record, deployed);
         edits.extend(writing.edits.clone());
     }
     if !git.changed_inputs.is_empty() {
@@ -77,15 +91,15 @@ pub fn deployed_by_root(observed: &Observed) -> BTreeSet<Id> {
     roots.flat_map(|root| deployed::inventory(root)).map(|reference| reference.id).collect()
 }
 
-fn check(writing: &Rewrite, record: &Record, deployed: &BTreeSet<Id>) -> Result<(), Refusal> {
+fn check(writing: &Rewrite, fields: &[LostField], record: &Record, deployed: &BTreeSet<Id>) -> Result<(), Refusal> {
     let objects = others_objects(writing, record, deployed);
     if !objects.is_empty() {
         return Err(Refusal::PrunesOthersObjects(objects));
     }
     let mut decisive = BTreeSet::new();
-    for (id, document) in writing.before.objects.iter().filter(|(id, _)| names::is_flux_group(&id.group)) {
-        let lost = others_fields(document, writing, record);
-        decisive.extend(lost.iter().filter_map(decisive_field).map(|field| (id.clone(), field)));
+    for (document, leaf) in fields {
+        let id = document.object.id();
+        decisive.extend(decisive_field(leaf).filter(|_| names::is_flux_group(&id.group)).map(|field| (id, field)));
     }
     if decisive.is_empty() { Ok(()) } else { Err(Refusal::DropsOthersFields(decisive.into_iter().collect())) }
 }
@@ -94,13 +108,18 @@ fn check(writing: &Rewrite, record: &Record, deployed: &BTreeSet<Id>) -> Result<
 fn lost_objects<'a>(rewrite: &'a Rewrite, record: &Record, deployed: &BTreeSet<Id>) -> Vec<&'a Document> {
     let mut lost = Vec::new();
     for (id, document) in &rewrite.before.objects {
-        // A file that lies in a folder with no kustomization may only be waiting for the override that lists it.
-        let is_unused = rewrite.kustomization.is_none() && document.role == Role::Extra && !deployed.contains(id);
+        let is_unused = may_be_unused(rewrite, deployed) && document.role == Role::Extra && !deployed.contains(id);
         if !rewrite.after.objects.contains_key(id) && !is_unused && !is_part_of_flux(&document.object, record) {
             lost.push(document);
         }
     }
     lost
+}
+
+/// A file that lies in a folder with no kustomization may only be waiting for the override that lists it. The inventory
+/// tells that only where the folder can be built, since its objects may otherwise be deployed under other names.
+fn may_be_unused(rewrite: &Rewrite, deployed: &BTreeSet<Id>) -> bool {
+    rewrite.kustomization.is_none() && (rewrite.is_built || deployed.is_empty())
 }
 
 /// Whether the object is there by the override that the last apply wrote, and not by an edit of one of Flux's files.
@@ -114,7 +133,7 @@ fn is_from_override(document: &Document, rewrite: &Rewrite) -> bool {
 fn others_objects(rewrite: &Rewrite, record: &Record, deployed: &BTreeSet<Id>) -> Vec<String> {
     let objects = lost_objects(rewrite, record, deployed).into_iter().filter(|it| !is_from_override(it, rewrite));
     let mut others: Vec<_> = objects.map(|it| format!("{}: {}", it.origin.source, it.object.id())).collect();
-    if rewrite.kustomization.is_some() {
+    if !may_be_unused(rewrite, deployed) {
         let unread = rewrite.before.unread.difference(&rewrite.after.unread);
         others.extend(unread.filter(|it| !rewrite.as_last_written.unread.contains(it)).map(|it| it.name.clone()));
     }
@@ -131,24 +150,31 @@ fn of_own_override(files: &Files, writing: &Rewrite, record: &Record, deployed: 
     (loses_unread || !objects.is_empty()).then_some(Hazard::OverrideDrops { entries, objects })
 }
 
-fn of_others_settings(files: &Files, writing: &Rewrite, record: &Record) -> Option<Hazard> {
+fn of_others_settings(files: &Files, writing: &Rewrite, fields: &[LostField], record: &Record) -> Option<Hazard> {
     let in_git = writing.kustomization.as_ref();
     let mut settings = in_git.map(|it| lost_settings(it, &overrides(files))).unwrap_or_default();
     // Whatever someone has done to any other object, they have done by one of those settings.
     let vocabulary = record.vocabulary();
-    for (id, document) in writing.before.objects.iter().filter(|(_, document)| document.role.is_fluxs()) {
-        let lost = others_fields(document, writing, record);
-        settings.extend(lost.iter().map(|leaf| format!("{} of {id}", fields::shown_name(&leaf.name, &vocabulary))));
+    for (document, leaf) in fields.iter().filter(|(document, _)| document.role.is_fluxs()) {
+        settings.push(format!("{} of {}", fields::shown_name(&leaf.name, &vocabulary), document.object.id()));
     }
     (!settings.is_empty()).then_some(Hazard::LosesSettings { settings, is_built: writing.is_built })
 }
 
-/// Gives the fields that someone else has set in Git, of an object that the edits leave in the build.
-fn others_fields(before: &Document, rewrite: &Rewrite, record: &Record) -> Vec<Leaf> {
+/// Gives the fields that someone else has set in Git, of the objects that stay in the build.
+fn others_fields<'a>(rewrite: &'a Rewrite, next: &Contents, record: &Record) -> Vec<LostField<'a>> {
+    let mut fields = Vec::new();
+    for (id, before) in &rewrite.before.objects {
+        let is_wholly_ours = rewrite.is_sealed && before.role == Role::Sync;
+        if let Some(after) = next.objects.get(id).filter(|after| after.object != before.object && !is_wholly_ours) {
+            fields.extend(others_fields_of(before, after, rewrite, record).into_iter().map(|leaf| (before, leaf)));
+        }
+    }
+    fields
+}
+
+fn others_fields_of(before: &Document, after: &Document, rewrite: &Rewrite, record: &Record) -> Vec<Leaf> {
     let id = before.object.id();
-    let Some(after) = rewrite.after.objects.get(&id).filter(|after| after.object != before.object) else {
-        return Vec::new();
-    };
     let has = |all: &[Leaf], leaf: &Leaf| all.iter().any(|it| it.name == leaf.name && it.value == leaf.value);
     let (mut lost, kept) = (leaves(&before.object), leaves(&after.object));
     lost.retain(|leaf| !has(&kept, leaf));

@@ -11,7 +11,7 @@ use crate::{
         managers::{self, is_ours},
         plan::inputs::Inputs,
     },
-    manifest::{Document, Id, Object, Role, array, text},
+    manifest::{Document, Id, Object, Role, array, text, yaml},
 };
 
 /// Each of these may bring objects of its own, which Flux prunes once `strict_drift` has removed it.
@@ -58,6 +58,9 @@ pub fn redeploying_fields(inputs: &Inputs) -> Vec<(Id, &'static str)> {
     for document in inputs.documents() {
         let (next, Some(live)) = (&document.object, inputs.live_of(document)) else { continue };
         changed.extend(narrowing_filters(next, live, inputs).into_iter().map(|field| (live.id(), field)));
+        if next.is(names::KUSTOMIZATION) && prunes(next) {
+            changed.extend(narrowing_builds(next, live, inputs).into_iter().map(|field| (live.id(), field)));
+        }
         let fields: &[&str] = match next.kind() {
             _ if !names::is_flux_group(&next.id().group) => &[],
             "Kustomization" if prunes(next) => &["targetNamespace", "namePrefix", "nameSuffix"],
@@ -84,6 +87,8 @@ pub fn redeploying_fields(inputs: &Inputs) -> Vec<(Id, &'static str)> {
             changed.extend(CONTENT_FIELDS.into_iter().filter(is_removed).map(|field| (live.id(), field)));
         }
     }
+    changed.sort();
+    changed.dedup();
     changed
 }
 
@@ -99,7 +104,43 @@ pub fn narrowing_filters(next: &Object, live: &Object, inputs: &Inputs) -> Vec<&
     fields.extend((!keeps_folders).then_some("sparseCheckout"));
     // Even to drop `ignore` loses files, since Flux's default exclusions then come back.
     fields.extend(is_changed("ignore", next, live, inputs).then_some("ignore"));
+    let drops_submodules = live["spec"]["recurseSubmodules"] == true && next["spec"]["recurseSubmodules"] != true;
+    fields.extend(
+        (drops_submodules && is_changed("recurseSubmodules", next, live, inputs)).then_some("recurseSubmodules"),
+    );
+    fields.extend(loses_item("include", next, live, inputs).then_some("include"));
     fields
+}
+
+/// Gives the fields of a Kustomization by whose change objects may leave its build.
+fn narrowing_builds(next: &Object, live: &Object, inputs: &Inputs) -> Vec<&'static str> {
+    let (before, after) = (array(&live["spec"]["patches"]), array(&next["spec"]["patches"]));
+    let mut added = after.iter().filter(|patch| !before.contains(patch));
+    let mut removed = before.iter().filter(|patch| !after.contains(patch));
+    let takes_objects = added.any(|patch| deletes(patch) || renames(patch)) || removed.any(renames);
+    let mut fields = Vec::new();
+    fields.extend((takes_objects && is_changed("patches", next, live, inputs)).then_some("list of patches"));
+    fields.extend(loses_item("components", next, live, inputs).then_some("list of components"));
+    fields
+}
+
+fn deletes(patch: &Value) -> bool {
+    documents_of(patch).iter().any(|document| document["$patch"] == "delete")
+}
+
+fn renames(patch: &Value) -> bool {
+    let is_renaming = |operation: &Value| matches!(text(&operation["path"]), "/metadata/name" | "/metadata/namespace");
+    documents_of(patch).iter().flat_map(array).any(is_renaming)
+}
+
+/// A patch that does not parse fails Flux's build, after which nothing is pruned.
+fn documents_of(patch: &Value) -> Vec<Value> {
+    yaml::parse(text(&patch["patch"])).unwrap_or_default().into_iter().map(|document| document.value).collect()
+}
+
+fn loses_item(field: &str, next: &Object, live: &Object, inputs: &Inputs) -> bool {
+    let is_lost = |item| !array(&next["spec"][field]).contains(item);
+    array(&live["spec"][field]).iter().any(is_lost) && is_changed(field, next, live, inputs)
 }
 
 /// Without `strict_drift`, a field of `spec` that someone else has set and that we do not declare stays as it is.

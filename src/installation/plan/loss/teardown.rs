@@ -2,7 +2,9 @@
 //!
 //! - Flux's controllers in our namespace, whoever made them, with their ReplicaSets, pods and accounts;
 //! - Flux's CRDs, and so every Flux object, unless `keep_crds` is set or another Flux shares them;
-//! - every object that is ours, which is one that has our mark or that an import recorded, unless `spare` keeps it.
+//! - the finalizers that would hold Flux's objects, the inventory, and the Namespace's guard;
+//! - every object that is ours, which is one that has our mark or that an import recorded, unless it is a Namespace or
+//!   `spare` keeps it.
 
 use std::collections::BTreeSet;
 

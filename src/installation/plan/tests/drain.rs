@@ -66,7 +66,7 @@ fn waves(drain: &Drain) -> String {
 #[test]
 fn what_must_stay_is_kept_with_all_below_it_and_all_that_would_take_it_along() {
     // Each case has the waves, and the names of all else that is kept.
-    let cases: [(&str, Edit, &str, &str); 21] = [
+    let cases: [(&str, Edit, &str, &str); 22] = [
         ("nothing is special", |_| (), "app team root", ""),
         (
             "a suspended parent",
@@ -128,6 +128,15 @@ fn what_must_stay_is_kept_with_all_below_it_and_all_that_would_take_it_along() {
             },
             "app team root",
             "widgets.test.example default shop",
+        ),
+        (
+            "a release with no inventory, while an API is down",
+            |it| {
+                it.deploy(ROOT, "HelmRelease/flux/old", json!({}));
+                it.observed.scan.unavailable.push("test.example/v1".into());
+            },
+            "app team root",
+            "old default shop",
         ),
         ("another cluster", |it| it.change(APP, json!({ "spec": { "kubeConfig": {} } })), "team root", "app"),
         (

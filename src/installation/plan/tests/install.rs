@@ -116,7 +116,7 @@ fn on_another_cluster_an_update_is_a_create_that_prunes_nothing() {
 
 #[test]
 fn hazards_are_judged_by_the_live_cluster() {
-    let cases: [(&str, Edit, &str); 16] = [
+    let cases: [(&str, Edit, &str); 21] = [
         ("a new path", |it| it.asked_for(ROOT).put(&["spec", "path"], "./b"), "from ./apps to ./b,"),
         ("a path edited by hand", |it| it.edit(ROOT, json!({ "spec": { "path": "./b" } })), "from ./b to ./apps,"),
         (
@@ -150,6 +150,41 @@ fn hazards_are_judged_by_the_live_cluster() {
             "a new target namespace",
             |it| it.asked_for(ROOT).put(&["spec", "targetNamespace"], "b"),
             "a new targetNamespace",
+        ),
+        (
+            "a component that the root loses",
+            |it| {
+                it.edit(ROOT, json!({ "spec": { "components": ["a", "b"] } }));
+                it.asked_for(ROOT).put(&["spec", "components"], json!(["a"]));
+            },
+            "a new list of components",
+        ),
+        (
+            "a patch of the root that deletes an object",
+            |it| it.asked_for(ROOT).put(&["spec", "patches"], json!([{ "patch": "{$patch: delete, kind: Service}" }])),
+            "a new list of patches",
+        ),
+        (
+            "a patch of the root that renames one",
+            |it| {
+                let patch = "- {op: replace, path: /metadata/name, value: b}";
+                it.asked_for(ROOT).put(&["spec", "patches"], json!([{ "patch": patch }]));
+            },
+            "a new list of patches",
+        ),
+        (
+            "a patch of the root that deletes only a field",
+            |it| it.asked_for(ROOT).put(&["spec", "patches"], json!([{ "patch": "spec: {$patch: delete}" }])),
+            "",
+        ),
+        (
+            "a source that loses its submodules",
+            |it| {
+                let key = "GitRepository/flux/team";
+                it.apply(key, Role::Extra, json!({ "spec": { "recurseSubmodules": true } }));
+                it.asked_for(key).put(&["spec", "recurseSubmodules"], false);
+            },
+            "a new recurseSubmodules",
         ),
         (
             "a release of manifests with another chart",

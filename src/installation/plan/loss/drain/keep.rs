@@ -87,6 +87,8 @@ fn may_take_unread(live: &Live, scan: &Scan) -> Option<Reason> {
     } else if live.is(names::HELM_RELEASE) && live["status"]["inventory"].is_null() {
         // Before Flux 2.8 nothing tells which kinds a release has, and Helm knows none of Flux's switches.
         unread = scan.unreadable_names();
+        // The metrics' APIs are often down, and store nothing.
+        unread.extend(scan.unavailable.iter().filter(|name| !name.contains("metrics.k8s.io")).cloned());
     }
     match &unread[..] {
         [] => None,

@@ -71,6 +71,7 @@ impl Cluster {
                 after: contents(next.unwrap_or_default()),
                 kustomization: now.map(|_| json!({})),
                 is_built: true,
+                is_sealed: false,
             })
         };
         // Another URL is another repository.
