@@ -115,7 +115,7 @@ impl World for RealWorld<'_> {
     }
 
     async fn share_cluster(&self) {
-        self.turn.share_cluster().await;
+        self.turn.share_cluster();
     }
 
     async fn rehearse(&self, rehearsal: &Rehearsal) -> Result<(), Error> {

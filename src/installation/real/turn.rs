@@ -5,14 +5,17 @@
 
 use std::{
     collections::HashMap,
-    env, process,
+    convert::Infallible,
+    env,
+    future::pending,
+    process,
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use futures::future::join_all;
 use tokio::{
-    sync::OwnedMutexGuard,
+    sync::{Notify, OwnedMutexGuard},
     time::{Instant, sleep, sleep_until, timeout},
 };
 
@@ -36,6 +39,7 @@ pub(super) struct Turn<'a> {
     holder: String,
     fence: Fence,
     state: Mutex<State>,
+    on_sharing: Notify,
 }
 
 #[derive(Default)]
@@ -56,7 +60,7 @@ impl<'a> Turn<'a> {
         let (host, run) = (gethostname::gethostname(), fastrand::u32(..));
         let holder =
             format!("{doing} in {namespace}, by {user}{}, process {}, run {run:08x}", host.display(), process::id());
-        Self { op, namespace, holder, fence: Fence::default(), state: Mutex::default() }
+        Self { op, namespace, holder, fence: Fence::default(), state: Mutex::default(), on_sharing: Notify::new() }
     }
 
     pub(super) fn fence(&self) -> &Fence {
@@ -79,6 +83,7 @@ impl<'a> Turn<'a> {
         tokio::select! {
             result = confirmed => result,
             lost = self.keep_renewing() => Err(lost),
+            never = self.release_once_shared() => match never {},
         }
     }
 
@@ -123,14 +128,22 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub(super) async fn share_cluster(&self) {
-        let shared: Vec<_> = self.state().renewed.extract_if(.., |it| it.address() == leases::of_cluster()).collect();
-        self.state().shared = shared.clone();
+    /// The run goes on while the Lease is released, which saves it a round trip.
+    pub(super) fn share_cluster(&self) {
+        let mut state = self.state();
+        state.shared = state.renewed.extract_if(.., |it| it.address() == leases::of_cluster()).collect();
+        self.on_sharing.notify_one();
+    }
+
+    async fn release_once_shared(&self) -> Infallible {
+        self.on_sharing.notified().await;
+        let shared = self.state().shared.clone();
         match Executor::new(self.op).writer.delete_all(&shared).await {
             Ok(()) => self.state().shared.clear(),
             Err(error) => log::warn!("releasing the cluster's Lease at the end instead: {error}"),
         }
         self.state().place_in_process = None;
+        pending().await
     }
 
     /// This comes after the operation's own limit, and so has one of its own.
