@@ -8,6 +8,7 @@ use crate::{
     cluster::{Live, resource::NAMESPACES},
     installation::{
         edit::Edit,
+        intent::Intent,
         marks,
         plan::{
             checks,
@@ -39,7 +40,13 @@ const STAGES: [(Stage, &str); 5] = [
 ];
 const AWAITING_SYNCS: &str = "waiting for a sync that is under way";
 
-pub(super) fn look<'a>(spec: &'a Spec, checkpoint: Checkpoint<'a>) -> Vec<Step<'a>> {
+/// No plan of a create has read the cluster, so there is nothing to announce ahead of its turn, and it looks only once.
+pub(super) fn first_look(spec: &Spec, intent: Intent) -> Vec<Step<'_>> {
+    let turn = (intent == Intent::Create).then_some(Step::TakeTurn);
+    turn.into_iter().chain(look(spec, Checkpoint::Start)).collect()
+}
+
+fn look<'a>(spec: &'a Spec, checkpoint: Checkpoint<'a>) -> Vec<Step<'a>> {
     vec![Step::Begin("checking the cluster"), Step::Look(Look::ForInstall(spec), checkpoint)]
 }
 
@@ -60,8 +67,13 @@ pub(super) fn announce<'a>(planner: &mut Planner, spec: &'a Spec, facts: Facts) 
     let Decision { hazards, outcome } = judge_install(&Inputs::new(spec, planner.intent, facts.record, facts.observed));
     outcome?;
     planner.announced = Announced::new(&hazards);
-    let mut steps = vec![Step::Tell(hazards), Step::TakeTurn];
-    steps.extend(look(spec, Checkpoint::HasTurn));
+    let mut steps = vec![Step::Tell(hazards)];
+    if planner.intent == Intent::Create {
+        steps.extend(write(planner, spec, facts)?);
+    } else {
+        steps.push(Step::TakeTurn);
+        steps.extend(look(spec, Checkpoint::HasTurn));
+    }
     Ok(steps)
 }
 

@@ -28,7 +28,7 @@ use crate::installation::{
 impl<'a> Planner<'a> {
     pub fn first_steps(&self) -> Vec<Step<'a>> {
         match self.goal {
-            Goal::Create(spec) | Goal::Update(spec) => install::look(spec, Checkpoint::Start),
+            Goal::Create(spec) | Goal::Update(spec) => install::first_look(spec, self.intent),
             Goal::Remove(removal, _) => uninstall::first_look(removal, self.intent),
         }
     }
