@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
-    future::{BoxFuture, ready},
+    future::BoxFuture,
     stream::{self, BoxStream, FuturesUnordered},
 };
 use kube::{
@@ -17,7 +17,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::{
     Address, Error, Live, Resource,
     backoff::{Backoff, Faults},
-    connection::{self, CONCURRENCY, Connection, Mode, Purpose, Warnings},
+    connection::{self, Connection, Mode, Purpose, Warnings},
     crowd::Waiters,
     discovered::Discovered,
     resource::{ACCESS_REVIEWS, NAMESPACES},
@@ -151,12 +151,6 @@ impl Cluster {
     /// Gives the errors of all that is being tried again.
     pub fn faults(&self) -> Vec<Error> {
         self.faults.current()
-    }
-
-    /// Gives those of the objects that exist, in their order. Only so many reads are begun as can be in flight.
-    pub async fn find_all(&self, references: Vec<Reference>, namespace: &str) -> Result<Vec<Live>, Error> {
-        let reads = stream::iter(references).map(|reference| async move { self.find(&reference, namespace).await });
-        reads.buffered(CONCURRENCY).try_filter_map(|found| ready(Ok(found))).try_collect().await
     }
 
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, Error> {

@@ -10,6 +10,7 @@ mod discovery;
 mod error;
 mod fence;
 mod immutable;
+mod many;
 pub mod resource;
 mod wait;
 mod write;

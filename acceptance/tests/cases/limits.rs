@@ -1,6 +1,6 @@
 //! Small inputs that would cost much, and text that must arrive as it was written.
 
-use acceptance::{Cluster, Workspace, proxy::Proxy};
+use acceptance::{Cluster, Workspace, fixtures::config_map, proxy::Proxy};
 use serde_json::{Value, json};
 
 use crate::{
@@ -42,6 +42,27 @@ case! {
         plan("(.{1,90}){1,90}").fails(&["patches[0]", "regular expression in it is too large"]);
         plan(r"\w{1,63}-controller").succeeds();
         plan(&(0..100).map(|number| format!("source-controller|controller-{number}")).collect::<Vec<_>>().join("|")).succeeds();
+    }
+
+    fn many_documents_of_one_kind_are_read_by_a_list_unless_most_of_that_kind_are_others() {
+        let cluster = Cluster::start();
+        let proxy = Proxy::before(&cluster);
+        let workspace = proxy.workspace();
+        let ours: Vec<_> = (0..100).map(|number| config_map("default", &format!("map-{number}")).to_string()).collect();
+        workspace.bootstrap(&manifests(&[&ours.join("\n---\n")])).apply();
+        let reads_of_a_plan = || {
+            proxy.take();
+            workspace.assert_settled();
+            proxy.take().iter().filter(|seen| seen.is("GET", "/configmaps/map-")).count()
+        };
+        assert_eq!(reads_of_a_plan(), 0);
+
+        cluster.api.delete("ConfigMap/default/map-7");
+        workspace.apply();
+        assert!(cluster.api.has("ConfigMap/default/map-7"));
+
+        (0..101).for_each(|number| drop(cluster.api.apply(&config_map("default", &format!("other-{number}")))));
+        assert_eq!(reads_of_a_plan(), 100);
     }
 
     fn every_character_arrives_as_it_was_written() {
