@@ -42,6 +42,7 @@ pub(super) async fn look(
 ) -> Result<(), Error> {
     match look {
         Look::ForInstall(spec) => {
+            // The last look is dropped first, since it holds every document as the cluster has it.
             *observed = Observed::default();
             *observed = Box::pin(for_install(cluster, spec, record)).await?;
         }

@@ -1,10 +1,12 @@
 //! Flux applies a copy of itself from Git that no label has told of. That copy may then leave Git, and nothing is lost.
 
 use acceptance::{
-    eventually,
+    Running, eventually,
     fixtures::{deployment, kustomization},
     history::releases::as_the_cli_installs,
-    is_terminating, key_of, throughout,
+    is_terminating, key_of,
+    proxy::Flag,
+    throughout,
 };
 use serde_json::{Value, json};
 
@@ -23,9 +25,14 @@ fn install_beside_a_copy(gitops: &GitOps) -> Vec<Value> {
     copy
 }
 
-fn sync_the_copy(gitops: &GitOps) {
+/// Has Flux sync the copy while a write of the apply is held, and then applies once more.
+fn sync_the_copy_during(running: Running, (is_writing, may_go): (Flag, Flag), gitops: &GitOps) {
+    is_writing.wait("the apply has looked, and writes");
     gitops.cluster.api.apply(&kustomization("flux-system", "platform", json!({ "interval": "2s" })));
     gitops.wait_until_deployed(&[PLATFORM]);
+    may_go.raise();
+    running.finish().succeeds();
+    gitops.workspace.apply();
 }
 
 fn assert_that_the_copy_may_leave_git(gitops: &GitOps, copy: &[Value]) {
@@ -41,13 +48,9 @@ fn assert_that_the_copy_may_leave_git(gitops: &GitOps, copy: &[Value]) {
 
 fn another_kustomization_first_applies_flux_during_an_apply(gitops: GitOps) {
     let (proxy, copy) = (gitops.interpose(), install_beside_a_copy(&gitops));
-    let (is_writing, may_go) = proxy.hold(|seen| seen.is("PATCH", "/configmaps/flux-variables"));
+    let held = proxy.hold(|seen| seen.is("PATCH", "/configmaps/flux-variables"));
     let running = gitops.configure("variables = { region = \"eu\" }").start(&["apply", "-auto-approve"]);
-    is_writing.wait("the apply has looked, and writes");
-    sync_the_copy(&gitops);
-    may_go.raise();
-    running.finish().succeeds();
-    gitops.workspace.apply();
+    sync_the_copy_during(running, held, &gitops);
     assert_that_the_copy_may_leave_git(&gitops, &copy);
 }
 
@@ -58,13 +61,9 @@ fn git_has_objects_that_the_cluster_lacks(gitops: GitOps) {
         ["CustomResourceDefinition/helmreleases.helm.toolkit.fluxcd.io", "Deployment/flux-system/helm-controller"];
     missing.iter().rev().for_each(|key| gitops.cluster.api.delete(key));
     eventually("they are gone", || !missing.iter().any(|key| gitops.cluster.api.has(key)));
-    let (is_writing, may_go) = proxy.hold(|seen| seen.is("PATCH", "/customresourcedefinitions/helmreleases"));
+    let held = proxy.hold(|seen| seen.is("PATCH", "/customresourcedefinitions/helmreleases"));
     let running = gitops.workspace.start(&["apply", "-auto-approve"]);
-    is_writing.wait("the apply has looked, and writes");
-    sync_the_copy(&gitops);
-    may_go.raise();
-    running.finish().succeeds();
-    gitops.workspace.apply();
+    sync_the_copy_during(running, held, &gitops);
     assert_that_the_copy_may_leave_git(&gitops, &copy);
 }
 

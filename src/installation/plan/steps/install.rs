@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     cluster::{Live, resource::NAMESPACES},
+    git::Edits,
     installation::{
         edit::Edit,
         intent::Intent,
@@ -64,12 +65,13 @@ pub(super) fn start<'a>(planner: &mut Planner, spec: &'a Spec, facts: Facts) -> 
 }
 
 pub(super) fn announce<'a>(planner: &mut Planner, spec: &'a Spec, facts: Facts) -> Planned<'a> {
-    let Decision { hazards, outcome } = judge_install(&Inputs::new(spec, planner.intent, facts.record, facts.observed));
-    outcome?;
+    let inputs = Inputs::new(spec, planner.intent, facts.record, facts.observed);
+    let Decision { hazards, outcome } = judge_install(&inputs);
+    let edits = outcome?;
     planner.announced = Announced::new(&hazards);
     let mut steps = vec![Step::Tell(hazards)];
     if planner.intent == Intent::Create {
-        steps.extend(write(planner, spec, facts)?);
+        steps.extend(write(&inputs, edits));
     } else {
         steps.push(Step::TakeTurn);
         steps.extend(look(spec, Checkpoint::HasTurn));
@@ -77,26 +79,31 @@ pub(super) fn announce<'a>(planner: &mut Planner, spec: &'a Spec, facts: Facts) 
     Ok(steps)
 }
 
-pub(super) fn write<'a>(planner: &mut Planner, spec: &'a Spec, facts: Facts) -> Planned<'a> {
+pub(super) fn judge_again<'a>(planner: &mut Planner, spec: &'a Spec, facts: Facts) -> Planned<'a> {
     let inputs = Inputs::new(spec, planner.intent, facts.record, facts.observed);
     let Decision { hazards, outcome } = judge_install(&inputs);
     let edits = outcome?;
     let mut steps = vec![Step::Tell(planner.announced.check(hazards)?)];
+    steps.extend(write(&inputs, edits));
+    Ok(steps)
+}
 
-    let protections = protect::of_install(&inputs);
-    steps.push(Step::Begin("protecting Flux from its own pruning"));
+fn write<'a>(inputs: &Inputs<'a, '_>, edits: Edits) -> Vec<Step<'a>> {
+    let Inputs { spec, observed, .. } = *inputs;
+    let protections = protect::of_install(inputs);
+    let mut steps = vec![Step::Begin("protecting Flux from its own pruning")];
     steps.extend(protections.iter().map(|batch| Step::Patch(batch.iter().map(Protection::patch).collect())));
-    steps.extend([Step::Begin(AWAITING_SYNCS), Step::Await(Await::SyncsEnd(protect::former_appliers(&inputs)))]);
+    steps.extend([Step::Begin(AWAITING_SYNCS), Step::Await(Await::SyncsEnd(protect::former_appliers(inputs)))]);
 
     // The commit comes after the checks, so that Flux never finds in Git what the cluster could not take, and before the
     // applies, or a running Flux would put the old revision back.
     if let Some(files) = &spec.files {
-        steps.extend(commit::push(files, edits, 1, facts.observed));
+        steps.extend(commit::push(files, edits, 1, observed));
     }
 
-    let (namespaces, record) = (namespaces::of_install(&inputs), next_record::of_install(&inputs));
+    let (namespaces, record) = (namespaces::of_install(inputs), next_record::of_install(inputs));
     let (protected, suspended): (Vec<_>, Vec<_>) =
-        protect::altered_after(&protections, &inputs).into_iter().partition(|live| marks::is_protected_by_us(live));
+        protect::altered_after(&protections, inputs).into_iter().partition(|live| marks::is_protected_by_us(live));
     steps.extend([
         Step::Begin("preparing the cluster"),
         Step::CreateNamespaces(namespaces.missing),
@@ -104,23 +111,23 @@ pub(super) fn write<'a>(planner: &mut Planner, spec: &'a Spec, facts: Facts) -> 
         Step::patch(&suspended, &Edit::Undo),
     ]);
     // The inventory is our claim, so the record changes only once that has been stored.
-    steps.extend(inventory::store(&record, facts.observed));
+    steps.extend(inventory::store(&record, observed));
     steps.extend(guard_namespace(namespaces.policy, record));
-    steps.extend(migrate(&inputs));
+    steps.extend(migrate(inputs));
 
-    let Writes { staged, held_root, asks_for_sync } = writes::of_install(&inputs);
+    let Writes { staged, held_root, asks_for_sync } = writes::of_install(inputs);
     steps.extend(match held_root {
-        Some(root) => while_holding(root, in_stages(staged, &inputs), &inputs),
-        None => in_stages(staged, &inputs),
+        Some(root) => while_holding(root, in_stages(staged, inputs), inputs),
+        None => in_stages(staged, inputs),
     });
     if namespaces.patches_root {
-        let root = spec.root().and_then(|root| facts.observed.addresses.get(&root.object.id()));
+        let root = spec.root().and_then(|root| observed.addresses.get(&root.object.id()));
         let guard = root.map(|root| Patch::at(root.clone(), Edit::GuardNamespace(spec.namespace.clone())));
         steps.push(Step::Patch(guard.into_iter().collect()));
     }
     steps.extend(lift_protections(&protected, &inputs.record));
     steps.push(Step::Look(Look::Nothing, Checkpoint::Applied { spec, asks_for_sync }));
-    Ok(steps)
+    steps
 }
 
 /// Where the cluster will not have the policy, the Namespace is annotated, whoever has made it.

@@ -42,7 +42,7 @@ impl<'a> Planner<'a> {
             }
             (Start, Goal::Create(spec) | Goal::Update(spec)) => install::start(self, spec, facts),
             (NamespacesDeparted(spec), _) => install::announce(self, spec, facts),
-            (HasTurn, Goal::Create(spec) | Goal::Update(spec)) => install::write(self, spec, facts),
+            (HasTurn, Goal::Create(spec) | Goal::Update(spec)) => install::judge_again(self, spec, facts),
             (BeforeCommit { files, attempt }, _) => commit::judge_again(self, files, attempt, facts),
             (Applied { spec, asks_for_sync }, _) => Ok(finish::after_writes(spec, asks_for_sync, facts)),
             (BeforePruning, _) => teardown::prune(self, facts),
