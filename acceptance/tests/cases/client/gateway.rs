@@ -127,6 +127,7 @@ fn play(seed: u64) {
     );
 
     if !gateway.in_front_of(110, |_| flux.try_apply()) {
+        cluster.shorten_leases();
         flux.apply();
     }
     assert!(cluster.api.has(ROOT) && cluster.api.has(CREDENTIAL) && cluster.controller_pods().len() == 7);
@@ -145,6 +146,7 @@ fn play(seed: u64) {
 
     if !gateway.in_front_of(300, |_| flux.try_destroy()) {
         assert_eq!(flux.instances().len(), 1);
+        cluster.shorten_leases();
         flux.destroy();
     }
     cluster.assert_no_flux();
