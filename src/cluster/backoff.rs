@@ -35,7 +35,10 @@ impl Faults {
 
     pub(super) fn current(&self) -> Vec<Error> {
         let mut known = BTreeSet::new();
-        self.all().values().filter(|error| known.insert(error.to_string())).cloned().collect()
+        let mut all: Vec<_> = self.all().values().filter(|error| known.insert(error.to_string())).cloned().collect();
+        // A long list is cut, and these only follow from the others.
+        all.sort_by_key(|error| matches!(error, Error::OutOfTurn { .. }));
+        all
     }
 
     fn all(&self) -> MutexGuard<'_, HashMap<u64, Error>> {

@@ -40,11 +40,8 @@ pub enum Error {
     /// No request could be made of what was given, as of a name with a slash in it.
     #[error("Cannot {action}: {cause}. Correct that, and run again.")]
     Unsendable { action: String, cause: String },
-    #[error(
-        "Cannot {action}: this run has not been able to renew its Lease, so another may have its turn. Check the \
-         connection to the cluster, and run again."
-    )]
-    OutOfTurn { action: String },
+    #[error("Cannot {action}: this run has not been able to renew its Lease, so another may have its turn. {cause}")]
+    OutOfTurn { action: String, cause: String },
     /// This is the API server's own word, which `absence` has had from it.
     #[error(
         "The cluster does not serve {kind} in {api_version}. Check the apiVersion and kind, and install the kind's \

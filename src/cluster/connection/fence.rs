@@ -12,5 +12,6 @@ pub(super) fn layer() -> impl Layer<Service, Service = Service> {
 
 async fn hold_back(request: Request, next: Service, (): ()) -> Result<Response, Error> {
     let Purpose { action, fence, .. } = Purpose::of(&request);
-    if fence.is_open() { next.oneshot(request).await } else { Err(Error::OutOfTurn { action }) }
+    fence.pass(action)?;
+    next.oneshot(request).await
 }

@@ -123,8 +123,9 @@ impl<'a> Turn<'a> {
 
     /// Waits until the turn is known to be ours.
     pub(super) async fn confirm(&self) {
-        while !self.fence.is_open() {
-            sleep(Duration::from_millis(100)).await;
+        let mut backoff = self.op.cluster.backoff();
+        while let Err(error) = self.fence.pass("go on".into()) {
+            backoff.pause_after(error).await;
         }
     }
 
@@ -204,7 +205,9 @@ impl<'a> Turn<'a> {
             if held.is_empty() {
                 continue;
             }
-            match timeout(VALIDITY, concurrently(held.iter().map(|lease| executor.renew(lease)))).await {
+            // What the renewals are failing of is known only while they live.
+            let mut renewals = concurrently(held.iter().map(|lease| executor.renew(lease)));
+            match timeout(VALIDITY, &mut renewals).await {
                 Ok(Ok(are_ours)) => {
                     // The cluster's Lease may have been released meanwhile.
                     let is_needed = |lease: &Live| self.state().renewed.iter().any(|it| it.id() == lease.id());
@@ -214,8 +217,16 @@ impl<'a> Turn<'a> {
                     }
                 }
                 Ok(Err(error)) if error.is_final_refusal() => return error.into(),
-                Ok(Err(error)) => log::warn!("renewing the Leases again later: {error}"),
-                Err(_) => log::warn!("renewing the Leases again, since the cluster has not answered"),
+                Ok(Err(error)) => {
+                    log::warn!("renewing the Leases again later: {error}");
+                    self.fence.note_failed_renewal(&error);
+                }
+                Err(_) => {
+                    log::warn!("renewing the Leases again, since the cluster has not answered");
+                    let mut faults = self.op.cluster.faults().into_iter();
+                    let cause = faults.find(|it| !matches!(it, cluster::Error::OutOfTurn { .. }));
+                    cause.inspect(|cause| self.fence.note_failed_renewal(cause));
+                }
             }
         }
     }
