@@ -95,7 +95,8 @@ case! {
             let image = &cluster.api.object(key)["spec"]["template"]["spec"]["containers"][0]["image"];
             assert_eq!(&workspace.attribute("images")[key.rsplit('/').next().unwrap()], image);
         }
-        workspace.plan().succeeds().says(&[HELM]).never_says(&[SOURCE]);
+        // A warning may name a controller that is still rolling out, but only a change has its key in quotes.
+        workspace.plan().succeeds().says(&[&format!("{HELM:?}")]).never_says(&[&format!("{SOURCE:?}")]);
         proxy.answer(|_| Answer::Pass);
         proxy.take();
         workspace.apply();
