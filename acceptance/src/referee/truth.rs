@@ -14,9 +14,11 @@ pub(super) fn untruths(api: &Api, state: &Value) -> Vec<String> {
         let Some(controller) = lines.get("manager image").and_then(|_| api.get(key)) else { continue };
         let manager = &controller["spec"]["template"]["spec"]["containers"][0];
         let mut live = vec![("manager image".to_owned(), text(&manager["image"]))];
-        for argument in items(&manager["args"]).iter().map(text) {
+        for (index, argument) in items(&manager["args"]).iter().map(text).enumerate() {
             let (flag, value) = argument.split_once('=').unwrap_or((argument, "true"));
-            live.push((format!("manager {flag}"), value));
+            let name = format!("manager {flag}");
+            let is_repeated = live.iter().any(|(earlier, _)| *earlier == name);
+            live.push((if is_repeated { format!("{name} again at {index}") } else { name }, value));
         }
         for (name, value) in live.iter().filter(|(name, value)| !stands_for(text(&lines[name]), value, state)) {
             found.push(format!("{key} has {name} = {value}, but state says {}", lines[name]));
