@@ -18,7 +18,7 @@ pub use losses::USERS;
 use serde_json::Value;
 pub use truth::BY_HAND;
 
-use crate::{Cluster, Outcome, fixtures::LEASE, text};
+use crate::{Cluster, Outcome, text};
 use audit::Write;
 use gate::Verdict;
 use ledger::{Holder, Ledger};
@@ -122,7 +122,8 @@ impl Referee {
         let mut writes = self.read_logs();
         let mut here = std::mem::take(&mut writes[run.cluster]);
         // A run may take its turn only to find that it has nothing to do. Its Leases are judged by what is left of them.
-        here.retain(|write| write.resource != "leases");
+        let leases = here.extract_if(.., |write| write.resource == "leases");
+        let leases: Vec<_> = leases.map(|write| format!("Lease/{}/{}", write.namespace, write.name)).collect();
         for write in writes.into_iter().flatten() {
             self.violations.push(Check::Writes.broken(format!("{write} was sent to another cluster")));
         }
@@ -132,7 +133,7 @@ impl Referee {
         self.check_losses(&named_by(run, self.has_asked_to_empty_home));
         self.check_output(run.outcome, workspace);
         if run.outcome.code == Some(0) && !here.is_empty() && !run.outcome.has("Cannot release the Lease") {
-            let left = self.ledgers[run.cluster].api.keys("Lease", "").into_iter().filter(|key| key.starts_with(LEASE));
+            let left = self.ledgers[run.cluster].api.keys("Lease", "").into_iter().filter(|key| leases.contains(key));
             self.violations.extend(left.map(|key| Check::CleanEnd.broken(format!("{key} has outlived its run"))));
         }
         if run.is_destroy {
