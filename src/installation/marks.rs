@@ -103,7 +103,8 @@ pub(super) fn readying(deployer: &Object) -> Value {
 /// Gives the patch that undoes whatever a drain or a teardown has changed in a whole object, if it has.
 pub(super) fn undo(live: &Object) -> Option<Value> {
     // Resuming a deployer that is being deleted would have Flux delete its workloads.
-    if live.is_terminating() || !(is_suspended_by_us(live) || is_protected_by_us(live)) {
+    let is_pruning = live.is_terminating() && names::deploys_workloads(&live.id());
+    if is_pruning || !(is_suspended_by_us(live) || is_protected_by_us(live)) {
         return None;
     }
     let mut patch =
