@@ -33,7 +33,8 @@ pub struct Record {
     pub namespace: String,
     /// This is the value of our mark on the objects.
     pub owner: String,
-    /// This is the mark that an import found. It counts as ours until an apply has replaced it everywhere.
+    /// This is the mark that an import found, or that a destroy found of a takeover which stopped early. It counts as ours
+    /// until an apply has replaced it everywhere.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) former_owner: Option<String>,
     #[serde(rename = "standing")]

@@ -56,6 +56,16 @@ fn with_no_other_test() -> Vec<Generated> {
             &[Edit(Drain), Apply, LetIn(Other::SecondFlux), Destroy, ExpectSuccess],
         ),
         case(
+            "a_destroy_names_its_own_deployers_where_the_crds_stay",
+            Bootstrap,
+            &[Edit(Child), Apply, LetIn(Other::SecondFlux), Destroy, ExpectSuccess],
+        ),
+        case(
+            "a_destroy_removes_what_a_killed_takeover_has_marked",
+            Bootstrap,
+            &[Apply, RenameWithoutMoved, StopNext(Stop::at("apply support #1", How::Kill)), Apply, Destroy],
+        ),
+        case(
             "a_field_that_leaves_our_files_is_no_drift",
             BootstrapGit,
             &[LetIn(Other::FluxBootstrap), Import, Edit(NewerVersion), Apply, ExpectSuccess],

@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    flux::names,
     installation::{
         hazard::Hazard,
         refusal::{Loss, Refusal},
@@ -85,7 +86,8 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         Hazard::LosesSettings { settings, .. } => settings.iter().cloned().map(Loss::Setting).collect(),
         // A running Flux makes objects of its own kinds all the time, and no workload goes with them.
         Hazard::Uninstalls { own, deletes_crds, .. } => {
-            objects(own).into_iter().chain(deletes_crds.then_some(Loss::FluxObjects)).collect()
+            let own = own.iter().filter(|id| !names::is_flux_group(&id.group)).cloned().map(Loss::Object);
+            own.chain(deletes_crds.then_some(Loss::FluxObjects)).collect()
         }
         Hazard::Drains { deployers, objects: ids } => [objects(deployers), objects(ids)].concat(),
         Hazard::HeldSyncResumes { .. }

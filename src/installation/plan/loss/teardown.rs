@@ -199,6 +199,11 @@ impl Teardown {
         self.leftovers.iter().map(|leftover| leftover.live.id()).filter(|id| id.is(kinds::SECRET)).collect()
     }
 
+    /// Gives our objects of Flux's kinds whose CRDs stay, and which are therefore not counted with those.
+    pub(super) fn fluxs_objects(&self) -> Vec<Id> {
+        self.leftovers.iter().filter(|it| it.keeps_its_workloads).map(|it| it.live.id()).collect()
+    }
+
     /// Gives the hazards that are worded alike for a destroy and for an update.
     pub(super) fn warnings(&self) -> impl Iterator<Item = Hazard> {
         let hazards = [

@@ -10,6 +10,7 @@ use crate::installation::{
     goal::{OnDestroy, OnNamespace, Removal},
     hazard::{Hazard, Workloads},
     intent::Intent,
+    marks,
     observed::Observed,
     ownership::{self, Claim},
     record::Record,
@@ -70,7 +71,7 @@ pub fn of_teardown(teardown: &Teardown, removal: Removal, intent: Intent, observ
         namespace: observed.namespace.clone(),
         deletes_crds: !teardown.crds.is_empty(),
         with_crds: teardown.going_with_crds(observed),
-        own: [teardown.workloads(), teardown.secrets()].concat(),
+        own: [teardown.workloads(), teardown.secrets(), teardown.fluxs_objects()].concat(),
         workloads: fate_of_workloads(removal, intent),
     }];
     if !teardown.finalizers.never_in.is_empty() {
@@ -105,10 +106,14 @@ fn reason_to_do_nothing(intent: Intent, record: &Record, observed: &Observed) ->
 fn uninstall(
     removal: Removal,
     intent: Intent,
-    record: Record,
+    mut record: Record,
     observed: &Observed,
     hazards: &mut Vec<Hazard>,
 ) -> Result<Uninstall, Refusal> {
+    // Had that takeover reached a controller, there would be no uninstall. So what it has marked is still ours.
+    if let Some(inventory) = observed.inventory_secret().filter(|it| ownership::is_held_by_another(it, &record)) {
+        record.former_owner = marks::owner(inventory).map(String::from);
+    }
     let teardown = Teardown::new(&extent(removal), intent, &record, observed);
     hazards.extend(of_teardown(&teardown, removal, intent, observed));
 

@@ -11,7 +11,7 @@ use crate::installation::{
     files::Files,
     goal::Removal,
     intent::Intent,
-    marks, ownership,
+    marks,
     plan::loss::{
         announced::Announced,
         uninstall::{Uninstall, judge_uninstall, scan_for},
@@ -56,7 +56,7 @@ pub(super) fn remove<'a>(
     let Uninstall { record, drain, teardown, namespace } = uninstall;
     // A takeover that failed early may have left its inventory. Once our controllers are gone, a destroy that is run
     // again would take that for another resource's claim.
-    if teardown.inventory.as_ref().is_some_and(|it| ownership::is_held_by_another(it, &record)) {
+    if teardown.inventory.as_ref().is_some_and(|it| marks::owner(it) != Some(&record.owner)) {
         steps.extend(inventory::store(&record, facts.observed));
     }
     steps.push(Step::Record(record.clone().into()));
