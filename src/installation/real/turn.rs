@@ -205,7 +205,7 @@ impl<'a> Turn<'a> {
             if held.is_empty() {
                 continue;
             }
-            // What the renewals are failing of is known only while they live.
+            // The renewals must outlive the timeout, since the cluster forgets why a request fails once it is dropped.
             let mut renewals = concurrently(held.iter().map(|lease| executor.renew(lease)));
             match timeout(VALIDITY, &mut renewals).await {
                 Ok(Ok(are_ours)) => {

@@ -4,7 +4,7 @@
 //! - Flux's CRDs, and so every Flux object, unless `keep_crds` is set or another Flux shares them;
 //! - the finalizers that would hold Flux's objects, the inventory, and the Namespace's guard;
 //! - every object that is ours, which is one that has our mark or that an import recorded, unless it is a Namespace or
-//!   `spare` keeps it.
+//!   `spare` keeps it. The mark of a takeover that stopped before it reached a controller counts as ours.
 
 use std::collections::BTreeSet;
 
@@ -200,7 +200,7 @@ impl Teardown {
     }
 
     /// Gives our objects of Flux's kinds whose CRDs stay, and which are therefore not counted with those.
-    pub(super) fn fluxs_objects(&self) -> Vec<Id> {
+    pub(super) fn own_flux_objects(&self) -> Vec<Id> {
         self.leftovers.iter().filter(|it| it.keeps_its_workloads).map(|it| it.live.id()).collect()
     }
 

@@ -71,7 +71,7 @@ pub fn of_teardown(teardown: &Teardown, removal: Removal, intent: Intent, observ
         namespace: observed.namespace.clone(),
         deletes_crds: !teardown.crds.is_empty(),
         with_crds: teardown.going_with_crds(observed),
-        own: [teardown.workloads(), teardown.secrets(), teardown.fluxs_objects()].concat(),
+        own: [teardown.workloads(), teardown.secrets(), teardown.own_flux_objects()].concat(),
         workloads: fate_of_workloads(removal, intent),
     }];
     if !teardown.finalizers.never_in.is_empty() {
