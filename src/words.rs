@@ -3,6 +3,7 @@
 use std::{error::Error, fmt::Display};
 
 pub const LONGEST_LIST: usize = 10;
+const LONGEST_LINE: usize = 3;
 
 /// What a reader must approve is cut only where a terminal would be no place to read it.
 const LONGEST_LIST_OF_LOSSES: usize = 200;
@@ -15,6 +16,15 @@ pub fn bullets<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 /// This is for a list of what would be lost, in which each item matters.
 pub fn all_bullets<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     list(items, LONGEST_LIST_OF_LOSSES)
+}
+
+/// Gives the first few items on one line, with a count of the others.
+pub fn some_of<T: Display>(items: &[T]) -> String {
+    let named: Vec<_> = items.iter().take(LONGEST_LINE).map(T::to_string).collect();
+    match items.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
 }
 
 fn list<T: Display>(items: impl IntoIterator<Item = T>, longest: usize) -> String {

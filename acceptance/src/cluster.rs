@@ -46,15 +46,20 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
-        Self::launch(None)
+        Self::launch(None, CONTROLLERS)
     }
 
     /// Its API server keeps the log that a [`crate::referee::Referee`] reads.
     pub fn audited() -> Self {
-        Self::launch(Some(audit::policy()))
+        Self::launch(Some(audit::policy()), CONTROLLERS)
     }
 
-    fn launch(audit_policy: Option<Value>) -> Self {
+    /// It also makes the pods and claims of StatefulSets, and binds and protects volumes.
+    pub fn with_volumes() -> Self {
+        Self::launch(None, &format!("{CONTROLLERS},statefulset,persistentvolume-binder,pv-protection"))
+    }
+
+    fn launch(audit_policy: Option<Value>, controllers: &str) -> Self {
         let folder = Folder::temporary();
         let [client_port, peer_port, port] = [(); 3].map(|()| free_port());
         let (etcd_url, server) = (format!("http://127.0.0.1:{client_port}"), format!("https://127.0.0.1:{port}"));
@@ -108,7 +113,7 @@ impl Cluster {
         api.apply(&object(&format!("ClusterRoleBinding/{ADMINISTRATORS}"), binding));
         let kubeconfig = folder.write("kubeconfig", api.with_token(&admin_token).kubeconfig());
         let mut manager = command("kube-controller-manager");
-        manager.args(["--kubeconfig", &folder.write(ROOT_KUBECONFIG, api.kubeconfig()), "--controllers", CONTROLLERS]);
+        manager.args(["--kubeconfig", &folder.write(ROOT_KUBECONFIG, api.kubeconfig()), "--controllers", controllers]);
         manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"]);
         let manager = Process::start(&mut manager, &folder.join("manager.log"));
         eventually("the controller manager works", || api.has("ServiceAccount/default/default"));

@@ -3,6 +3,7 @@
 
 mod api;
 mod cli;
+pub mod cloud;
 mod cluster;
 pub mod fixtures;
 pub mod forge;

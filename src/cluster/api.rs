@@ -62,6 +62,10 @@ impl Query {
         Self { namespace: namespace.to_owned(), ..Self::default() }
     }
 
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self }
+    }
+
     pub fn labelled(self, selector: &str) -> Self {
         Self { selectors: self.selectors.labels(selector), ..self }
     }

@@ -1,20 +1,31 @@
 //! What Kustomizations and HelmReleases have deployed, and what Flux does with it when they go.
 
+use serde_json::Value;
+
 use super::names;
 use crate::manifest::{Id, Object, Reference, array, kinds, text};
 
 /// Empty for one that deploys to another cluster.
 pub fn inventory(deployer: &Object) -> Vec<Reference> {
-    let entries =
-        if deployer["spec"]["kubeConfig"].is_null() { array(&deployer["status"]["inventory"]["entries"]) } else { &[] };
-    let parse = |entry: &serde_json::Value| {
-        let (namespace, rest) = text(&entry["id"]).split_once('_')?;
-        let [kind, group, name] = rest.rsplitn(3, '_').collect::<Vec<_>>()[..] else { return None };
-        let id =
-            Id { kind: kind.into(), group: group.into(), namespace: namespace.into(), name: name.replace("__", ":") };
-        Some(Reference { id, version: text(&entry["v"]).into() })
-    };
-    entries.iter().filter_map(parse).collect()
+    entries(deployer).iter().filter_map(parse_entry).collect()
+}
+
+/// Gives the entries of an inventory less these objects, or nothing if it has none of them.
+pub fn inventory_without(deployer: &Object, ids: &[Id]) -> Option<Vec<Value>> {
+    let is_left_out = |entry: &&Value| parse_entry(entry).is_some_and(|it| ids.contains(&it.id));
+    let (left_out, others): (Vec<_>, Vec<_>) = entries(deployer).iter().partition(is_left_out);
+    (!left_out.is_empty()).then(|| others.into_iter().cloned().collect())
+}
+
+fn entries(deployer: &Object) -> &[Value] {
+    if deployer["spec"]["kubeConfig"].is_null() { array(&deployer["status"]["inventory"]["entries"]) } else { &[] }
+}
+
+fn parse_entry(entry: &Value) -> Option<Reference> {
+    let (namespace, rest) = text(&entry["id"]).split_once('_')?;
+    let [kind, group, name] = rest.rsplitn(3, '_').collect::<Vec<_>>()[..] else { return None };
+    let id = Id { kind: kind.into(), group: group.into(), namespace: namespace.into(), name: name.replace("__", ":") };
+    Some(Reference { id, version: text(&entry["v"]).into() })
 }
 
 /// Gives the step that a Kustomization's sync is at, if that sync may still apply or prune. Health checks come last and
@@ -36,6 +47,7 @@ pub fn prunes_on_deletion(deployer: &Object) -> bool {
 
 /// With this annotation Helm leaves an object behind when it uninstalls a release.
 pub const HELM_KEEPS: (&str, &str) = ("helm.sh/resource-policy", "keep");
+const HELM_RELEASE_NAME: &str = "meta.helm.sh/release-name";
 
 /// Whether an object asks Flux or Helm not to delete it.
 pub fn is_protected(object: &Object) -> bool {
@@ -53,10 +65,19 @@ pub fn is_prunable(object: &Object) -> bool {
     names::kustomization_of(object).is_some() && !has_switch(object, names::NEVER_PRUNE)
 }
 
-/// Whether Flux deletes `object` when `deployer` goes. Helm keeps CRDs and the namespace that it made.
-pub fn is_pruned_with(object: &Object, deployer: &Id) -> bool {
-    let is_kept_by_helm = deployer.is(names::HELM_RELEASE) && (object.is(kinds::CRD) || object.is(kinds::NAMESPACE));
-    !is_protected(object) && !is_kept_by_helm && parents(object).any(|parent| parent == *deployer)
+/// Whether Flux deletes an object along with a deployer whose inventory lists it, or whose labels it has. Protection aside.
+pub fn goes_with(object: &Object, deployer: &Object, is_listed: bool) -> bool {
+    if deployer.is(names::KUSTOMIZATION) {
+        return is_listed && names::deployer_of(object, names::KUSTOMIZATION) == Some(deployer.id());
+    }
+    // Helm marks what it will uninstall. That is neither the CRDs of a chart's `crds`, nor a namespace that it has made.
+    let is_of_a_template = object.annotation(HELM_RELEASE_NAME).is_some();
+    if object.is(kinds::CRD) || object.is(kinds::NAMESPACE) || deployer["status"]["inventory"].is_null() {
+        // An operator may copy its object's labels and annotations to what it makes, but then it is its owner.
+        is_of_a_template && (is_listed || object["metadata"]["ownerReferences"].is_null())
+    } else {
+        is_listed
+    }
 }
 
 /// The deployers that an object's labels name.
@@ -64,12 +85,12 @@ pub fn parents(object: &Object) -> impl Iterator<Item = Id> {
     [names::KUSTOMIZATION, names::HELM_RELEASE].into_iter().filter_map(|kind| names::deployer_of(object, kind))
 }
 
-/// The deployers that this one names in `dependsOn`.
+/// The deployers that this one names in `dependsOn`. An entry that names no kind is of the dependent's own.
 pub fn dependencies(object: &Object) -> impl Iterator<Item = Id> {
-    array(&object["spec"]["dependsOn"]).iter().map(|dependency| Id {
-        namespace: dependency["namespace"].as_str().unwrap_or(object.namespace()).into(),
-        name: text(&dependency["name"]).into(),
-        ..object.id()
+    array(&object["spec"]["dependsOn"]).iter().map(|dependency| {
+        let field = |name: &str, otherwise| dependency[name].as_str().unwrap_or(otherwise);
+        let (api_version, kind) = (field("apiVersion", object.api_version()), field("kind", object.kind()));
+        Reference::new(api_version, kind, field("namespace", object.namespace()), field("name", "")).id
     })
 }
 

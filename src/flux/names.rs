@@ -28,6 +28,8 @@ pub const NEVER_APPLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "Ignor
 pub const NEVER_RECONCILE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/reconcile", "disabled");
 /// A new value of this annotation asks an object's controller to reconcile it now.
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// With the same value in this one, a HelmRelease is upgraded though nothing has changed.
+pub const FORCED_AT: &str = "reconcile.fluxcd.io/forceAt";
 
 pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
 pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");

@@ -17,6 +17,8 @@ pub(super) enum Edit {
     Merge(Value),
     /// What a drain or a teardown has changed is put back.
     Undo,
+    /// A deployer is asked to apply its objects again, though nothing has changed in its source.
+    Redeploy,
     /// The Namespace is annotated so that no Kustomization prunes it.
     DisablePruning,
     /// The root Kustomization gets a patch that protects the Namespace of this name, beside those that it has.
@@ -38,6 +40,13 @@ impl Edit {
         match self {
             Self::Merge(patch) => Some(patch.clone()),
             Self::Undo => marks::undo(live),
+            Self::Redeploy => {
+                let request = format!("after-drain-{}", live.meta("resourceVersion"));
+                let forced = live.is(names::HELM_RELEASE).then_some(&request);
+                Some(
+                    json!({ "metadata": { "annotations": { names::REQUESTED_AT: request, names::FORCED_AT: forced } } }),
+                )
+            }
             Self::DisablePruning if deployed::has_switch(live, NEVER_PRUNE) => None,
             Self::DisablePruning => Some(marks::lasting_protection(&[NEVER_PRUNE])),
             Self::GuardNamespace(name) => {

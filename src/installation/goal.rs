@@ -16,6 +16,13 @@ pub struct Removal {
     pub mode: OnDestroy,
     pub namespace: OnNamespace,
     pub is_protected: bool,
+    pub drain: DrainOptions,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct DrainOptions {
+    pub deletes_claims: bool,
+    pub fails_on_leftovers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

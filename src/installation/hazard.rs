@@ -97,6 +97,13 @@ pub enum Hazard {
         objects: Vec<Id>,
     },
     DrainKeeps(Vec<(Id, Reason)>),
+    /// Flux is uninstalled between these two.
+    DrainOrder {
+        waves: Vec<Vec<Id>>,
+        last_waves: Vec<Vec<Id>>,
+    },
+    WillLeave(Vec<Billable>),
+    HasLeft(Vec<Billable>),
     DeletesNamespace {
         namespace: String,
         contents: Vec<Id>,
@@ -196,6 +203,36 @@ pub enum Reason {
     MayTake(String),
     /// This deployer impersonates it or has its rights through it, and is still there when it would go.
     AccountOf(Id),
+    /// This object stays, and cannot work or be released without it.
+    NeededBy(Id),
+    /// It is part of this release, which stays for another of its objects.
+    Beside(Id),
+    /// A drain that did not finish has protected it.
+    KeptBefore,
+    /// This object has to act before it can go, and cannot do so without it.
+    Deadlock(Id),
+    /// It is a Secret that is needed after Flux has gone, and only Flux would have deleted it.
+    OutlastsFlux,
+}
+
+/// An object that may stand for something outside the cluster.
+#[derive(Clone)]
+pub struct Billable {
+    pub id: Id,
+    pub cost: Cost,
+}
+
+#[derive(Clone)]
+pub enum Cost {
+    LoadBalancer {
+        addresses: Vec<String>,
+    },
+    Volume {
+        handle: Option<String>,
+        claim: Option<String>,
+    },
+    /// These are neither Flux's nor the control plane's.
+    Finalizers(Vec<String>),
 }
 
 /// Why the namespace stays, though the arguments do not say `Keep`.
@@ -251,6 +288,9 @@ impl Hazard {
             | Self::Spares(_)
             | Self::HandedOver(_)
             | Self::DrainKeeps(_)
+            | Self::DrainOrder { .. }
+            | Self::WillLeave(_)
+            | Self::HasLeft(_)
             | Self::KeepsNamespace { .. }
             | Self::KeepsNamespaceAndFiles(_)
             | Self::OnAnotherCluster

@@ -6,10 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Record, marks,
-    record::{DrainProgress, Entry},
-};
+use super::{Record, marks, progress::DrainProgress, record::Entry};
 use crate::{
     cluster::{Address, resource::SECRETS},
     manifest::{INVENTORY_SECRET, Object, Reference, Role},

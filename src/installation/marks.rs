@@ -31,8 +31,13 @@ pub(super) fn owner(live: &Object) -> Option<&str> {
 /// Whether a field only keeps track of who looks after the object, and so is of no interest in a plan.
 pub(super) fn is_bookkeeping(name: &[String]) -> bool {
     let [metadata, _, key] = name else { return name == ["metadata", "finalizers"] };
-    let keys =
-        [OWNER, names::REQUESTED_AT, "kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"];
+    let keys = [
+        OWNER,
+        names::REQUESTED_AT,
+        names::FORCED_AT,
+        "kustomize.toolkit.fluxcd.io/name",
+        "kustomize.toolkit.fluxcd.io/namespace",
+    ];
     metadata == "metadata" && keys.contains(&key.as_str())
 }
 

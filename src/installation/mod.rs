@@ -22,6 +22,7 @@ mod observed;
 mod overview;
 mod ownership;
 mod plan;
+mod progress;
 mod real;
 mod record;
 mod refusal;
@@ -30,7 +31,7 @@ mod step;
 mod world;
 
 pub use files::{Files, Folder, Former, Wanted};
-pub use goal::{Goal, OnDestroy, OnNamespace, Removal};
+pub use goal::{DrainOptions, Goal, OnDestroy, OnNamespace, Removal};
 pub use import::{Imported, Proof, import};
 pub use intent::{Intent, Mishap};
 pub use overview::Overview;

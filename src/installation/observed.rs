@@ -184,6 +184,13 @@ impl Observed {
         here.filter(|live| flux::controller_of(live).is_some())
     }
 
+    /// Whether the object is the Deployment of a controller of ours or of a neighbour's.
+    pub(super) fn runs_flux(&self, id: &Id) -> bool {
+        let ours = self.controllers().map(|live| &live.object);
+        let is_it = |it: &Object| it.name() == id.name && it.namespace() == id.namespace;
+        id.is(kinds::DEPLOYMENT) && ours.chain(self.neighbours.values().flatten()).any(is_it)
+    }
+
     /// Whether the object has the labels and the name of an account, role or the like of the Flux in our namespace.
     pub(super) fn looks_like_support(&self, live: &Object) -> bool {
         if !kinds::is_support(&live.id()) {
@@ -229,12 +236,7 @@ impl Observed {
                 record.put(Entry { is_pending: true, ..Entry::unapplied(item.reference, item.role, Seen::Drifted) });
             }
         }
-        let recorded: BTreeMap<_, _> = record.drain.draining.iter().map(|it| (&it.deployer, it)).collect();
-        let unrecorded: Vec<_> =
-            drain.draining.into_iter().filter(|it| recorded.get(&it.deployer) != Some(&it)).collect();
-        record.drain.draining.extend(unrecorded);
-        record.drain.altered.extend(drain.altered);
-        record.drain.is_drained |= drain.is_drained;
+        record.drain.add(drain);
         record
     }
 }

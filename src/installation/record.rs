@@ -12,7 +12,10 @@ use std::{
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 
-use super::fields::{self, Fields};
+use super::{
+    fields::{self, Fields},
+    progress::DrainProgress,
+};
 use crate::{
     cluster::FIELD_MANAGER,
     flux,
@@ -95,36 +98,6 @@ pub struct Foresight {
     /// These arguments decide what a destroy does, and the configuration has other values for them than state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unapplied: Vec<String>,
-}
-
-/// How far a drain has come, for the next destroy to go on from or for the next apply to undo.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct DrainProgress {
-    /// The drain has had these deleted and has not yet seen them go. No Flux object lists them any more.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub draining: Vec<Draining>,
-    /// The drain has suspended or protected these.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub altered: BTreeSet<Reference>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_drained: bool,
-}
-
-/// What one Kustomization or HelmRelease takes along.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Draining {
-    pub deployer: Id,
-    pub inventory: Vec<Reference>,
-    /// These go too if their claims do.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub volumes: Vec<Volume>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Volume {
-    pub name: String,
-    pub claim: Id,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

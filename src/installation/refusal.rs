@@ -1,6 +1,9 @@
 //! The reasons for which a run is refused, or stops at a later look. `describe` puts them into words.
 
-use super::{hazard::Hazard, ownership::Claim};
+use super::{
+    hazard::{Billable, Hazard},
+    ownership::Claim,
+};
 use crate::manifest::{Id, Object, Origin, Reference};
 
 /// The hazards hold even where the outcome is a refusal, since that may be gone by the time of the apply.
@@ -82,6 +85,12 @@ pub enum Refusal {
     /// Each of these would cost workloads.
     ProtectedFrom(Vec<Hazard>),
     CannotDrainWithout(&'static str),
+    /// `fail_on_leftovers` is set, and these load balancers and volumes stay, or their resources cannot be read.
+    Leftovers {
+        left: Vec<Billable>,
+        unread: Vec<String>,
+        has_begun: bool,
+    },
     /// These objects' finalizers may belong to one of these workloads, which would go first.
     NamespaceWouldHang {
         namespace: String,
@@ -175,6 +184,7 @@ impl Refusal {
             | Self::Immutable { .. }
             | Self::ProtectedFromUninstall { .. }
             | Self::CannotDrainWithout(_)
+            | Self::Leftovers { .. }
             | Self::NamespaceWouldHang { .. }
             | Self::KeyIsExported { .. }
             | Self::PrunesOthersObjects(_)

@@ -2,14 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{
-    edit::Edit,
-    files::Files,
-    goal::OnDestroy,
-    hazard::Hazard,
-    record::{Draining, Record},
-    spec::Spec,
-};
+use super::{edit::Edit, files::Files, goal::OnDestroy, hazard::Hazard, record::Record, spec::Spec};
 use crate::{
     cluster::{Address, Live},
     git::Edits,
@@ -51,6 +44,8 @@ pub(super) enum Step<'a> {
     Migrate(Vec<Object>),
     Apply(Vec<Write<'a>>),
     Patch(Vec<Patch>),
+    /// Takes these objects out of the inventory of each Kustomization, so that Flux does not prune them.
+    Unlist(Vec<(Live, Vec<Id>)>),
     RequestSync(Address),
     Delete(Vec<(Live, Deletion)>),
     /// The objects are streamed, so memory does not grow with their number.
@@ -115,9 +110,13 @@ pub(super) enum Checkpoint<'a> {
 
     BeforeWave {
         number: u32,
+        stage: Stage,
     },
-    /// It has the deployers of the wave, as they were when it was planned.
-    BeforeDeployers(Vec<Live>),
+    /// It has what the wave deletes, as that was when it was planned. These HelmReleases are not to be uninstalled.
+    BeforeDeletions {
+        planned: Vec<Live>,
+        left_installed: BTreeSet<Id>,
+    },
 
     BeforeTeardown,
     Stopping {
@@ -138,6 +137,13 @@ pub(super) enum Checkpoint<'a> {
     BeforeOwnCrds(Vec<Live>),
     Uninstalled(Option<&'a Files>),
     BeforeNamespace,
+}
+
+/// A drain has one part before Flux is uninstalled, and one after that for the nodes and the network.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    UnderFlux,
+    AfterFlux,
 }
 
 pub(super) struct Commit {
@@ -190,7 +196,9 @@ pub(super) enum Deletion {
     Sent,
     Awaited,
     /// Nothing is done if anything in the object has changed.
-    AwaitedIfUnchanged,
+    SentIfUnchanged,
+    /// A webhook may refuse it only until something else has gone, so it is sent again for a short time.
+    Insisted,
 }
 
 /// The objects that lose Flux's finalizers. A neighbour, which is a Flux in another namespace, keeps its own.
@@ -232,10 +240,19 @@ pub(super) enum Await {
     SyncsEnd(Vec<Address>),
     /// This is as `SyncsEnd`, for Kustomizations that we have suspended.
     LastSyncsEnd(Vec<Address>),
-    /// These deployers are gone, with their inventories and volumes, or else were never deleted.
-    Drained(Vec<Draining>),
+    /// These get a short time to go, after which the drain looks whether something else may be deleted by then.
+    Releases(Vec<Release>),
+    /// Those of these that have been deleted get a short time to go, so that Flux can make them again.
+    Deletions(Vec<Reference>),
     /// These deployers are gone, or else were never deleted.
     Deployers(Vec<Id>),
+}
+
+/// An object that is on its way out.
+pub struct Release {
+    pub live: Live,
+    /// One of these workloads has to act for it to go.
+    pub operators: Vec<Id>,
 }
 
 impl Patch {

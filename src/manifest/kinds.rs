@@ -12,6 +12,28 @@ pub const DEPLOYMENT: Kind = ("apps", "Deployment");
 pub const REPLICA_SET: Kind = ("apps", "ReplicaSet");
 pub const POD: Kind = ("", "Pod");
 pub const CRD: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub const SERVICE: Kind = ("", "Service");
+pub const INGRESS: Kind = ("networking.k8s.io", "Ingress");
+pub const NODE: Kind = ("", "Node");
+pub const VOLUME: Kind = ("", "PersistentVolume");
+pub const CSI_DRIVER: Kind = ("storage.k8s.io", "CSIDriver");
+pub const SNAPSHOT_CONTENT: Kind = ("snapshot.storage.k8s.io", "VolumeSnapshotContent");
+pub const DAEMON_SET: Kind = ("apps", "DaemonSet");
+pub const ROLE: Kind = (RBAC, "Role");
+pub const ROLE_BINDING: Kind = (RBAC, "RoleBinding");
+pub const CLUSTER_ROLE: Kind = (RBAC, "ClusterRole");
+pub const CLUSTER_BINDING: Kind = (RBAC, "ClusterRoleBinding");
+
+/// These keep pods running.
+pub const POD_KEEPERS: [Kind; 3] = [DEPLOYMENT, ("apps", "StatefulSet"), DAEMON_SET];
+/// Through these the API server calls a Service.
+pub const HOOKS: [Kind; 3] = [
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+    ("apiregistration.k8s.io", "APIService"),
+];
+
+const RBAC: &str = "rbac.authorization.k8s.io";
 
 const BUILT_IN_GROUPS: [&str; 18] = [
     "",

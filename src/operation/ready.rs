@@ -42,6 +42,11 @@ impl Operation {
 
     /// Another object that has taken the name since does not count.
     pub async fn wait_until_gone(&self, seen: &Live) -> Result<(), Error> {
+        self.wait_until_released(seen, "").await
+    }
+
+    /// Does as [`Self::wait_until_gone`], and adds `note` to what it says holds the object.
+    pub async fn wait_until_released(&self, seen: &Live, note: &str) -> Result<(), Error> {
         let address = &seen.address();
         let is_same = |live: &&Object| live.meta("uid") == seen.meta("uid");
         // Most objects go at once, and then no right to list or to watch them is needed.
@@ -50,7 +55,7 @@ impl Operation {
         }
         let look = |live: Option<&Object>| {
             let Some(live) = live.filter(is_same) else { return Some(()) };
-            self.waiting_for(address, deletion_blockers(live));
+            self.waiting_for(address, deletion_blockers(live) + note);
             None
         };
         self.cluster.wait_until(address, look).await?;

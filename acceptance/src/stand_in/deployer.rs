@@ -143,6 +143,9 @@ fn apply(api: &Api, world: &World, parent: &Value, mut objects: Vec<Value>) -> R
             for (label, value) in owner_labels(parent) {
                 object["metadata"]["labels"][label] = value;
             }
+            if is_release(parent) {
+                object["metadata"]["annotations"]["meta.helm.sh/release-name"] = parent["metadata"]["name"].clone();
+            }
             api.try_apply(&object, if is_release(parent) { "helm-controller" } else { "kustomize-controller" })?;
         }
         let (group, version) = text(&object["apiVersion"]).split_once('/').unwrap_or(("", "v1"));

@@ -16,7 +16,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{World, controllers};
-use crate::{Api, api::Refusal, key_of, text};
+use crate::{Api, api::Refusal, cloud::parts::HOSTNAME, key_of, text};
 
 pub(super) fn run(api: &Api, world: &Arc<World>) {
     // For each running pod's UID: whether it still runs, and whether it has been told to stop.
@@ -54,10 +54,11 @@ fn start(api: &Api, pod: &Value) -> Result<bool, Refusal> {
     }
     // Only a pod on a node is deleted gracefully.
     if pod["spec"]["nodeName"].is_null() {
+        let node = pod["spec"]["nodeSelector"][HOSTNAME].as_str().unwrap_or("node");
         api.post(
             &key,
             "/binding",
-            &json!({ "metadata": { "name": pod["metadata"]["name"] }, "target": { "name": "node" } }),
+            &json!({ "metadata": { "name": pod["metadata"]["name"] }, "target": { "name": node } }),
         )?;
     }
     let image = text(&container["image"]);

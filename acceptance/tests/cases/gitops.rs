@@ -15,15 +15,20 @@ pub struct GitOps {
 
 impl GitOps {
     pub fn with_stand_ins() -> Self {
-        let (cluster, git) = (Cluster::start(), GitHost::start());
-        cluster.world.fetch_from(&git.repository);
-        Self { workspace: Workspace::on(&cluster), cluster, is_real: false, git }
+        Self::on(Cluster::start(), false)
     }
 
     pub fn with_real_controllers() -> Self {
-        let gitops = Self::with_stand_ins();
-        gitops.cluster.world.run_real_controllers();
-        Self { is_real: true, ..gitops }
+        Self::on(Cluster::start(), true)
+    }
+
+    pub fn on(cluster: Cluster, is_real: bool) -> Self {
+        let git = GitHost::start();
+        cluster.world.fetch_from(&git.repository);
+        if is_real {
+            cluster.world.run_real_controllers();
+        }
+        Self { workspace: Workspace::on(&cluster), cluster, is_real, git }
     }
 
     /// From now on the provider's requests go through the proxy that this gives.

@@ -31,6 +31,7 @@ macro_rules! under_both {
 
 mod adoption;
 mod client;
+mod cloud;
 mod connection;
 mod deploy_key;
 mod destroy;
@@ -171,8 +172,11 @@ fn main() -> ExitCode {
     let filters = arguments.filter.take_if(|filter| filter.contains(',')).unwrap_or_default();
     let written = inventory::iter::<Case>.into_iter();
     let written = written.map(|case| Generated::new(case.name.trim_start_matches("cases::"), case.needs, case.run));
-    for Generated { name, needs, run } in
-        written.chain(client::generated()).chain(races::generated()).chain(promises::generated())
+    for Generated { name, needs, run } in written
+        .chain(client::generated())
+        .chain(cloud::generated())
+        .chain(races::generated())
+        .chain(promises::generated())
     {
         let run = || {
             run();

@@ -1,13 +1,16 @@
 //! Each hazard says what would be lost, and how to keep it.
 
-use super::lists::{claimant, with_finalizers};
+use super::{
+    drain,
+    lists::{claimant, paragraphs, titled, with_finalizers},
+};
 use crate::{
     flux::names::NEVER_APPLY,
     installation::{
-        hazard::{Count, Hazard, Obstacle, Reason, Spared, Workloads},
+        hazard::{Count, Hazard, Obstacle, Spared, Workloads},
         observed::OthersFinalizer,
     },
-    manifest::{Id, health, kinds},
+    manifest::{Id, health},
     operation::Notice,
     words::{all_bullets, bullets},
 };
@@ -238,29 +241,11 @@ impl From<Hazard> for Notice {
                     NEVER_APPLY.1
                 ),
             ),
-            Hazard::Drains { deployers, objects } => {
-                let holds_more = |id: &Id| id.is(kinds::NAMESPACE) || id.is(kinds::CRD) || id.kind.starts_with("PersistentVolume");
-                let (holders, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(holds_more);
-                Self::new(
-                    "The drain deletes these workloads",
-                    paragraphs([
-                        all_bullets(deployers),
-                        titled("They take these along, with all that is in them, whoever made it:", all_bullets(holders)),
-                        titled("They also take these:", bullets(others)),
-                    ]),
-                )
-            }
-            Hazard::DrainKeeps(kept) => {
-                let (below, own_right): (Vec<_>, Vec<_>) = kept.iter().partition(|(_, it)| matches!(it, Reason::Below(_)));
-                let line = |(id, reason): &(_, Reason)| format!("{id}: {}", because(reason));
-                Self::new(
-                    "Some objects are not drained",
-                    paragraphs([
-                        all_bullets(own_right.into_iter().map(line)),
-                        titled("What they deployed stays too:", bullets(below.into_iter().map(line))),
-                    ]),
-                )
-            }
+            Hazard::Drains { deployers, objects } => drain::deletes(deployers, objects),
+            Hazard::DrainKeeps(kept) => drain::keeps(&kept),
+            Hazard::DrainOrder { waves, last_waves } => drain::order(&waves, &last_waves),
+            Hazard::WillLeave(left) => drain::will_leave(&left),
+            Hazard::HasLeft(left) => drain::has_left(&left),
             Hazard::DeletesNamespace { namespace, contents, held } => Self::new(
                 "The namespace goes with Flux",
                 paragraphs([
@@ -280,8 +265,8 @@ impl From<Hazard> for Notice {
             Hazard::Unreadable(resources) => Self::new(
                 "Cannot tell all that the destroy would delete",
                 format!(
-                    "{}\n\nThese could not be listed, so what a namespace holds of them is unknown, and no \
-                     volume among them is waited for. Grant the right to list them, or repair their API.",
+                    "{}\n\nThese could not be listed, so what a namespace holds of them is unknown, and none \
+                     of them is waited for or named as left. Grant the right to list them, or repair their API.",
                     bullets(resources)
                 ),
             ),
@@ -403,23 +388,6 @@ fn spared_because(reason: Spared) -> &'static str {
     }
 }
 
-fn because(reason: &Reason) -> String {
-    match reason {
-        Reason::Suspended => "it is suspended".into(),
-        Reason::Protected => "it is protected from pruning".into(),
-        Reason::InstallsFlux => "it installs Flux".into(),
-        Reason::DeploysToAnotherCluster => "it deploys to another cluster".into(),
-        Reason::DoesNotPrune => "it has prune: false or deletionPolicy: Orphan".into(),
-        Reason::NotOursToReconcile => "this Flux may not be the one that reconciles it".into(),
-        Reason::PartOfFlux => "it is part of Flux".into(),
-        Reason::Below(deployer) => format!("{deployer} deployed it"),
-        Reason::WouldTake(kept) => format!("it would take {kept} along"),
-        Reason::WouldHang(apis) => format!("it would hang in Terminating, since {apis} does not answer"),
-        Reason::MayTake(resources) => format!("it may take {resources} along, which cannot be listed"),
-        Reason::AccountOf(user) => format!("{user} needs it to the end"),
-    }
-}
-
 fn with_examples(finalizer: &OthersFinalizer) -> String {
     let examples: Vec<_> = finalizer.examples.iter().map(Id::to_string).collect();
     match finalizer.number - examples.len() as u64 {
@@ -433,13 +401,4 @@ fn counted(counts: &[Count]) -> String {
         Some(number) => format!("{number} {}", count.kind),
         None => format!("any {}, which could not be counted", count.kind),
     }))
-}
-
-/// Gives nothing for an empty list.
-fn titled(title: &str, list: String) -> String {
-    if list.is_empty() { list } else { format!("{title}\n{list}") }
-}
-
-fn paragraphs<const N: usize>(parts: [String; N]) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -14,3 +14,12 @@ pub(super) fn claimant(claim: Claim) -> &'static str {
         Claim::OtherResource | Claim::Ours | Claim::Nobody => "Another resource",
     }
 }
+
+/// Gives nothing for an empty list.
+pub(super) fn titled(title: &str, list: String) -> String {
+    if list.is_empty() { list } else { format!("{title}\n{list}") }
+}
+
+pub(super) fn paragraphs<const N: usize>(parts: [String; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,5 +1,6 @@
 //! Each refusal names what is in the way, and ends in a remedy.
 
+use super::drain;
 use super::lists::{claimant, with_finalizers};
 use crate::{
     cluster, free_text,
@@ -189,6 +190,7 @@ impl Refusal {
                 "Only it can remove what it deployed. Apply to bring it back; or apply on_destroy = \"uninstall\", which \
                  leaves the workloads.",
             ),
+            Self::Leftovers { left, unread, has_begun } => drain::refuses_leftovers(left, unread, *has_begun),
             Self::NamespaceWouldHang { namespace, held, workloads } => Notice::new(
                 format!("Deleting the namespace {namespace} could hang"),
                 format!(

@@ -4,6 +4,7 @@
 
 mod census;
 mod changes;
+pub(super) mod gist;
 mod git;
 mod scan;
 mod surroundings;
@@ -53,7 +54,7 @@ pub(super) async fn look(
             observed.counts = census::count(cluster, observed.crds_at_stake().collect(), Query::default()).await?;
         }
         Look::Flux => Box::pin(flux_again(cluster, record, observed)).await?,
-        Look::Surroundings(scan) => Box::pin(surroundings_again(cluster, *scan, observed)).await?,
+        Look::Surroundings(scan) => Box::pin(surroundings_again(cluster, *scan, record, observed)).await?,
         Look::Workloads => {
             let workloads = cluster.outlast(|| surroundings::workloads(cluster, &record.namespace)).await?;
             observed.forget_workloads();
@@ -179,7 +180,7 @@ pub(super) async fn for_removal(
         }
     };
     observed.counts.extend(of_flux);
-    add_scan(cluster, scan, &mut observed).await?;
+    add_scan(cluster, scan, record, &mut observed).await?;
     Ok(observed)
 }
 
@@ -203,7 +204,12 @@ async fn flux_again(cluster: &Cluster, record: &Record, observed: &mut Observed)
     Ok(())
 }
 
-async fn surroundings_again(cluster: &Cluster, scan: Option<Scan>, observed: &mut Observed) -> Result<(), Error> {
+async fn surroundings_again(
+    cluster: &Cluster,
+    scan: Option<Scan>,
+    record: &Record,
+    observed: &mut Observed,
+) -> Result<(), Error> {
     let namespace = &observed.namespace;
     // No CRD is deleted by a look that scans.
     let crds = if scan.is_some() { Vec::new() } else { observed.crds_at_stake().collect() };
@@ -219,7 +225,7 @@ async fn surroundings_again(cluster: &Cluster, scan: Option<Scan>, observed: &mu
     observed.add(workloads.into_iter().chain(inventory));
     (observed.neighbours, observed.counts) = (neighbours, counts);
     observed.operator = surroundings::operator(cluster, observed, instances).await?;
-    add_scan(cluster, scan, observed).await
+    add_scan(cluster, scan, record, observed).await
 }
 
 async fn objects_again(cluster: &Cluster, references: Vec<Reference>, observed: &mut Observed) -> Result<(), Error> {
@@ -231,11 +237,18 @@ async fn objects_again(cluster: &Cluster, references: Vec<Reference>, observed: 
     Ok(())
 }
 
-async fn add_scan(cluster: &Cluster, scan: Option<Scan>, observed: &mut Observed) -> Result<(), Error> {
+async fn add_scan(
+    cluster: &Cluster,
+    scan: Option<Scan>,
+    record: &Record,
+    observed: &mut Observed,
+) -> Result<(), Error> {
     // The last scan is dropped first, since each may be large.
     observed.scan = Default::default();
     match scan {
-        Some(Scan::WhatFluxDeployed) => observed.scan = scan::what_flux_deployed(cluster).await?,
+        Some(Scan::WhatFluxDeployed) => {
+            observed.scan = scan::what_flux_deployed(cluster, &observed.recover(record).drain).await?;
+        }
         Some(Scan::Namespace) => observed.scan = scan::namespace_contents(cluster, observed).await?,
         None => {}
     }

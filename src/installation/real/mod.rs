@@ -160,6 +160,10 @@ impl World for RealWorld<'_> {
         self.executor().patch(patch).await
     }
 
+    async fn unlist(&self, kustomization: &Live, ids: &[Id]) -> Result<(), Error> {
+        self.executor().unlist(kustomization, ids).await
+    }
+
     async fn request_sync(&self, address: &Address) -> Result<(), Error> {
         self.executor().request_sync(address).await
     }

@@ -6,30 +6,21 @@ use tokio::time::{sleep, timeout};
 
 use super::executor::Executor;
 use crate::{
-    cluster::{
-        Live, concurrently,
-        resource::{CLAIMS, VOLUMES},
-    },
-    flux::{deployed, names},
-    installation::{
-        record::{Draining, Volume},
-        step::Await,
-    },
+    cluster::{Live, concurrently},
+    flux::names,
+    installation::step::{Await, Release},
     manifest::{
         Id, Object, Reference,
         health::{self, Health},
     },
     operation::Error,
+    words::some_of,
 };
 
+pub(super) const RELEASE_GRACE: Duration = Duration::from_secs(15);
+const DELETION_GRACE: Duration = Duration::from_secs(60);
 const NAMESPACE_GRACE: Duration = Duration::from_secs(30);
 const CACHE_GRACE: Duration = Duration::from_secs(20);
-
-#[derive(PartialEq)]
-enum Deployer {
-    Stands,
-    IsGone,
-}
 
 impl Executor<'_> {
     pub(super) async fn wait(self, until: &Await) -> Result<Vec<Id>, Error> {
@@ -50,11 +41,14 @@ impl Executor<'_> {
             Await::Answer(address) => drop(op.wait_until(address, answered).await?),
             Await::SyncsEnd(all) => return self.wait_out_syncs(all).await,
             Await::LastSyncsEnd(all) => return self.wait_out_suspended(all).await,
-            Await::Drained(all) => {
-                drop(op.outlast(|| concurrently(all.iter().map(|it| self.wait_for_inventory(it)))).await?)
+            Await::Releases(all) => {
+                let releases = concurrently(all.iter().map(|it| self.wait_for_release(it)));
+                timeout(RELEASE_GRACE, releases).await.unwrap_or(Ok(Vec::new()))?;
             }
+            Await::Deletions(all) => drop(concurrently(all.iter().map(|it| self.wait_for_deletion(it))).await?),
             Await::Deployers(all) => {
-                drop(op.outlast(|| concurrently(all.iter().map(|it| self.wait_if_deleted(it)))).await?)
+                let any_version = |id: &Id| Reference { id: id.clone(), version: "v1".into() };
+                concurrently(all.iter().map(|id| self.wait_if_deleted(any_version(id)))).await?;
             }
         }
         Ok(Vec::new())
@@ -73,42 +67,31 @@ impl Executor<'_> {
         Ok(())
     }
 
-    async fn wait_for_inventory(self, Draining { deployer, inventory, volumes }: &Draining) -> Result<(), Error> {
-        if self.wait_if_deleted(deployer).await? == Deployer::Stands {
-            // Its deletion was never sent, and it is met again in the next wave.
-            return Ok(());
-        }
-        concurrently(inventory.iter().map(|reference| self.wait_if_pruned(reference, deployer))).await?;
-        concurrently(volumes.iter().map(|volume| self.wait_if_unclaimed(volume))).await.map(drop)
+    async fn wait_for_release(self, Release { live, operators }: &Release) -> Result<(), Error> {
+        let who = match &operators[..] {
+            [] => String::new(),
+            [only] => format!("; {only} has to act"),
+            several => format!("; one of these has to act: {}", some_of(several)),
+        };
+        self.op.wait_until_released(live, &who).await
     }
 
-    async fn wait_if_deleted(self, deployer: &Id) -> Result<Deployer, Error> {
-        match self.op.cluster.find(&Reference { id: deployer.clone(), version: "v1".into() }, "").await? {
-            Some(live) if live.is_terminating() => self.op.wait_until_gone(&live).await.map(|()| Deployer::IsGone),
-            Some(_) => Ok(Deployer::Stands),
-            None => Ok(Deployer::IsGone),
+    async fn wait_for_deletion(self, reference: &Reference) -> Result<(), Error> {
+        if let Ok(gone) = timeout(DELETION_GRACE, self.wait_if_deleted(reference.clone())).await {
+            return gone;
         }
+        let detail = "A drain has deleted it, and its operator has not released it yet. Once it has gone, its Kustomization \
+                      makes it again at its next sync. A HelmRelease does so after `flux reconcile helmrelease --force`.";
+        self.op.warn(format!("{} is still being deleted", reference.id), detail);
+        Ok(())
     }
 
-    async fn wait_if_pruned(self, reference: &Reference, deployer: &Id) -> Result<(), Error> {
-        match self.op.cluster.find(reference, "").await? {
-            Some(live) if live.is_terminating() || deployed::is_pruned_with(&live, deployer) => {
-                self.op.wait_until_gone(&live).await
-            }
+    async fn wait_if_deleted(self, reference: Reference) -> Result<(), Error> {
+        let cluster = &self.op.cluster;
+        match cluster.outlast(|| cluster.find(&reference, "")).await? {
+            Some(live) if live.is_terminating() => self.op.wait_until_gone(&live).await,
             _ => Ok(()),
         }
-    }
-
-    async fn wait_if_unclaimed(self, Volume { name, claim }: &Volume) -> Result<(), Error> {
-        let cluster = &self.op.cluster;
-        let Some(volume) = cluster.get(&VOLUMES.named("", name)).await? else { return Ok(()) };
-        let claim = cluster.get_metadata(&CLAIMS.named(&claim.namespace, &claim.name)).await?;
-        if claim.is_some_and(|claim| !claim.is_terminating())
-            || volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete"
-        {
-            return Ok(());
-        }
-        self.op.wait_until_gone(&Live::new(&VOLUMES, volume)).await
     }
 }
 

@@ -2,23 +2,25 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::executor::Executor;
+use super::{executor::Executor, waits::RELEASE_GRACE};
 use crate::{
     cluster::{Address, Live, ignore_conflict},
-    flux::names,
+    flux::{deployed, names},
     installation::{
         observe,
         step::{Deletion, Patch, Put, Target},
         world::MayOverwrite,
     },
-    manifest::Object,
+    manifest::{Id, Object},
     operation::Error,
 };
 
 /// With several API servers, one may learn of a new CRD a little after another calls it established.
 const CRD_SPREAD: Duration = Duration::from_secs(10);
+const BETWEEN_REFUSALS: Duration = Duration::from_secs(2);
 
 impl Executor<'_> {
     /// `namespace` is the installation's.
@@ -65,6 +67,20 @@ impl Executor<'_> {
         Ok(self.writer.edit_whole(seen, patch).await?)
     }
 
+    pub(super) async fn unlist(self, kustomization: &Live, ids: &[Id]) -> Result<(), Error> {
+        let (address, mut backoff) = (&kustomization.address(), self.op.cluster.backoff());
+        while let Some(live) = self.op.cluster.get(address).await? {
+            let Some(entries) = deployed::inventory_without(&live, ids) else { break };
+            let metadata = json!({ "resourceVersion": live.meta("resourceVersion") });
+            let patch = json!({ "metadata": metadata, "status": { "inventory": { "entries": entries } } });
+            match self.writer.patch_status(address, &patch).await {
+                Err(error) if error.is_conflict() => backoff.give_way(error).await?,
+                result => return Ok(result?),
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn request_sync(self, address: &Address) -> Result<(), Error> {
         self.writer.patch(address, &names::reconcile_request(jiff::Timestamp::now())).await?;
         Ok(())
@@ -74,10 +90,28 @@ impl Executor<'_> {
         match how {
             Deletion::Sent => Ok(self.writer.delete(live).await.map(drop)?),
             Deletion::Awaited => self.op.delete_and_wait(self.writer, live).await,
-            Deletion::AwaitedIfUnchanged => match self.writer.delete_unchanged(live).await {
-                Ok(()) => Box::pin(self.op.wait_until_gone(live)).await,
-                Err(error) => Ok(ignore_conflict(error)?),
-            },
+            Deletion::SentIfUnchanged => Ok(self.writer.delete_unchanged(live).await.or_else(ignore_conflict)?),
+            Deletion::Insisted => timeout(RELEASE_GRACE, Box::pin(self.insist(live))).await.unwrap_or(Ok(())),
         }
+    }
+
+    async fn insist(self, live: &Live) -> Result<(), Error> {
+        let address = &live.address();
+        let stands = |now: Object| now.meta("uid") == live.meta("uid") && !now.is_terminating();
+        loop {
+            let why = match self.writer.delete(live).await {
+                Err(error) if error.is_answer() => error.without_remedy(),
+                Err(error) => return Err(error.into()),
+                // A webhook that answers with a conflict looks like another object under the same name.
+                Ok(_) if self.op.cluster.get_metadata(address).await?.is_some_and(stands) => {
+                    "its deletion is refused with a conflict, as by a webhook while it is in use".into()
+                }
+                Ok(_) => break,
+            };
+            self.op.waiting_for(address, why);
+            sleep(BETWEEN_REFUSALS).await;
+        }
+        self.op.done_with(address);
+        Ok(())
     }
 }

@@ -80,6 +80,8 @@ attributes! {
         /// Choose what a destroy does. It is read from state, so apply a change first; a destroy that sees an unapplied
         /// one is refused.
         on_destroy: String = optional().default_to("uninstall").one_of(&["uninstall", "keep_crds", "drain", "forget"]),
+        /// Tune `on_destroy = "drain"`, which it needs. Like that, it is read from state.
+        drain: DrainArgs = optional(),
         /// Limit how long each action may take, with durations such as `90s` or `10m`.
         timeouts: Timeouts = optional(),
         /// The ID is the namespace, or `cluster/namespace` on a named cluster.
@@ -98,6 +100,17 @@ attributes! {
         repairs: Map<String> = computed(),
         /// This is the SHA-256 of what `manifests_source` gave. A saved plan does not apply once it has changed.
         source_sha256: String = computed(),
+    }
+}
+
+attributes! {
+    pub(super) struct DrainArgs {
+        /// Set this to `true` to also delete the volume claims that drained workloads leave behind, as a StatefulSet does,
+        /// and to wait for their volumes. A protected claim stays, and so does one that a staying pod uses.
+        delete_claims: bool = optional(),
+        /// Set this to `true` to refuse before the first write if a load balancer or a volume would stay, and to fail
+        /// before Flux is uninstalled if one has.
+        fail_on_leftovers: bool = optional(),
     }
 }
 

@@ -22,7 +22,7 @@ use super::{
     unbuilt::Unbuilt,
 };
 use crate::{
-    installation::{Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec},
+    installation::{DrainOptions, Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec},
     manifest::Object,
     release,
     terraform::{Block, Call, Diagnostic, Report, Schema, Stored, Value},
@@ -32,8 +32,8 @@ pub(super) struct Bootstrap;
 
 #[async_trait]
 impl Front for Bootstrap {
-    const DESTROY_SETTINGS: &[&str] = &["on_destroy", "deletion_protection"];
-    const IMMEDIATE: &[&str] = &["on_destroy", "deletion_protection", "timeouts", "create_namespace"];
+    const DESTROY_SETTINGS: &[&str] = &["on_destroy", "drain", "deletion_protection"];
+    const IMMEDIATE: &[&str] = &["on_destroy", "drain", "deletion_protection", "timeouts", "create_namespace"];
     const BEHAVIOUR: &[&str] = &["wait", "adopt"];
     const COMPUTED: &[&str] = &["objects", "images", "fields", "sync_summary", "source_sha256"];
     const SOURCE_ARGUMENTS: Option<&[&str]> = Some(&["manifests_source", "manifests_sha256", "version"]);
@@ -52,6 +52,10 @@ impl Front for Bootstrap {
         let installed = Installed::as_declared(&args);
         spec::check_sync(&args, installed.version.as_ref(), report);
         settings::check(&args, &installed, report);
+        if args.drain.is_set() && args.on_destroy.is_wholly_known() && args.on_destroy.text() != Some("drain") {
+            let detail = "It has no effect unless on_destroy is \"drain\". Set that, or remove this.";
+            report.add(args.drain.error("drain needs on_destroy", detail));
+        }
         if !report.has_error() {
             report.check(spec::check_documents(&args));
         }
@@ -64,7 +68,12 @@ impl Front for Bootstrap {
             Some("keep_crds") => OnDestroy::KeepCrds,
             _ => OnDestroy::Uninstall,
         };
-        Removal { mode, namespace: OnNamespace::Keep, is_protected: Args::read(state).deletion_protection.is_true() }
+        let args = Args::read(state);
+        let drain = args.drain.get().map_or_else(DrainOptions::default, |it| DrainOptions {
+            deletes_claims: it.delete_claims.is_true(),
+            fails_on_leftovers: it.fail_on_leftovers.is_true(),
+        });
+        Removal { mode, namespace: OnNamespace::Keep, is_protected: args.deletion_protection.is_true(), drain }
     }
 
     async fn build(call: &Call<Flux>, config: &Value, before: &Value, record: &Record) -> Result<Built, Unbuilt> {

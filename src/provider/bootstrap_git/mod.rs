@@ -57,6 +57,7 @@ impl Front for BootstrapGit {
         let args = Args::read(state);
         Removal {
             mode: OnDestroy::Uninstall,
+            drain: Default::default(),
             namespace: match args.keep_namespace.get() {
                 Some(true) => OnNamespace::Keep,
                 Some(false) => OnNamespace::Delete,

@@ -12,16 +12,17 @@ use crate::{
     installation::Record,
     manifest::digest,
     provider::configured::Flux,
-    terraform::{Call, Diagnostic, Value},
+    terraform::{Attribute, Call, Diagnostic, Kind, Value},
 };
 
 /// An older note is from another run, whose configuration may since have been abandoned.
 const NOTE_LIFETIME: Duration = Duration::from_hours(1);
 const UNSET: &str = "unset";
+const OFF_UNLESS_SET: [&str; 3] = [PROTECTION, "delete_claims", "fail_on_leftovers"];
 
 /// Gives a line for each setting of a destroy that is known to differ between the two.
 pub(super) fn settings<F: Front>(state: &Value, configured: &Value) -> Vec<String> {
-    let line = |(name, [stored, configured]): (&str, [String; 2])| {
+    let line = |(name, [stored, configured]): (String, [String; 2])| {
         format!("{name} is {configured} in the configuration, but {stored} in state")
     };
     differences::<F>(state, configured).into_iter().map(line).collect()
@@ -58,33 +59,49 @@ pub(super) fn recall(record: &Record, state: &Value) -> Value {
         .unwrap_or_default();
     let mut configured = state.clone();
     for (name, value) in serde_json::from_slice::<BTreeMap<String, String>>(&note).unwrap_or_default() {
-        configured.set(&name, value);
+        match name.split_once('.') {
+            Some((outer, inner)) => {
+                let mut nested = configured.get(outer).clone();
+                nested.set(inner, value);
+                configured.set(outer, nested);
+            }
+            None => configured.set(&name, value),
+        }
     }
     configured
 }
 
 /// Gives each setting's value in state and in the configuration, as text.
-fn differences<F: Front>(state: &Value, configured: &Value) -> BTreeMap<&'static str, [String; 2]> {
+fn differences<F: Front>(state: &Value, configured: &Value) -> BTreeMap<String, [String; 2]> {
     let mut differing = BTreeMap::new();
-    for attribute in F::schema().attributes.iter().filter(|it| F::DESTROY_SETTINGS.contains(&it.name)) {
-        let as_text = |resource: &Value| match attribute.or_default(resource.get(attribute.name)) {
-            Value::String(text) => Some(text.clone()),
-            Value::Bool(flag) => Some(flag.to_string()),
-            Value::Null => Some(UNSET.into()),
-            _ => None,
+    for outer in F::schema().attributes.iter().filter(|it| F::DESTROY_SETTINGS.contains(&it.name)) {
+        let Kind::Nested(_, inner) = &outer.kind else {
+            differing.extend(difference(outer, state, configured).map(|it| (outer.name.to_owned(), it)));
+            continue;
         };
-        let Some((stored, configured)) = as_text(state).zip(as_text(configured)) else { continue };
-        let is_harmless = match (attribute.name, stored.as_str(), configured.as_str()) {
-            // Older state reads so. By it a destroy deletes no more than the configuration allows.
-            (_, UNSET, "false") => true,
-            (PROTECTION, "false", UNSET) => true,
-            _ => stored == configured,
-        };
-        if !is_harmless {
-            differing.insert(attribute.name, [stored, configured]);
+        for attribute in inner {
+            let found = difference(attribute, state.get(outer.name), configured.get(outer.name));
+            differing.extend(found.map(|it| (format!("{}.{}", outer.name, attribute.name), it)));
         }
     }
     differing
+}
+
+fn difference(attribute: &Attribute, state: &Value, configured: &Value) -> Option<[String; 2]> {
+    let as_text = |resource: &Value| match attribute.or_default(resource.get(attribute.name)) {
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(flag) => Some(flag.to_string()),
+        Value::Null => Some(UNSET.into()),
+        _ => None,
+    };
+    let (stored, configured) = as_text(state).zip(as_text(configured))?;
+    let is_harmless = match (stored.as_str(), configured.as_str()) {
+        // Older state reads so. By it a destroy deletes no more than the configuration allows.
+        (UNSET, "false") => true,
+        ("false", UNSET) => OFF_UNLESS_SET.contains(&attribute.name),
+        _ => stored == configured,
+    };
+    (!is_harmless).then_some([stored, configured])
 }
 
 fn path(record: &Record) -> Option<PathBuf> {

@@ -26,7 +26,7 @@ const USUAL: [&str; 13] = [
     "secrets=20",
     "secrets=200",
     "drain=300",
-    "drain=3000",
+    "drain=15000",
 ];
 /// The CLI's own limit on requests makes more than this take many minutes.
 const MOST_FOR_THE_CLI: usize = 5_000;
@@ -89,6 +89,7 @@ impl Work {
             (Contender::Official, _) if env::var_os("FLUX_OFFICIAL_PROVIDER").is_none() => false,
             (_, Self::Install) | (Contender::Official, Self::Plan) => true,
             (Contender::FluxCli, Self::Destroy(objects)) => objects <= MOST_FOR_THE_CLI,
+            (Contender::FluxCli, Self::Drain(_)) => acceptance::tools::real_controllers().is_some(),
             (Contender::Official, Self::Destroy(objects)) => objects <= MOST_FOR_THE_OFFICIAL,
             _ => false,
         }
@@ -104,7 +105,7 @@ impl Work {
             Self::Gate => vec![works::gate(arena)],
             Self::Documents(documents) => vec![works::destroy_documents(arena, documents)],
             Self::Secrets(secrets) => vec![works::create_with_secrets(arena, secrets)],
-            Self::Drain(objects) => vec![works::drain(arena, objects)],
+            Self::Drain(objects) => vec![works::drain(arena, who, objects)],
         }
     }
 }

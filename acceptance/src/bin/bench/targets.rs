@@ -21,6 +21,10 @@ pub fn missed(work: Work, round_trip: Duration, ours: Sample, cli: Option<Sample
         (Work::Documents(..=2000) | Work::Secrets(..=200), _) => {
             require(ours.usage.cpu_seconds < 2.0, "under 2 s of CPU")
         }
+        (Work::Drain(15_000), 0) => {
+            require(ours.usage.cpu_seconds < 15.0 && ours.usage.megabytes < 150.0, "under 15 s of CPU and 150 MB");
+            require(leads_by(1.0 / 1.5), "at most 1.5 times as long as Flux alone");
+        }
         _ => {}
     }
     if matches!(work, Work::Install | Work::Plan | Work::Destroy(..=50_000)) {

@@ -85,8 +85,11 @@ pub fn create_with_secrets(arena: &Arena, secrets: usize) -> Sample {
     arena.measure(|| run(&workspace, &["apply", "-auto-approve"]))
 }
 
-/// The stand-ins prune, so the time is mostly theirs. The provider's part shows in its processor time.
-pub fn drain(arena: &Arena, objects: usize) -> Sample {
+/// Flux prunes, so the time is mostly that of its controllers or their stand-ins. The CLI only deletes the root.
+pub fn drain(arena: &Arena, who: Contender, objects: usize) -> Sample {
+    if tools::real_controllers().is_some() {
+        arena.cluster.world.run_real_controllers();
+    }
     let (api, repository) = (&arena.cluster.api, &arena.git.repository);
     let names: Vec<_> = (0..objects.div_ceil(OBJECTS_IN_AN_INVENTORY)).map(|number| format!("k{number}")).collect();
     let maps = |name: &String| {
@@ -103,9 +106,20 @@ pub fn drain(arena: &Arena, objects: usize) -> Sample {
     arena.cluster.world.fetch_from(repository);
     let workspace = arena.ours_with_controllers();
     let sync = json!({ "url": repository.url, "path": "root", "interval": "1h" });
-    arena.prepare(workspace.release(&format!("sync = {sync}\non_destroy = \"drain\"")));
-    until(|| api.list("Kustomization", "").iter().all(|it| it["status"]["inventory"].is_object()));
-    let sample = arena.measure(|| run(&workspace, &["destroy", "-auto-approve"]));
+    arena.prepare(
+        workspace.release(&format!("sync = {sync}\non_destroy = \"drain\"\ntimeouts = {{ create = \"20m\" }}")),
+    );
+    for name in &names {
+        until(|| api.object(&format!("Kustomization/flux-system/{name}"))["status"]["inventory"].is_object());
+    }
+    let sample = arena.measure(|| {
+        if who == Contender::Provider {
+            return run(&workspace, &["destroy", "-auto-approve"]);
+        }
+        let usage = arena.flux(&["delete", "kustomization", "flux-system", "--silent"]);
+        names.iter().for_each(|name| until(|| !api.has(&format!("Kustomization/flux-system/{name}"))));
+        usage
+    });
     assert!(!api.has("ConfigMap/default/k0-0"));
     sample
 }

@@ -106,6 +106,9 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         | Hazard::Spares(_)
         | Hazard::HandedOver(_)
         | Hazard::DrainKeeps(_)
+        | Hazard::DrainOrder { .. }
+        | Hazard::WillLeave(_)
+        | Hazard::HasLeft(_)
         | Hazard::KeepsNamespace { .. }
         | Hazard::KeepsNamespaceAndFiles(_)
         | Hazard::OnAnotherCluster

@@ -6,7 +6,7 @@
 //! | Flux's controllers in our namespace, with their ReplicaSets and pods | A destroy, or an update that drops one | `controllers` |
 //! | Their accounts, Flux's CRDs with their objects, the inventory, the Namespace's guard, and what is ours | A destroy; in an update, its `extent` | `teardown`, less what `spare` keeps |
 //! | Flux's finalizers on its own kinds, and others' where the CRD goes | The same | `teardown` |
-//! | What Flux has deployed, even from a root with `prune: false` | A destroy with `on_destroy = "drain"`, but no replacement | `drain` |
+//! | What Flux has deployed, even from a root with `prune: false`; with `delete_claims`, its claims | A destroy with `on_destroy = "drain"`, but no replacement | `drain` |
 //! | Flux's namespace with its contents | A destroy of `flux_bootstrap_git` | `namespace` |
 //! | An object whose immutable field changes, variables, and the workloads of a deployer that leaves `manifests` | An apply | `update`, `extent` |
 //! | What Flux prunes after a change to a source or a deployer | An apply | `moves` |

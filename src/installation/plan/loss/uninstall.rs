@@ -1,7 +1,7 @@
 //! Whether a destroy removes Flux at all, and whether a drain comes before that and the namespace after it.
 
 use super::{
-    drain::{Drain, Kept},
+    drain::{Drain, Memory, Survey},
     extent::Extent,
     namespace::NamespaceDeletion,
     teardown::{self, Teardown},
@@ -15,14 +15,15 @@ use crate::installation::{
     ownership::{self, Claim},
     record::Record,
     refusal::{Decision, Refusal},
-    step::Scan,
+    step::{Scan, Stage},
 };
 
 /// The parts of an uninstall, in the order in which they run.
 pub struct Uninstall {
     /// This is the record with whatever only the inventory on the cluster knew.
     pub record: Record,
-    pub drain: Option<Drain>,
+    /// It begins at this stage.
+    pub drain: Option<(Drain, Stage)>,
     pub teardown: Teardown,
     pub namespace: Option<NamespaceDeletion>,
 }
@@ -117,11 +118,15 @@ fn uninstall(
     let teardown = Teardown::new(&extent(removal), intent, &record, observed);
     hazards.extend(of_teardown(&teardown, removal, intent, observed));
 
-    // A destroy that is run again may find that the first one drained everything and then stopped the controllers.
-    let is_past_the_drain = record.drain.is_drained && observed.controllers().next().is_none();
     let mut drain = None;
-    if fate_of_workloads(removal, intent) == Workloads::AreDrained && !is_past_the_drain {
-        hazards.extend(drain.insert(Drain::new(&record, observed, &Kept::new())?).hazards(observed));
+    if fate_of_workloads(removal, intent) == Workloads::AreDrained {
+        // A destroy that is run again may find that the first one has got as far as stopping the controllers.
+        let is_past_flux = record.drain.is_drained && observed.controllers().next().is_none();
+        let stage = if is_past_flux { Stage::AfterFlux } else { Stage::UnderFlux };
+        let survey = Survey { options: removal.drain, stage, record: &record, observed, memory: &Memory::default() };
+        let (planned, _) = drain.insert((Drain::new(&survey)?, stage));
+        hazards.extend(planned.hazards(observed));
+        planned.check_leftovers(&survey, false)?;
     }
 
     let mut namespace = None;

@@ -10,7 +10,8 @@ use crate::{
     installation::{
         hazard::Hazard,
         plan::protect,
-        record::{DrainProgress, Phase, THIS_BUILD},
+        progress::DrainProgress,
+        record::{Phase, THIS_BUILD},
         spec::{Spec, Wait},
         step::{Await, Checkpoint, Look, Step},
     },

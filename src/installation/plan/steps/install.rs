@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     cluster::{Live, resource::NAMESPACES},
+    flux::names,
     git::Edits,
     installation::{
         edit::Edit,
@@ -39,6 +40,7 @@ const STAGES: [(Stage, &str); 5] = [
     (Stage::Custom, "applying custom objects"),
     (Stage::Hooks, "applying webhooks"),
 ];
+const AWAITING_DRAIN: &str = "waiting for what an earlier drain has deleted";
 const AWAITING_SYNCS: &str = "waiting for a sync that is under way";
 
 /// No plan of a create has read the cluster, so there is nothing to announce ahead of its turn, and it looks only once.
@@ -126,6 +128,7 @@ fn write<'a>(inputs: &Inputs<'a, '_>, edits: Edits) -> Vec<Step<'a>> {
         steps.push(Step::Patch(guard.into_iter().collect()));
     }
     steps.extend(lift_protections(&protected, &inputs.record));
+    steps.extend(redeploy(inputs));
     steps.push(Step::Look(Look::Nothing, Checkpoint::Applied { spec, asks_for_sync }));
     steps
 }
@@ -188,9 +191,24 @@ fn lift_protections<'a>(protected: &[Live], record: &Record) -> Vec<Step<'a>> {
     if protected.is_empty() {
         return Vec::new();
     }
+    let deleted = record.drain.draining.iter().map(|it| &it.deleted);
     vec![
-        Step::Begin("waiting for what an earlier drain has deleted"),
-        Step::Await(Await::Deployers(record.drain.draining.iter().map(|it| it.deployer.clone()).collect())),
+        Step::Begin(AWAITING_DRAIN),
+        Step::Await(Await::Deployers(deleted.filter(|id| names::deploys_workloads(id)).cloned().collect())),
         Step::patch(protected, &Edit::Undo),
+    ]
+}
+
+/// Helm does not notice that a drain has deleted objects of a release, and no deployer can make one again before it has gone.
+fn redeploy<'a>(Inputs { record, observed, .. }: &Inputs) -> Vec<Step<'a>> {
+    if record.drain.bypassed.is_empty() {
+        return Vec::new();
+    }
+    let own = record.drain.draining.iter().filter(|it| !names::deploys_workloads(&it.deleted));
+    let deleted = own.filter_map(|it| it.inventory.iter().find(|reference| reference.id == it.deleted));
+    vec![
+        Step::Begin(AWAITING_DRAIN),
+        Step::Await(Await::Deletions(deleted.cloned().collect())),
+        Step::patch(record.drain.bypassed.iter().filter_map(|it| observed.live(&it.id)), &Edit::Redeploy),
     ]
 }

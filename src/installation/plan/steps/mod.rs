@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! install     look ─► take the turn ─► look ─► protect ─► commit ─► apply ─► teardown of what is dropped ─► wait
-//! uninstall   look ─► rehearse ─► take the turn ─► look ─► drain ─► teardown ─► commit ─► delete the namespace
+//! uninstall   look ─► rehearse ─► take the turn ─► look ─► drain ─► teardown ─► nodes and network ─► commit ─► delete the namespace
 //! ```
 //!
 //! The first look leads to no write, so a refusal changes nothing. It announces the losses, and no later one may add to them.
@@ -52,8 +52,8 @@ impl<'a> Planner<'a> {
 
             (Start, Goal::Remove(removal, _)) => uninstall::announce(self, removal, facts),
             (HasTurn, Goal::Remove(removal, files)) => uninstall::remove(self, removal, files, facts),
-            (BeforeWave { number }, _) => drain::wave(self, number, facts),
-            (BeforeDeployers(planned), _) => Ok(drain::delete_deployers(&planned, facts)),
+            (BeforeWave { number, stage }, _) => drain::wave(self, number, stage, facts),
+            (BeforeDeletions { planned, left_installed }, _) => Ok(drain::delete(&planned, &left_installed, facts)),
             (BeforeTeardown, _) => teardown::start(self, facts),
             (Stopping { since }, _) => teardown::keep_stopping(self, since, facts),
             (RightsRevoked, _) => teardown::after_revoking(self, facts),

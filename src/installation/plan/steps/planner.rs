@@ -12,7 +12,7 @@ use crate::{
         ownership,
         plan::{
             checks,
-            loss::{announced::Announced, drain::Kept, namespace::NamespaceDeletion},
+            loss::{announced::Announced, drain::Memory, namespace::NamespaceDeletion},
         },
         record::Record,
         refusal::Refusal,
@@ -27,8 +27,7 @@ pub struct Planner<'a> {
     pub(super) goal: Goal<'a>,
     pub(super) intent: Intent,
     pub(super) announced: Announced,
-    /// The drain has said that these stay.
-    pub(super) kept: Kept,
+    pub(super) drain: Memory,
     /// These are the UIDs of the Deployments, ReplicaSets and pods that the teardown has deleted.
     pub(super) stopped: BTreeSet<String>,
     /// The teardown has begun this often.
@@ -55,8 +54,8 @@ pub struct Replies {
 
 impl<'a> Planner<'a> {
     pub fn new(goal: Goal<'a>, intent: Intent) -> Self {
-        let (announced, kept, stopped) = Default::default();
-        Self { goal, intent, announced, kept, stopped, rounds: 0, namespace: None }
+        let (announced, drain, stopped) = Default::default();
+        Self { goal, intent, announced, drain, stopped, rounds: 0, namespace: None }
     }
 
     /// Judges an object that has changed between our look at it and our write, as that look would have.

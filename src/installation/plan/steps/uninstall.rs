@@ -6,18 +6,20 @@ use super::{
     planner::{Facts, Planned, Planner},
     teardown,
 };
+use crate::flux::names;
 use crate::installation::{
     edit::Edit,
     files::Files,
     goal::Removal,
     intent::Intent,
     marks,
+    observed::Observed,
     plan::loss::{
         announced::Announced,
         uninstall::{Uninstall, judge_uninstall, scan_for},
     },
     refusal::Decision,
-    step::{Checkpoint, Deletion, Look, Rehearsal, Scan, Step},
+    step::{Checkpoint, Deletion, Look, Rehearsal, Scan, Stage, Step},
 };
 
 pub(super) fn first_look<'a>(removal: Removal, intent: Intent) -> Vec<Step<'a>> {
@@ -32,7 +34,7 @@ pub(super) fn announce<'a>(planner: &mut Planner, removal: Removal, facts: Facts
     Ok(vec![
         Step::Tell(hazards),
         Step::Begin(teardown::REHEARSING),
-        Step::Rehearse(rehearsal(&uninstall).into()),
+        Step::Rehearse(rehearsal(&uninstall, facts.observed).into()),
         Step::TakeTurn,
         Step::Begin("reading the cluster"),
         Step::Look(Look::Flux, Checkpoint::HasTurn),
@@ -50,7 +52,7 @@ pub(super) fn remove<'a>(
     let mut steps = vec![Step::Tell(planner.announced.check(hazards)?)];
     let Some(uninstall) = uninstall else { return Ok(steps) };
     if !uninstall.teardown.policies.is_empty() {
-        steps.extend(teardown::lift_policies(rehearsal(&uninstall)));
+        steps.extend(teardown::lift_policies(rehearsal(&uninstall, facts.observed)));
     }
 
     let Uninstall { record, drain, teardown, namespace } = uninstall;
@@ -60,12 +62,15 @@ pub(super) fn remove<'a>(
         steps.extend(inventory::store(&record, facts.observed));
     }
     steps.push(Step::Record(record.clone().into()));
-    if let Some(drain) = drain {
-        planner.kept = drain.kept;
+    if let Some((_, Stage::UnderFlux)) = drain {
         steps.extend(drain::start(&record, facts.observed));
         steps.extend(teardown::look());
     } else {
         steps.extend(teardown::round(planner, teardown, facts.observed));
+    }
+    if let Some((drain, _)) = drain {
+        planner.drain.kept = drain.kept;
+        steps.extend(drain::after_flux());
     }
     planner.namespace = namespace;
     steps.push(Step::Look(Look::Altered, Checkpoint::Uninstalled(files)));
@@ -96,10 +101,19 @@ pub(super) fn delete_namespace<'a>(planner: &mut Planner, facts: Facts) -> Plann
     Ok(vec![Step::Tell(news), Step::delete(goes.then_some(deletion.live), Deletion::Awaited)])
 }
 
-fn rehearsal(uninstall: &Uninstall) -> Rehearsal {
+/// A webhook may refuse the deletion of an object until its turn has come, so only the right to that is asked about.
+fn rehearsal(uninstall: &Uninstall, observed: &Observed) -> Rehearsal {
     let mut rehearsal = teardown::rehearsal(&uninstall.teardown);
-    let drained = uninstall.drain.iter().flat_map(|drain| drain.waves.iter().flatten());
-    rehearsal.suspended.extend(drained.clone().cloned());
-    rehearsal.deleted.extend(drained.chain(uninstall.namespace.iter().map(|it| &it.live)).cloned());
+    let waves = uninstall.drain.iter().flat_map(|(drain, _)| drain.waves.iter().chain(&drain.last_waves));
+    for live in waves.flatten().filter_map(|id| observed.scan.objects.get(id)) {
+        let any_like_it = live.resource.named(live.namespace(), "");
+        if names::deploys_workloads(&live.id()) {
+            rehearsal.suspended.push(live.clone());
+            rehearsal.deleted.push(live.clone());
+        } else if !live.is_terminating() && !rehearsal.named.contains(&any_like_it) {
+            rehearsal.named.push(any_like_it);
+        }
+    }
+    rehearsal.deleted.extend(uninstall.namespace.iter().map(|it| it.live.clone()));
     rehearsal
 }

@@ -1,7 +1,8 @@
 use super::*;
 use crate::installation::{
     hazard::Reason,
-    plan::loss::drain::{Drain, Kept, Wave},
+    plan::loss::drain::{Drain, Memory, Next, Survey},
+    step::Stage,
 };
 
 const TEAM: &str = "Kustomization/flux/team";
@@ -24,6 +25,8 @@ fn layered() -> World {
 impl World {
     fn deploy(&mut self, parent: &str, child: &str, body: Value) {
         self.observed.scan.objects.entry(id(child)).or_insert(live(child, body));
+        let Id { namespace, name, group, .. } = id(parent);
+        self.change(child, json!({ "metadata": { "labels": { format!("{group}/namespace"): namespace, format!("{group}/name"): name } } }));
         let Id { namespace, name, group, kind } = id(child);
         let inventory =
             self.observed.scan.objects.get_mut(&id(parent)).unwrap().object.slot(&["status", "inventory", "entries"]);
@@ -41,7 +44,10 @@ impl World {
     }
 
     fn drain(&self) -> Drain {
-        Drain::new(&self.record, &self.observed, &Kept::new()).ok().unwrap()
+        let (record, observed, memory) = (&self.record, &self.observed, &Memory::default());
+        Drain::new(&Survey { options: UNINSTALL.drain, stage: Stage::UnderFlux, record, observed, memory })
+            .ok()
+            .unwrap()
     }
 }
 
@@ -59,7 +65,7 @@ fn with_account(world: &mut World, provider: &str) {
 
 /// Gives the waves by name, as in `a+b c`.
 fn waves(drain: &Drain) -> String {
-    let names = |wave: &Vec<Live>| wave.iter().map(|live| live.name()).collect::<Vec<_>>().join("+");
+    let names = |wave: &Vec<Id>| wave.iter().map(|id| id.name.as_str()).collect::<Vec<_>>().join("+");
     drain.waves.iter().map(names).collect::<Vec<_>>().join(" ")
 }
 
@@ -138,7 +144,15 @@ fn what_must_stay_is_kept_with_all_below_it_and_all_that_would_take_it_along() {
             "app team root",
             "old default shop",
         ),
-        ("another cluster", |it| it.change(APP, json!({ "spec": { "kubeConfig": {} } })), "team root", "app"),
+        (
+            "another cluster",
+            |it| {
+                it.change(APP, json!({ "spec": { "kubeConfig": {} } }));
+                it.change(WEB, json!({ "metadata": { "labels": null } }));
+            },
+            "team root",
+            "app",
+        ),
         (
             "a release that installs Flux",
             |it| {
@@ -200,20 +214,20 @@ fn dependents_go_before_what_they_depend_on_with_all_below_both() {
     world.change(TEAM, depends_on("infra"));
     assert_eq!(waves(&world.drain()), "app team operator infra root");
     world.change("Kustomization/flux/infra", depends_on("team"));
-    assert_eq!(waves(&world.drain()), "app+operator infra+team root");
+    assert_eq!(waves(&world.drain()), "operator infra app team root");
 }
 
 #[test]
 fn parents_are_suspended_first_and_what_stays_is_protected_before_its_parent_goes() {
     let names = |all: &[Live]| all.iter().map(|live| live.name().to_owned()).collect::<Vec<_>>();
     let mut world = layered();
-    let Some(Wave::Suspend(parents)) = world.drain().next else { panic!() };
-    assert_eq!(names(&parents), ["team", "root"]);
+    let Next::Suspend(parents) = world.drain().next else { panic!() };
+    assert_eq!(names(&parents), ["root", "team"]);
 
     world.change(TEAM, json!({ "spec": { "suspend": true } }));
-    let Some(Wave::Remove { protected, deployers, draining }) = world.drain().next else { panic!() };
-    assert_eq!(names(&protected), ["team", "flux", "shop"]);
-    assert_eq!((names(&deployers), draining[0].inventory.len()), (vec!["root".into()], 0));
+    let Next::Delete(wave) = world.drain().next else { panic!() };
+    assert_eq!(names(&wave.protected), ["team", "shop", "flux"]);
+    assert_eq!((names(&wave.deleted), wave.draining[0].inventory.len()), (vec!["root".into()], 0));
 }
 
 #[test]
@@ -230,8 +244,8 @@ fn only_volumes_that_go_with_their_claims_are_waited_for() {
             world.observed.scan.objects.insert(found.id(), found);
         }
     }
-    let Some(Wave::Remove { draining, .. }) = world.drain().next else { panic!() };
-    assert_eq!(draining[0].volumes.iter().map(|volume| volume.name.as_str()).collect::<Vec<_>>(), ["goes"]);
+    let drain = world.drain();
+    assert_eq!(drain.leftovers.iter().map(|it| it.id.name.as_str()).collect::<Vec<_>>(), ["far", "stays"]);
 }
 
 #[test]

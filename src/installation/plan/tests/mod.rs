@@ -13,7 +13,7 @@ use crate::{
     cluster::{FIELD_MANAGER, Live, Resource},
     flux::names,
     installation::{
-        Goal, Intent, Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec, Wait,
+        DrainOptions, Goal, Intent, Knowledge, OnDestroy, OnNamespace, Record, Removal, Spec, Wait,
         hazard::Hazard,
         inventory::Inventory,
         marks,
@@ -36,7 +36,12 @@ const LOGIN: &str = "Secret/flux/login";
 const TOOL: &str = "Deployment/default/tool";
 const INVENTORY: &str = "Secret/flux/terraform-provider-flux-inventory";
 
-const UNINSTALL: Removal = Removal { mode: OnDestroy::Uninstall, namespace: OnNamespace::Keep, is_protected: false };
+const UNINSTALL: Removal = Removal {
+    mode: OnDestroy::Uninstall,
+    namespace: OnNamespace::Keep,
+    is_protected: false,
+    drain: DrainOptions { deletes_claims: false, fails_on_leftovers: false },
+};
 
 type Edit = fn(&mut World);
 
@@ -203,7 +208,7 @@ fn live(key: &str, body: Value) -> Live {
     let resource = Resource {
         api_version: object.api_version().to_owned().into(),
         kind: object.kind().to_owned().into(),
-        plural: format!("{}s", object.kind().to_lowercase()).replace("ys", "ies").into(),
+        plural: format!("{}s", object.kind().to_lowercase()).replace("cys", "cies").replace("rys", "ries").into(),
         is_namespaced: !object.namespace().is_empty(),
     };
     Live { resource, object }

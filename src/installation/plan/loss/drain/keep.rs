@@ -1,56 +1,156 @@
 //! What must stay in a drain, and why.
 
-use std::collections::BTreeMap;
-
-use super::tree::Tree;
+use super::{
+    Kept, Stage, Survey, bill,
+    going::Going,
+    needs::Needs,
+    tree::{Ids, Tree, reach},
+    workloads::Workloads,
+};
 use crate::{
-    cluster::{
-        Live,
-        resource::{CRDS, NAMESPACES, VOLUMES},
-    },
+    cluster::Live,
     flux::{self, deployed, names},
     installation::{
         hazard::Reason,
         marks,
         observed::{Observed, Scan},
+        plan::loss::spare,
         record::Record,
     },
-    manifest::{Id, Reference, Role, array, kinds, text},
+    manifest::{Id, Role, kinds},
 };
 
-pub(super) fn by_their_own_right(tree: &Tree, record: &Record, observed: &Observed) -> BTreeMap<Id, Reason> {
-    let reason = |id: &Id, live: &Live| {
-        if names::deploys_workloads(id) {
-            of_deployer(live, tree, record, observed)
-        } else if is_part_of_flux(live, record, observed) {
-            Some(Reason::PartOfFlux)
-        } else if deployed::is_protected(live) {
-            Some(Reason::Protected)
-        } else if id.is(kinds::NAMESPACE) && !observed.scan.unavailable.is_empty() {
-            Some(Reason::WouldHang(observed.scan.unavailable.join(" and ")))
-        } else {
-            may_take_unread(live, &observed.scan)
+/// Gives what stays by its own right, with all that follows from that, and what an earlier look or run has kept.
+pub(super) fn at_first(survey: &Survey, tree: &Tree, workloads: &Workloads) -> Kept {
+    let mut kept: Kept =
+        tree.objects.iter().filter_map(|(id, live)| Some((id.clone(), own_reason(live, tree, survey)?))).collect();
+    spread(tree, workloads, &mut kept);
+    for (id, live) in tree.objects {
+        let is_spared = marks::is_protected_by_us(live) && !survey.record.drain.is_postponed(id);
+        if let Some(reason) = survey.memory.kept.get(id).cloned().or(is_spared.then_some(Reason::KeptBefore)) {
+            kept.entry(id.clone()).or_insert(reason);
         }
-    };
-    tree.objects.iter().filter_map(|(id, live)| Some((id.clone(), reason(id, live)?))).collect()
+    }
+    kept
+}
+
+fn own_reason(live: &Live, tree: &Tree, survey: &Survey) -> Option<Reason> {
+    let Survey { record, observed, .. } = survey;
+    if names::deploys_workloads(&live.id()) {
+        of_deployer(live, tree, survey)
+    } else if is_part_of_flux(live, record, observed) {
+        Some(Reason::PartOfFlux)
+    } else if is_protected_by_user(live) {
+        Some(Reason::Protected)
+    } else if live.is(kinds::NAMESPACE) && !observed.scan.unavailable.is_empty() {
+        Some(Reason::WouldHang(observed.scan.unavailable.join(" and ")))
+    } else {
+        may_take_unread(live, &observed.scan)
+    }
+}
+
+/// A drain sets only the switch against pruning.
+fn is_protected_by_user(live: &Live) -> bool {
+    let others = [names::NEVER_APPLY, names::NEVER_RECONCILE];
+    spare::is_protected(live) || others.into_iter().any(|switch| deployed::has_switch(live, switch))
+}
+
+/// Adds all that follows from what is kept, and all that is needed by whatever stays. Gives what goes then.
+pub(super) fn with_all_it_needs<'a>(
+    survey: &Survey,
+    tree: &Tree<'a>,
+    needs: &Needs<'a, '_>,
+    kept: &mut Kept,
+) -> Going<'a> {
+    loop {
+        spread(tree, needs.workloads, kept);
+        let (going, mut more) = (Going::new(survey, tree, needs.workloads, kept), Kept::new());
+        for id in tree.objects.keys().filter(|id| !going.has(id)) {
+            for needed in
+                needed_by(id, kept.get(id), tree, needs, &going).into_iter().filter(|it| !kept.contains_key(it))
+            {
+                more.entry(needed.clone()).or_insert_with(|| Reason::NeededBy(id.clone()));
+            }
+        }
+        if more.is_empty() {
+            return going;
+        }
+        kept.extend(more);
+    }
+}
+
+/// An object that stays only because Flux never deployed it has no `reason`. It keeps less than one that is kept, or the
+/// cluster's own pods and each operator's bookkeeping would keep nearly everything.
+fn needed_by<'a>(
+    id: &'a Id,
+    reason: Option<&Reason>,
+    tree: &Tree<'a>,
+    needs: &Needs<'a, '_>,
+    going: &Going<'a>,
+) -> Ids<'a> {
+    let (live, workload, mut needed) = (tree.live(id), needs.workloads.get(id), Ids::new());
+    if names::is_flux_group(&id.group) {
+        return needed;
+    }
+    let is_users = matches!(reason, Some(Reason::Protected | Reason::Below(_)));
+    if bill::needs_release(live) || (is_users && !kinds::is_built_in(id)) {
+        needed.extend(needs.to_be_operated(id).in_earnest());
+    }
+    let is_hook_in_force = needs.hooks.iter().any(|hook| hook.id == id && hook.fails_closed());
+    if is_hook_in_force || reason.is_some_and(|it| *it != Reason::PartOfFlux) {
+        needed.extend(needs.to_work(id, going).in_earnest());
+    }
+    if let Some(workload) = workload.filter(|_| !live.is_terminating()) {
+        needed.extend(workload.claims(tree));
+        // Another node may well lack the room.
+        needed.extend(workload.nodes(tree).into_iter().filter(|_| is_users));
+    }
+    needed
 }
 
 /// Adds all that is below what is kept, and all that would take it along.
-pub(super) fn spread(tree: &Tree, kept: &mut BTreeMap<Id, Reason>) {
+fn spread(tree: &Tree, workloads: &Workloads, kept: &mut Kept) {
     let mut unvisited: Vec<_> = kept.keys().cloned().collect();
     while let Some(id) = unvisited.pop() {
-        let below = tree.children(&id).map(|child| (child.clone(), Reason::Below(id.clone())));
-        let above = would_take(&tree.objects[&id], tree).into_iter().map(|it| (it, Reason::WouldTake(id.clone())));
-        for (other, reason) in below.chain(above) {
-            if tree.objects.contains_key(&other) && !kept.contains_key(&other) {
+        let reason = &kept[&id];
+        let is_only_needed =
+            matches!(reason, Reason::NeededBy(_) | Reason::Deadlock(_) | Reason::Beside(_) | Reason::KeptBefore);
+        let mut more = Vec::new();
+        for child in tree.deployed.below(&id) {
+            if !is_only_needed || !id.is(names::HELM_RELEASE) || tree.deployers.contains(child) {
+                more.push((child, Reason::Below(id.clone())));
+            } else if !runs_up_a_bill(child, tree, workloads) {
+                more.push((child, Reason::Beside(id.clone())));
+            }
+        }
+        let of_takers = if is_only_needed { Reason::NeededBy(id.clone()) } else { Reason::WouldTake(id.clone()) };
+        more.extend(would_take(&id, tree).into_iter().map(|taker| (taker, of_takers.clone())));
+        let of_owned = match reason {
+            Reason::PartOfFlux => Reason::PartOfFlux,
+            Reason::Protected | Reason::Below(_) => Reason::Below(id.clone()),
+            _ => Reason::NeededBy(id.clone()),
+        };
+        more.extend(tree.owned.below(&id).map(|owned| (owned, of_owned.clone())));
+        for (other, reason) in more {
+            if !kept.contains_key(other) {
                 kept.insert(other.clone(), reason);
-                unvisited.push(other);
+                unvisited.push(other.clone());
             }
         }
     }
 }
 
-fn of_deployer(deployer: &Live, tree: &Tree, record: &Record, observed: &Observed) -> Option<Reason> {
+/// Of a release that stays only for the sake of an operator in it, the drain still deletes these.
+fn runs_up_a_bill(id: &Id, tree: &Tree, workloads: &Workloads) -> bool {
+    let with_all_it_owns = reach(tree.find(id), |it| tree.owned.below(it).collect());
+    let has_claims = |it: &Id| workloads.get(it).is_some_and(|workload| !workload.claims(tree).is_empty());
+    !id.is(kinds::SECRET) && with_all_it_owns.into_iter().any(|it| bill::needs_release(tree.live(it)) || has_claims(it))
+}
+
+fn of_deployer(deployer: &Live, tree: &Tree, &Survey { record, observed, stage, .. }: &Survey) -> Option<Reason> {
+    if stage == Stage::AfterFlux {
+        return Some(Reason::NotOursToReconcile);
+    }
     if marks::is_suspended_by_user(deployer) {
         return Some(Reason::Suspended);
     }
@@ -64,9 +164,9 @@ fn of_deployer(deployer: &Live, tree: &Tree, record: &Record, observed: &Observe
     let is_confined = observed.controllers().any(|it| flux::flag(it, "watch-all-namespaces") == Some("false"));
     if deployer.namespace() != record.namespace && (is_confined || !observed.neighbours.is_empty()) {
         Some(Reason::NotOursToReconcile)
-    } else if tree.children(&deployer.id()).any(|child| is_controller(child, observed) || names::is_flux_crd(child)) {
+    } else if tree.deployed.below(&deployer.id()).any(|child| observed.runs_flux(child) || names::is_flux_crd(child)) {
         Some(Reason::InstallsFlux)
-    } else if deployed::is_protected(deployer) {
+    } else if is_protected_by_user(deployer) {
         Some(Reason::Protected)
     } else if !deployed::prunes_on_deletion(deployer) {
         Some(Reason::DoesNotPrune)
@@ -102,39 +202,24 @@ fn is_part_of_flux(live: &Live, record: &Record, observed: &Observed) -> bool {
     let runs_flux = id.name == record.namespace || observed.neighbours.contains_key(&id.name);
     (id.is(kinds::NAMESPACE) && runs_flux)
         || names::is_flux_crd(&id)
-        || is_controller(&id, observed)
+        || observed.runs_flux(&id)
         || observed.looks_like_support(live)
         || record.entry(&id).is_some_and(|entry| entry.role != Role::Extra)
 }
 
-fn is_controller(id: &Id, observed: &Observed) -> bool {
-    let ours = observed.controllers().map(|live| &live.object);
-    id.is(kinds::DEPLOYMENT) && ours.chain(observed.neighbours.values().flatten()).any(|it| it.id() == *id)
-}
-
 /// Gives the objects whose deletion would delete this one, whatever we annotate it with.
-fn would_take(live: &Live, tree: &Tree) -> Vec<Id> {
-    let mut namespaces = vec![live.namespace()];
+fn would_take<'a>(id: &Id, tree: &Tree<'a>) -> Vec<&'a Id> {
+    let live = tree.live(id);
+    let mut takers: Vec<_> = tree.held.above(id).chain(tree.owned.above(id)).collect();
     if live.is(names::HELM_RELEASE) && live["spec"]["kubeConfig"].is_null() {
         // Before Flux 2.8 a release has no inventory to tell where its objects are.
-        namespaces
-            .extend(["targetNamespace", "storageNamespace"].iter().filter_map(|field| live["spec"][field].as_str()));
-    }
-    let mut takers: Vec<_> = namespaces.into_iter().map(|name| NAMESPACES.named("", name).id()).collect();
-    takers.push(CRDS.named("", &live.resource.to_string()).id());
-    for owner in array(&live["metadata"]["ownerReferences"]) {
-        // An owner is in the same namespace, or in none.
-        let id = |namespace| {
-            Reference::new(text(&owner["apiVersion"]), text(&owner["kind"]), namespace, text(&owner["name"])).id
-        };
-        takers.extend([id(live.namespace()), id("")]);
-    }
-    if live.resource == VOLUMES {
-        takers.extend(tree.volumes.iter().filter(|it| it.name == live.name()).map(|it| it.claim.clone()));
+        let namespaces =
+            ["targetNamespace", "storageNamespace"].iter().filter_map(|field| live["spec"][field].as_str());
+        takers.extend(namespaces.filter_map(|name| tree.named(kinds::NAMESPACE, "", name)));
     }
     // Helm knows none of Flux's switches, and uninstalls all of a release but what its own switch keeps.
     if !deployed::has_switch(live, deployed::HELM_KEEPS) {
-        takers.extend(tree.parents(&live.id()).filter(|parent| parent.is(names::HELM_RELEASE)).cloned());
+        takers.extend(tree.deployed.above(id).filter(|parent| parent.is(names::HELM_RELEASE)));
     }
     takers
 }

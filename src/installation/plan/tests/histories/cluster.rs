@@ -33,6 +33,8 @@ pub struct Cluster {
     pub commits: usize,
     /// A run has the turn.
     pub is_locked: bool,
+    /// HelmReleases show no inventory, as before Flux 2.8.
+    pub has_old_releases: bool,
     /// The provider may not list Widgets.
     pub hides_widgets: bool,
     /// Something that takes no turn has changed the cluster since the run last looked. No run can be safe from that.
@@ -81,7 +83,7 @@ impl Cluster {
             return Err(Rejected);
         }
         if !self.objects.contains_key(&id) {
-            let mut new = live(&id.to_string(), json!({}));
+            let mut new = live(&id.to_string(), json!({ "apiVersion": object.api_version() }));
             new.object.put(&["metadata", "uid"], self.changes.to_string());
             let needed = usize::from(!id.namespace.is_empty()) + usize::from(!kinds::is_built_in(&id));
             if self.objects.iter().filter(|(id, it)| holds(id, &new) && !it.is_terminating()).count() < needed {

@@ -97,7 +97,7 @@ impl Config {
     pub fn removal(&self) -> Removal {
         let mode = if self.is_in_git { OnDestroy::Uninstall } else { self.on_destroy };
         let namespace = if self.is_in_git { self.on_namespace } else { OnNamespace::Keep };
-        Removal { mode, namespace, is_protected: false }
+        Removal { mode, namespace, is_protected: false, drain: Default::default() }
     }
 
     /// Gives the objects that are the user's even if we have made them.

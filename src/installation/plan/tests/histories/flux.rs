@@ -78,7 +78,9 @@ impl Cluster {
             return;
         }
         let entries: Vec<_> = inventory.keys().map(entry).collect();
-        self.objects.get_mut(id).unwrap().object.put(&["status", "inventory", "entries"], entries);
+        if !(self.has_old_releases && id.kind == "HelmRelease") {
+            self.objects.get_mut(id).unwrap().object.put(&["status", "inventory", "entries"], entries);
+        }
         for (child, stale_since) in self.inventories.insert(id.clone(), inventory).unwrap_or_default() {
             if let Some(step) = stale_since.filter(|_| prunes) {
                 self.prune(id, &child, &Cause { step, through: vec![id.clone()] });
@@ -119,6 +121,9 @@ impl Cluster {
         for mut object in differing {
             object.set_label(&name, &deployer.name);
             object.set_label(&namespace, &deployer.namespace);
+            if deployer.kind == "HelmRelease" {
+                object.annotate("meta.helm.sh/release-name", &deployer.name);
+            }
             // What is rejected for want of its Namespace or its CRD is tried again in the next round.
             self.apply(controller_for(deployer).unwrap(), &object).ok();
         }

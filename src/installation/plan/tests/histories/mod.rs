@@ -6,8 +6,10 @@
 
 mod cluster;
 mod config;
+mod controllers;
 mod events;
 mod flux;
+mod layouts;
 mod observe;
 mod oracles;
 mod steps;

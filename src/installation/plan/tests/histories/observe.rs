@@ -10,12 +10,13 @@ use super::{
 };
 use crate::{
     cluster::Live,
-    flux::{contents::Contents, deployed, names},
+    flux::{contents::Contents, names},
     git::Edits,
     installation::{
         OnDestroy, Record, Spec,
         inventory::{self, Inventory},
         marks,
+        observe::gist,
         observed::{self, DryRun, Git, Observed, Operator, Rewrite},
         plan::tests::{TOOL, id, live},
         step::{Look, Scan},
@@ -158,10 +159,10 @@ impl Cluster {
             Some(Scan::Namespace) => self.select(|id, _| {
                 id.namespace == "flux" && (!observed.neighbours.is_empty() || !names::is_flux_group(&id.group))
             }),
-            Some(Scan::WhatFluxDeployed) => self.select(|id, live| {
-                let is_labelled = deployed::parents(live).next().is_some();
-                names::deploys_workloads(id) || is_listed(id) || is_labelled || deployed::is_protected(live)
-            }),
+            Some(Scan::WhatFluxDeployed) => {
+                let gist = |live: &Live| Live::new(&live.resource, gist::of(live.object.clone()));
+                self.objects.iter().map(|(id, live)| (id.clone(), gist(live))).collect()
+            }
         };
         let mut unreadable = Vec::new();
         if self.hides_widgets {

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use acceptance::cloud::Cloud;
 use async_trait::async_trait;
 
 use super::{
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{self, FIELD_MANAGER, Live},
-    flux::names,
+    flux::{deployed, names},
     installation::{
         Record, Spec,
         hazard::Hazard,
@@ -62,11 +63,24 @@ pub struct Run {
     pub told: Vec<Hazard>,
     pub written: Vec<Id>,
     pub time: Duration,
+    /// With a cloud, the control plane's controllers run too.
+    pub cloud: Option<Cloud>,
 }
 
 impl Run {
     pub fn is_paused(&self) -> bool {
         self.pause_at == Some(self.calls)
+    }
+
+    /// Lets some time pass, and says whether anything has happened in it.
+    pub fn tick(&mut self) -> bool {
+        self.time += PAUSE;
+        let Some(cloud) = &mut self.cloud else { return false };
+        let before = (self.cluster.changes, self.cluster.deletions.len());
+        let is_busy = cloud.tick(&mut self.cluster, self.time);
+        self.cluster.run_controllers();
+        self.cluster.settle();
+        is_busy || before != (self.cluster.changes, self.cluster.deletions.len())
     }
 
     fn write<T>(&mut self, id: Option<&Id>, change: impl FnOnce(&mut Cluster) -> T) -> Result<T, Error> {
@@ -239,6 +253,17 @@ impl World for Model {
         run.write(Some(&id), |cluster| cluster.patch(FIELD_MANAGER, &id, &patch))
     }
 
+    async fn unlist(&self, kustomization: &Live, ids: &[Id]) -> Result<(), Error> {
+        let (mut run, id) = (self.call().await, kustomization.id());
+        let Some(entries) = run.same_as(kustomization).and_then(|it| deployed::inventory_without(it, ids)) else {
+            return Ok(());
+        };
+        run.write(Some(&id), |cluster| {
+            cluster.objects.get_mut(&id).unwrap().object.put(&["status", "inventory", "entries"], entries);
+            cluster.inventories.entry(id.clone()).or_default().retain(|child, _| !ids.contains(child));
+        })
+    }
+
     /// The model's Flux needs no request.
     async fn request_sync(&self, _: &cluster::Address) -> Result<(), Error> {
         Ok(())
@@ -246,11 +271,11 @@ impl World for Model {
 
     async fn delete(&self, live: &Live, how: Deletion) -> Result<(), Error> {
         let mut run = self.call().await;
-        if how == Deletion::AwaitedIfUnchanged && run.same_as(live).is_some_and(|now| now.object != live.object) {
+        if how == Deletion::SentIfUnchanged && run.same_as(live).is_some_and(|now| now.object != live.object) {
             return Ok(());
         }
         run.delete(live)?;
-        run.wait_if_deleted((how != Deletion::Sent).then(|| live.id()))
+        run.wait_if_deleted((how == Deletion::Awaited).then(|| live.id()))
     }
 
     async fn remove_finalizers(&self, scope: &Finalizers) -> Result<(), Error> {
@@ -275,7 +300,8 @@ impl World for Model {
         let awaited = match until {
             Await::Pause(..) => Vec::new(),
             Await::Gone(all) => all.iter().map(|live| live.id()).collect(),
-            Await::Drained(all) => all.iter().map(|draining| draining.deployer.clone()).collect(),
+            Await::Releases(_) if self.run().tick() => Vec::new(),
+            Await::Releases(_) => return Err(failed()),
             Await::Deployers(all) => all.clone(),
             _ => return Ok(Vec::new()),
         };

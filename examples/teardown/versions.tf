@@ -1,0 +1,6 @@
+terraform {
+  required_providers {
+    flux = { source = "terraform.local/flux/flux" }
+    aws  = { source = "hashicorp/aws" }
+  }
+}
