@@ -155,8 +155,8 @@ fn nodes_and_the_network_go_after_flux(site: Site) {
     drop(running);
     site.gitops.cluster.shorten_leases();
     site.cloud.release_after(TIME_TO_RELEASE);
-    site.drain(&[]);
-    assert!(!api.has(NETWORK) && !api.has("Namespace/operators"));
+    let outcome = site.drain(&[]);
+    assert!(!api.has(NETWORK) && !api.has("Namespace/operators"), "{}", outcome.text);
 }
 
 fn nodes_that_run_their_own_operator_stay(site: Site) {

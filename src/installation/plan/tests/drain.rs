@@ -267,3 +267,14 @@ fn each_change_of_a_drain_is_undone_exactly() {
     deleted.put(&["metadata", "deletionTimestamp"], "2026-01-01T00:00:00Z");
     assert_eq!(marks::undo(&deleted), None);
 }
+
+#[test]
+fn a_switch_that_kubernetes_has_copied_to_a_replica_set_keeps_nothing() {
+    for patch in [protected(), marks::protection()] {
+        let (mut world, revision) = (layered(), "ReplicaSet/shop/web-1");
+        let owner = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": WEB });
+        world.observed.scan.objects.insert(id(revision), live(revision, patch));
+        world.change(revision, json!({ "metadata": { "ownerReferences": [owner] } }));
+        assert!(world.drain().deleted.contains(&id(WEB)));
+    }
+}

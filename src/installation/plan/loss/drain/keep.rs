@@ -26,7 +26,9 @@ pub(super) fn at_first(survey: &Survey, tree: &Tree, workloads: &Workloads) -> K
         tree.objects.iter().filter_map(|(id, live)| Some((id.clone(), own_reason(live, tree, survey)?))).collect();
     spread(tree, workloads, &mut kept);
     for (id, live) in tree.objects {
-        let is_spared = marks::is_protected_by_us(live) && !survey.record.drain.is_postponed(id);
+        // A drain protects only what a deployer lists, and an owner may copy that mark to what it makes.
+        let is_a_copy = has_owner(live) && !survey.record.drain.altered.contains(&live.reference());
+        let is_spared = marks::is_protected_by_us(live) && !is_a_copy && !survey.record.drain.is_postponed(id);
         if let Some(reason) = survey.memory.kept.get(id).cloned().or(is_spared.then_some(Reason::KeptBefore)) {
             kept.entry(id.clone()).or_insert(reason);
         }
@@ -40,13 +42,22 @@ fn own_reason(live: &Live, tree: &Tree, survey: &Survey) -> Option<Reason> {
         of_deployer(live, tree, survey)
     } else if is_part_of_flux(live, record, observed) {
         Some(Reason::PartOfFlux)
-    } else if is_protected_by_user(live) {
+    } else if is_protected_by_user(live) && !(is_revision(&live.id()) && has_owner(live)) {
         Some(Reason::Protected)
     } else if live.is(kinds::NAMESPACE) && !observed.scan.unavailable.is_empty() {
         Some(Reason::WouldHang(observed.scan.unavailable.join(" and ")))
     } else {
         may_take_unread(live, &observed.scan)
     }
+}
+
+/// Kubernetes copies a workload's annotations to these, and leaves them there once the workload has lost them.
+fn is_revision(id: &Id) -> bool {
+    id.is(kinds::REPLICA_SET) || id.is(("apps", "ControllerRevision"))
+}
+
+fn has_owner(live: &Live) -> bool {
+    live["metadata"]["ownerReferences"][0].is_object()
 }
 
 /// A drain sets only the switch against pruning.
