@@ -54,9 +54,9 @@ impl Cluster {
         Self::launch(Some(audit::policy()), CONTROLLERS)
     }
 
-    /// It also makes the pods and claims of StatefulSets, and binds and protects volumes.
+    /// It also makes the pods of DaemonSets and the pods and claims of StatefulSets, and binds and protects volumes.
     pub fn with_volumes() -> Self {
-        Self::launch(None, &format!("{CONTROLLERS},statefulset,persistentvolume-binder,pv-protection"))
+        Self::launch(None, &format!("{CONTROLLERS},daemonset,statefulset,persistentvolume-binder,pv-protection"))
     }
 
     fn launch(audit_policy: Option<Value>, controllers: &str) -> Self {
