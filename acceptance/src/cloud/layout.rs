@@ -41,16 +41,21 @@ impl Layout {
         };
         let mut groups = vec![vec![namespace(OPERATORS)], vec![namespace("shop")]];
         let has_nodes = random.u8(..4) == 0;
+        let mut has_pinned_administrator = false;
         for (name, _) in parts::OPERATED.iter().filter(|(name, _)| *name != "queues" && (has_nodes || *name != "nodes"))
         {
             // An operator of a load balancer is there for the Gateways too.
             if matches!(*name, "balancer" | "disks" | "nodes") || random.bool() {
+                let is_administrator = random.u8(..5) == 0;
                 let mut own =
-                    if random.u8(..5) == 0 { parts::administrator(OPERATORS, name) } else { parts::operator(name) };
+                    if is_administrator { parts::administrator(OPERATORS, name) } else { parts::operator(name) };
                 if has_nodes && random.u8(..4) == 0 {
                     parts::pin(&mut own[0], "pool");
                     layout.is_tangled |= *name == "nodes";
+                    has_pinned_administrator |= is_administrator;
                 }
+                // If no role names the nodes' kinds, any administrator may be their operator, even one that runs on them.
+                layout.is_tangled |= *name == "nodes" && is_administrator && has_pinned_administrator;
                 groups.extend([own, parts::crds(name)]);
                 groups.extend(layout.consumers(name, &mut random));
             }
