@@ -160,7 +160,9 @@ fn runs_up_a_bill(id: &Id, tree: &Tree, workloads: &Workloads) -> bool {
 
 fn of_deployer(deployer: &Live, tree: &Tree, &Survey { record, observed, stage, .. }: &Survey) -> Option<Reason> {
     if stage == Stage::AfterFlux {
-        return Some(Reason::NotOursToReconcile);
+        // A release that has stayed for an operator's sake may have objects that are still to go.
+        let has_postponed = tree.deployed.below(&deployer.id()).any(|child| record.drain.is_postponed(child));
+        return Some(if has_postponed { Reason::KeptBefore } else { Reason::NotOursToReconcile });
     }
     if marks::is_suspended_by_user(deployer) {
         return Some(Reason::Suspended);

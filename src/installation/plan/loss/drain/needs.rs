@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cluster::resource::ACCOUNTS,
-    flux,
+    flux::{self, deployed},
     installation::observed::Observed,
     manifest::{Id, kinds},
 };
@@ -132,7 +132,8 @@ impl<'a, 't> Needs<'a, 't> {
         let (updaters, mut needed) = (self.rights.updaters(live), Needed::default());
         needed.add(updaters.specific, Certain);
         // Most clouds have kinds and controllers of their own, and for those not every administrator is to stay.
-        let is_from_flux = |crd: &Id| crd.is(kinds::CRD) && tree.deployed.above(crd).next().is_some();
+        // The labels still tell once an earlier wave has deleted the CRD's deployer.
+        let is_from_flux = |crd: &Id| crd.is(kinds::CRD) && deployed::parents(tree.live(crd)).next().is_some();
         let may_be_general = kinds::is_built_in(id) || tree.held.above(id).any(is_from_flux);
         if bill::needs_release(live) && (may_be_general || !updaters.is_anyone_specific) {
             needed.add(updaters.general, if updaters.is_anyone_specific { Guess } else { Certain });

@@ -30,6 +30,8 @@ use crate::{
 };
 
 const IN_CI: u64 = 50;
+/// In each of these a second destroy has once judged otherwise than the first.
+const FOUND: [u64; 2] = [600_940, 601_117];
 const TIME_TO_RELEASE: Duration = Duration::from_secs(5);
 /// Nothing in a layout takes more ticks than this to be deployed.
 const TICKS_TO_DEPLOY: usize = 12;
@@ -51,6 +53,11 @@ fn no_layout_is_left_billing() {
         !counts.contains_key("failed") && outcomes.iter().all(|outcome| counts.contains_key(outcome)),
         "{counts:?}"
     );
+}
+
+#[test]
+fn a_second_destroy_keeps_and_deletes_what_the_first_has_said() {
+    assert_eq!(FOUND.map(|seed| drain(seed).err()), [None, None]);
 }
 
 fn drain(seed: u64) -> Result<Vec<&'static str>, String> {
