@@ -59,6 +59,23 @@ impl Cluster {
         Self::launch(None, &format!("{CONTROLLERS},daemonset,statefulset,persistentvolume-binder,pv-protection"))
     }
 
+    /// It also makes the pods of DaemonSets. It has no node until [`Self::add_node`], and starts no ordinary pod until a
+    /// DaemonSet's runs on the host's network.
+    pub fn without_network() -> Self {
+        let cluster = Self::launch(None, &format!("{CONTROLLERS},daemonset"));
+        cluster.world.wait_for_a_network();
+        cluster
+    }
+
+    /// The node reports as a kubelet does that has found no plugin for its network.
+    pub fn add_node(&self) {
+        self.api.apply(&object("Node/node", json!({})));
+        let message = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady \
+                       message:Network plugin returns error: cni plugin not initialized";
+        let ready = json!({ "type": "Ready", "status": "False", "reason": "KubeletNotReady", "message": message });
+        self.api.set_status("Node/node", json!({ "conditions": [ready] }));
+    }
+
     fn launch(audit_policy: Option<Value>, controllers: &str) -> Self {
         let folder = Folder::temporary();
         let [client_port, peer_port, port] = [(); 3].map(|()| free_port());

@@ -20,6 +20,8 @@ const PACKAGES: &[&str] = &[
     "etcd=3.4.16",
     "flux=2.8.8",
     "kustomize=5.8.1",
+    "kubernetes-helm=4.2.0",
+    "terraform-provider-helm=3.1.2",
     "terraform-provider-kubernetes=3.1.0",
 ];
 /// From before write-only arguments.

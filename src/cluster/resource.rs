@@ -22,6 +22,7 @@ pub struct Resource {
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub static NAMESPACES: Resource = Resource::built_in("v1", "Namespace", "namespaces", false);
+pub static NODES: Resource = Resource::built_in("v1", "Node", "nodes", false);
 pub static PODS: Resource = Resource::built_in("v1", "Pod", "pods", true);
 pub static SECRETS: Resource = Resource::built_in("v1", "Secret", "secrets", true);
 pub static CONFIG_MAPS: Resource = Resource::built_in("v1", "ConfigMap", "configmaps", true);

@@ -20,6 +20,8 @@ pub struct Writer<'a> {
     cluster: &'a Cluster,
     is_dry_run: bool,
     fence: Option<&'a Fence>,
+    /// Its applies are made by this field manager.
+    manager: &'a str,
 }
 
 #[derive(PartialEq)]
@@ -30,12 +32,12 @@ pub enum Deletion {
 
 impl Cluster {
     pub fn writer(&self) -> Writer<'_> {
-        Writer { cluster: self, is_dry_run: false, fence: None }
+        Writer { cluster: self, is_dry_run: false, fence: None, manager: FIELD_MANAGER }
     }
 
     /// Its writes pass authorization, admission and validation, and are then thrown away.
     pub fn dry_run(&self) -> Writer<'_> {
-        Writer { cluster: self, is_dry_run: true, fence: None }
+        Writer { cluster: self, is_dry_run: true, fence: None, manager: FIELD_MANAGER }
     }
 }
 
@@ -45,10 +47,14 @@ impl<'a> Writer<'a> {
         Self { fence: Some(fence), ..self }
     }
 
+    pub fn applying_as(self, manager: &'a str) -> Self {
+        Self { manager, ..self }
+    }
+
     /// Applies on the server's side, and takes over whatever fields conflict.
     pub async fn apply(&self, address: &Address, object: &Object) -> Result<Object, Error> {
         object.remember_if_secret();
-        let params = PatchParams { dry_run: self.is_dry_run, ..PatchParams::apply(FIELD_MANAGER) };
+        let params = PatchParams { dry_run: self.is_dry_run, ..PatchParams::apply(self.manager) };
         let (params, patch) = (&params.force().validation_strict(), &Patch::Apply(&object.0));
         let Address { resource, namespace, name } = address;
         let apply = |api: Api<DynamicObject>| async move { api.patch(name, params, patch).await };

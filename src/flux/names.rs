@@ -33,6 +33,7 @@ pub const FORCED_AT: &str = "reconcile.fluxcd.io/forceAt";
 
 pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
 pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");
+pub const HELM_RELEASES_CRD: &str = "helmreleases.helm.toolkit.fluxcd.io";
 pub const HELM_CHART: Kind = (SOURCE_GROUP, "HelmChart");
 pub const HELM_REPOSITORY: Kind = (SOURCE_GROUP, "HelmRepository");
 pub const EXTERNAL_ARTIFACT: Kind = (SOURCE_GROUP, "ExternalArtifact");

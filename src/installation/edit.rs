@@ -30,6 +30,11 @@ pub(super) enum Edit {
     },
     /// The fields that were added by hand become ours, so that our apply removes them.
     TakeOverAdditions,
+    /// What one field manager has applied becomes another's.
+    RenameManager {
+        from: &'static str,
+        to: &'static str,
+    },
     /// An object that has been deleted loses Flux's finalizers.
     Release,
 }
@@ -54,6 +59,11 @@ impl Edit {
             }
             Self::TakeOver { fields, entries } => Some(taking_over(live, fields, entries)),
             Self::TakeOverAdditions => managers::absorbing_additions(live),
+            Self::RenameManager { from, to } => {
+                let mut entries = array(&live["metadata"]["managedFields"]).to_vec();
+                entries.iter_mut().find(|entry| owned::is_apply_by(entry, from))?["manager"] = (*to).into();
+                Some(json!({ "metadata": { "managedFields": entries } }))
+            }
             Self::Release => releasing(live),
         }
     }

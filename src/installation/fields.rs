@@ -195,7 +195,8 @@ pub(super) fn may_show(leaf: &Leaf, role: Role, vocabulary: &Vocabulary) -> bool
 }
 
 fn listed(role: Role, leaves: Vec<Leaf>) -> impl Iterator<Item = Leaf> {
-    leaves.into_iter().filter(move |leaf| role != Role::Credential && !marks::is_bookkeeping(&leaf.name))
+    let has_fields = !matches!(role, Role::Credential | Role::Prerequisite);
+    leaves.into_iter().filter(move |leaf| has_fields && !marks::is_bookkeeping(&leaf.name))
 }
 
 fn stored_name(name: &[String], vocabulary: &Vocabulary) -> Name {

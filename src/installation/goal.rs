@@ -1,6 +1,6 @@
 //! What a run is asked to do.
 
-use super::{files::Files, spec::Spec};
+use super::{files::Files, prerequisite::Prerequisite, spec::Spec};
 
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
@@ -8,6 +8,8 @@ pub enum Goal<'a> {
     Update(&'a Spec),
     /// It has the files to take out of Git, if there are any.
     Remove(Removal, Option<&'a Files>),
+    /// No goal removes one, since nothing of it is ever deleted.
+    Prerequisite(&'a Prerequisite),
 }
 
 /// What the resource's arguments ask of a destroy.

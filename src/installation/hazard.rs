@@ -143,6 +143,13 @@ pub enum Hazard {
     },
     Unhealthy(Vec<(Id, String)>),
     Overridden(Vec<Override>),
+
+    /// Something else has made these objects of a prerequisite.
+    LeftAsItIs(Vec<Id>),
+    PresumedPruned(Vec<Id>),
+    /// These were applied for one kind of deployer, and the other has taken them over.
+    TakenByAnotherKind(Vec<Id>),
+    NoNodes,
 }
 
 /// What an uninstall does with the workloads that Flux deployed.
@@ -303,7 +310,11 @@ impl Hazard {
             | Self::SyncIsSuspended(_)
             | Self::TakenOver { .. }
             | Self::Unhealthy(_)
-            | Self::Overridden(_) => false,
+            | Self::Overridden(_)
+            | Self::LeftAsItIs(_)
+            | Self::PresumedPruned(_)
+            | Self::TakenByAnotherKind(_)
+            | Self::NoNodes => false,
         }
     }
 }

@@ -41,10 +41,10 @@ impl Intent {
     pub fn find(goal: Goal, record: &Record, cluster: &str) -> Self {
         match goal {
             Goal::Create(_) => Self::Create,
-            Goal::Update(_) if record.is_blank() => Self::Create,
-            Goal::Update(_) if record.cluster != cluster => Self::Move { is_resumed: false },
+            Goal::Update(_) | Goal::Prerequisite(_) if record.is_blank() => Self::Create,
+            Goal::Update(_) | Goal::Prerequisite(_) if record.cluster != cluster => Self::Move { is_resumed: false },
             Goal::Update(_) if record.is_moving => Self::Move { is_resumed: true },
-            Goal::Update(_) => Self::Update,
+            Goal::Update(_) | Goal::Prerequisite(_) => Self::Update,
             Goal::Remove(..) if record.foresight.has_successor => Self::HandOver,
             Goal::Remove(removal, _) if removal.mode == OnDestroy::Forget => Self::Forget,
             Goal::Remove(..) => match Mishap::of(record) {

@@ -13,6 +13,8 @@ use crate::{
 
 /// Its value is `<namespace>/<random>`: the installation, and the resource that last took it.
 pub(super) const OWNER: &str = "terraform-provider-flux/owner";
+/// Its value is the kind of deployer that is to take the object over.
+pub(super) const PREREQUISITE: &str = "terraform-provider-flux/prerequisite";
 /// A drain or a teardown, and not the user, has suspended the object.
 const SUSPENDED: &str = "terraform-provider-flux/suspended-for-drain";
 /// A drain, and not the user, has protected the object from pruning.

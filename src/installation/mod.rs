@@ -4,6 +4,7 @@
 //! observed into hazards and either steps or a refusal. `interpreter` takes the steps in a `world`, and `real` is the only
 //! code that writes. Each `preview_` function here judges as a run's looks do, so a plan cannot disagree with its apply.
 
+pub mod day_zero;
 mod describe;
 mod edit;
 mod fields;
@@ -22,6 +23,7 @@ mod observed;
 mod overview;
 mod ownership;
 mod plan;
+mod prerequisite;
 mod progress;
 mod real;
 mod record;

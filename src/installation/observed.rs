@@ -47,6 +47,10 @@ pub(super) struct Observed {
     pub scan: Scan,
     /// These are on the objects of Flux's CRDs that may go, as the first look found them.
     pub others_finalizers: Vec<OthersFinalizer>,
+    /// The cluster has no Kustomization and no HelmRelease. Only a prerequisite asks.
+    pub has_no_deployers: bool,
+    /// Only a prerequisite asks this too.
+    pub has_no_nodes: bool,
     /// This is there only for a resource that has files.
     pub git: Option<Git>,
     /// Another run holds a Lease that ours needs, or was killed while it did. A plan does not ask.

@@ -104,7 +104,7 @@ fn is_always_shown(role: Role, name: &[String]) -> bool {
         (Role::Flux, Some(pod)) => matches!(pod, ["containers", _, "image" | "args" | "resources", ..]),
         (Role::Flux, None) => matches!(steps[..], ["rules" | "subjects", ..] | ["roleRef", "name"]),
         (Role::Sync, _) => steps[0] == "spec",
-        (Role::Extra | Role::Credential, _) => false,
+        (Role::Extra | Role::Credential | Role::Prerequisite, _) => false,
     }
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fields::{self, Fields},
+    prerequisite,
     progress::DrainProgress,
 };
 use crate::{
@@ -134,6 +135,9 @@ pub(super) struct Entry {
     /// Flux has taken the object over, and the user has been told so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_handed_over: bool,
+    /// Something else has made this object of a prerequisite.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_others: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// These are the fields as we last sent them, so that drift can be named with no release at hand.
@@ -309,9 +313,11 @@ impl Record {
     /// Records a document that the cluster now holds as `live`.
     pub(super) fn put_applied(&mut self, document: &Document, live: &Object) {
         let mut entry = Entry::declared(document, self.entry(&document.object.id()));
-        if document.role != Role::Credential {
-            entry.fingerprint = owned::fingerprint(live, FIELD_MANAGER);
-        }
+        entry.fingerprint = match document.role {
+            Role::Credential => String::new(),
+            Role::Prerequisite => prerequisite::fingerprint(live),
+            Role::Flux | Role::Sync | Role::Extra => owned::fingerprint(live, FIELD_MANAGER),
+        };
         // The name of a user's CRD may yet be refused, so that one gets its stamp from a refresh that finds it healthy.
         entry.stamp = stamp_of(live).filter(|_| document.role == Role::Flux);
         self.put(entry);
@@ -348,6 +354,7 @@ impl Entry {
             seen,
             is_pending: false,
             is_handed_over: false,
+            is_others: false,
             image: None,
             fields: Fields::new(),
             former: Fields::new(),

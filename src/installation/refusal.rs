@@ -4,7 +4,10 @@ use super::{
     hazard::{Billable, Hazard},
     ownership::Claim,
 };
-use crate::manifest::{Id, Object, Origin, Reference};
+use crate::{
+    flux::Version,
+    manifest::{Id, Object, Origin, Reference},
+};
 
 /// The hazards hold even where the outcome is a refusal, since that may be gone by the time of the apply.
 pub struct Decision<T> {
@@ -106,6 +109,10 @@ pub enum Refusal {
     PrunesOthersObjects(Vec<String>),
     /// Someone else has set this field of each in those files, and it decides what Flux deploys or prunes.
     DropsOthersFields(Vec<(Id, &'static str)>),
+    /// A HelmRelease of this Flux fails on an object that no release has made.
+    HelmTakesNothingOver(Version),
+    /// Something else has made or taken an object of a prerequisite between our look at it and our write.
+    ChangedHands(Id),
 
     /// A later look shows these losses, of which the first did not tell.
     Unannounced(Vec<Loss>),
@@ -188,6 +195,8 @@ impl Refusal {
             | Self::NamespaceWouldHang { .. }
             | Self::KeyIsExported { .. }
             | Self::PrunesOthersObjects(_)
+            | Self::HelmTakesNothingOver(_)
+            | Self::ChangedHands(_)
             | Self::DropsOthersFields(_) => Urgency::WarnsInThePlan,
             // No plan looks twice.
             Self::Unannounced(_)

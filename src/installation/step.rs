@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{edit::Edit, files::Files, goal::OnDestroy, hazard::Hazard, record::Record, spec::Spec};
+use super::{
+    edit::Edit, files::Files, goal::OnDestroy, hazard::Hazard, prerequisite::Prerequisite, record::Record, spec::Spec,
+};
 use crate::{
-    cluster::{Address, Live},
+    cluster::{Address, FIELD_MANAGER, Live},
     git::Edits,
     manifest::{Document, Id, Object, Reference},
 };
@@ -58,12 +60,14 @@ pub(super) enum Step<'a> {
     Await(Await),
 }
 
-/// What is read. All but the first two looks keep the rest of what was seen before.
+/// What is read. All but the first three looks keep the rest of what was seen before.
 pub(super) enum Look<'a> {
     /// This is all that an install depends on, in the cluster and in Git.
     ForInstall(&'a Spec),
     /// This is all that a removal depends on.
     ForRemoval(OnDestroy, Option<Scan>),
+    /// These are its objects, whether Flux could have taken them over, and whether the cluster has nodes.
+    ForPrerequisite(&'a Prerequisite),
     /// This is all that is recorded, all that may be part of Flux, and who else runs one.
     Installation,
     /// This is as `Installation`, less the user's objects of Kubernetes' own kinds and the counts of Flux's.
@@ -107,6 +111,13 @@ pub(super) enum Checkpoint<'a> {
     /// Flux applies these documents from Git too.
     Synced(Vec<&'a Document>),
     Installed,
+
+    PrerequisiteApplied(&'a Prerequisite),
+    AwaitingKinds {
+        prerequisite: &'a Prerequisite,
+        looks: u32,
+    },
+    PrerequisiteReady,
 
     BeforeWave {
         number: u32,
@@ -157,6 +168,7 @@ pub(super) struct Put {
     pub address: Address,
     pub object: Object,
     pub seen: Option<Live>,
+    pub manager: &'static str,
 }
 
 /// The apply of one document, which is then recorded.
@@ -253,6 +265,13 @@ pub struct Release {
     pub live: Live,
     /// One of these workloads has to act for it to go.
     pub operators: Vec<Id>,
+}
+
+impl Put {
+    /// It is made by our own field manager.
+    pub(super) fn new(address: Address, object: Object, seen: Option<Live>) -> Self {
+        Self { address, object, seen, manager: FIELD_MANAGER }
+    }
 }
 
 impl Patch {

@@ -43,6 +43,8 @@ pub enum Role {
     Credential,
     /// The user's own.
     Extra,
+    /// It has to run before Flux can, and is handed over to Flux later.
+    Prerequisite,
 }
 
 impl Role {

@@ -13,6 +13,7 @@ mod limits;
 mod object;
 pub mod owned;
 pub mod patch;
+pub mod rendering;
 mod scalar;
 mod set;
 pub mod validation;

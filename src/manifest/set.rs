@@ -86,6 +86,10 @@ impl ObjectSet {
         self.built_namespaces.get(name).cloned().unwrap_or_else(|| Object::new("v1", "Namespace", "", name))
     }
 
+    pub fn declared_namespaces(&self) -> impl Iterator<Item = &Object> {
+        self.built_namespaces.values()
+    }
+
     /// Charts and bundles often each declare the one Namespace, so several documents add up.
     fn add_namespace(&mut self, document: &Object) {
         let mut namespace = self.built_namespace(document.name());

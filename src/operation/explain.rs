@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::Value;
 
+use super::network;
 use crate::{
     cluster::{
         Address, Cluster, Error, Query, Resource,
@@ -33,7 +34,8 @@ const REMEDIES: [(&[&str], &str); 10] = [
     ),
     (
         &["ImagePull", "InvalidImageName"],
-        "Check `registry` and `image_pull_secret`, and that the nodes can reach the registry.",
+        "Check the image's name and its pull secret, and that the nodes can reach its registry. For Flux's own controllers \
+         those are `registry` and `image_pull_secret`.",
     ),
     (&["Unschedulable"], "Give the cluster a node that fits, or set `toleration_keys` or a node selector that does."),
     (
@@ -69,9 +71,14 @@ pub(super) async fn explain(cluster: &Cluster, overview: &str, pending: &[(Addre
         lines.join("\n      ")
     });
     let list = overview.to_owned() + &bullets(futures::future::join_all(entries.collect::<Vec<_>>()).await);
-    let remedies =
-        REMEDIES.iter().filter(|(words, _)| words.iter().any(|word| list.contains(word))).map(|(_, remedy)| *remedy);
-    [list.as_str()].into_iter().chain(remedies).collect::<Vec<_>>().join("\n\n")
+    let mut lack_of_network = None;
+    if pending.iter().any(|(address, _)| kinds::is_workload(&address.id())) {
+        lack_of_network = tokio::time::timeout(PATIENCE, network::advice(cluster, &list)).await.unwrap_or_default();
+    }
+    // With no network every ordinary pod is unschedulable, and the usual remedy for that would mislead.
+    let is_cause = |word: &&str| list.contains(word) && (lack_of_network.is_none() || *word != "Unschedulable");
+    let remedies = REMEDIES.iter().filter(|(words, _)| words.iter().any(is_cause)).map(|(_, remedy)| *remedy);
+    [list.as_str()].into_iter().chain(remedies).chain(lack_of_network.as_deref()).collect::<Vec<_>>().join("\n\n")
 }
 
 async fn causes(cluster: &Cluster, address: &Address) -> Result<Vec<String>, Error> {

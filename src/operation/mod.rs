@@ -4,6 +4,7 @@ mod contact;
 mod explain;
 mod limit;
 mod namespace;
+mod network;
 mod notice;
 mod ready;
 

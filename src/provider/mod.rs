@@ -11,6 +11,7 @@ mod git;
 mod installation;
 mod kubernetes;
 mod notes;
+mod prerequisite;
 mod release;
 mod run;
 mod timeouts;
@@ -61,6 +62,7 @@ impl Provider for Flux {
             ("flux_bootstrap", Box::new(Lifecycle(bootstrap::Bootstrap))),
             ("flux_bootstrap_git", Box::new(Lifecycle(bootstrap_git::BootstrapGit))),
             ("flux_deploy_key", Box::new(deploy_key::DeployKey)),
+            ("flux_prerequisite", Box::new(prerequisite::FluxPrerequisite)),
             ("flux_wait", Box::new(wait::Wait)),
         ]
     }

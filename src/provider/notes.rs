@@ -19,6 +19,8 @@ struct Noted {
     failed_creates: HashSet<String>,
     replaceable: HashSet<String>,
     known_hosts: Vec<String>,
+    /// A prerequisite on each of these clusters waits for a HelmRelease.
+    handovers_to_helm: HashSet<String>,
 }
 
 impl Notes {
@@ -63,7 +65,20 @@ impl Notes {
         texts.find(|text| ssh::mentions(text, host)).map(String::from)
     }
 
+    /// A prerequisite comes before Flux, so only the plan of that Flux can tell whether it is new enough.
+    pub(super) fn note_handover_to_helm(&self, prerequisite: &Value) {
+        self.noted().handovers_to_helm.insert(cluster_of(prerequisite));
+    }
+
+    pub(super) fn has_handover_to_helm(&self, planned: &Value) -> bool {
+        self.noted().handovers_to_helm.contains(&cluster_of(planned))
+    }
+
     fn noted(&self) -> MutexGuard<'_, Noted> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn cluster_of(resource: &Value) -> String {
+    resource.get("cluster").as_str().unwrap_or_default().to_owned()
 }

@@ -161,7 +161,10 @@ impl Attribute {
                 invalid(format!("{text:?} is unknown. Use one of: {}.", self.choices.join(", ")));
             }
             Value::String(text) => self.check.map_or(Ok(()), |check| check(text)).unwrap_or_else(invalid),
-            Value::List(items) => items.iter().for_each(|item| self.validate_plain(item, path, report)),
+            Value::List(items) => {
+                let given = items.iter().filter(|item| item.as_str() != Some(""));
+                given.for_each(|item| self.validate_plain(item, path, report));
+            }
             _ => {}
         }
     }
@@ -196,7 +199,7 @@ fn validate(attributes: &[Attribute], object: &Value, parent: &Path, write_only_
         if attribute.write_only && !write_only_allowed && !matches!(value, Value::Null | Value::Unknown) {
             let detail = format!(
                 "{path} is write-only, which needs Terraform or OpenTofu 1.11 or later. \
-                 Upgrade the CLI, or make the Secret some other way and refer to it by name."
+                 Upgrade the CLI, or make what it is for in some other way."
             );
             report.add(Diagnostic::error("This CLI cannot keep the value out of state", detail).at(&path));
             continue;

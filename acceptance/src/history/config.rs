@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Resource, Setting,
-    content::{gizmos, users},
+    content::{gizmos, network, users},
 };
 use crate::{
     fixtures::{config_map, deployment, kustomization, object, policy},
@@ -70,7 +70,11 @@ impl Config {
 
         hcl += "variable \"secret\" {\n  ephemeral = true\n}\n";
         hcl += &format!("provider \"flux\" {{\nkubernetes = {{ config_path = \"kubeconfig\" }}\n{provider}\n}}\n");
-        let arguments: String = arguments.iter().map(|(name, value)| format!("  {name} = {value}\n")).collect();
+        let mut arguments: String = arguments.iter().map(|(name, value)| format!("  {name} = {value}\n")).collect();
+        if self.has(Setting::Prerequisite) {
+            hcl += &self.prerequisite();
+            arguments += "  depends_on = [flux_prerequisite.network]\n";
+        }
         hcl += &format!("resource {:?} \"r{}\" {{\n{arguments}}}\n", self.type_name(), self.renames);
         if arguments.contains("terraform_data") {
             // Every edit replaces it, so that what comes from it is unknown in the next plan.
@@ -84,6 +88,18 @@ impl Config {
             hcl += &format!("moved {{\nfrom = {from}\nto = {}\n}}\n", self.address());
         }
         hcl
+    }
+
+    /// Its Secret has a new value whenever the others have, as if it were rendered anew.
+    fn prerequisite(&self) -> String {
+        let keys = users(object("Secret/default/network", json!({ "apiVersion": "v1", "stringData": login() })));
+        let mut objects = network();
+        objects[0]["data"] = json!({ "interval": self.interval() });
+        let manifests: Vec<_> = objects.iter().chain([&keys]).map(Value::to_string).collect();
+        format!(
+            "resource \"flux_prerequisite\" \"network\" {{\nmanifests_wo = {}\nhanded_to = \"Kustomization\"\nwait = false\n}}\n",
+            json!(manifests)
+        )
     }
 
     fn shared_arguments(&self) -> Vec<(&'static str, Value)> {

@@ -26,6 +26,8 @@ pub enum Content {
     Protected,
     /// This is a Kustomization with `prune: false`.
     Unpruned,
+    /// These are the objects of the prerequisite, but for its Secret.
+    Network,
     /// This is Flux's own Namespace, as an old `gotk-components.yaml` has it.
     FluxsNamespace,
     /// These are the files with which another tool has had Flux manage itself. A commit only ever takes them out.
@@ -34,13 +36,14 @@ pub enum Content {
 
 impl Content {
     pub(super) const AT_FIRST: [Self; 3] = [Self::Web, Self::Team, Self::Release];
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Web,
         Self::Store,
         Self::Team,
         Self::Release,
         Self::Protected,
         Self::Unpruned,
+        Self::Network,
         Self::FluxsNamespace,
         Self::OldFlux,
     ];
@@ -89,11 +92,17 @@ fn root(content: &BTreeSet<Content>) -> Vec<Value> {
             Content::Protected => protected(config_map("shop", "data")),
             Content::Unpruned => kustomization("default", "unpruned", json!({ "prune": false })),
             Content::FluxsNamespace => namespace("flux-system"),
-            Content::Store | Content::OldFlux => continue,
+            Content::Store | Content::Network | Content::OldFlux => continue,
         });
     }
     objects.extend(content.contains(&Content::Store).then(|| store("shop")).into_iter().flatten());
+    objects.extend(content.contains(&Content::Network).then(network).into_iter().flatten());
     objects.into_iter().map(users).collect()
+}
+
+pub(super) fn network() -> [Value; 3] {
+    let account = object("ServiceAccount/default/network", json!({ "apiVersion": "v1" }));
+    [config_map("default", "network"), account, paused(deployment("default", "network"))].map(users)
 }
 
 /// The StatefulSet has no pods, which would only cost time.

@@ -304,7 +304,7 @@ impl<'a> Player<'a> {
     /// Gives the address and the attributes of the bootstrap resource in state.
     pub(super) fn stored(&self) -> Option<(String, Value)> {
         let state: Value = serde_json::from_str(&self.workspace.folder.read("terraform.tfstate")).ok()?;
-        let is_ours = |it: &&Value| it["type"] != "terraform_data" && it["instances"][0].is_object();
+        let is_ours = |it: &&Value| text(&it["type"]).starts_with("flux_bootstrap") && it["instances"][0].is_object();
         let resource = items(&state["resources"]).iter().rfind(is_ours)?;
         let address = format!("{}.{}", text(&resource["type"]), text(&resource["name"]));
         Some((address, resource["instances"][0]["attributes"].clone()))

@@ -40,6 +40,10 @@ impl Dice {
                 Step::Commit(self.pick(&[Content::Protected, Content::Unpruned])),
             ]);
         }
+        if self.rng.u8(..4) == 0 {
+            steps.push(Step::Edit(Setting::Prerequisite));
+            steps.extend(self.rng.bool().then_some(Step::Commit(Content::Network)));
+        }
         // These two change how the later steps are judged, so they come early more often than the rest.
         match self.rng.u8(..8) {
             0 => steps.push(Step::Edit(Setting::Protected)),

@@ -25,6 +25,8 @@ pub enum Setting {
     Rotated,
     UnknownPath,
     Protected,
+    /// A `flux_prerequisite` comes before Flux.
+    Prerequisite,
 
     Strict,
     NoSync,
@@ -94,7 +96,7 @@ impl Setting {
         use Setting::*;
         let mut all = vec![NewerVersion, NoHelm, Notifications, DebugLog, NoNetworkPolicy, OtherNamespace];
         all.extend([Mirror, Confined, OtherInterval, OtherUrl, OtherPath, OtherBranch, Rotated, UnknownPath]);
-        all.push(Protected);
+        all.extend([Protected, Prerequisite]);
         if resource == Resource::BootstrapGit {
             all.extend([KeepNamespace, DeleteNamespace, KeepFiles, SecretRenamed, PullSecret]);
         } else {

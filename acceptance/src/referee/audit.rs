@@ -51,6 +51,11 @@ impl Write {
         (200..300).contains(&self.code)
     }
 
+    /// A prerequisite applies in the name of one of Flux's controllers.
+    pub fn is_of_prerequisite(&self) -> bool {
+        self.is_providers && self.uri.contains("fieldManager=kustomize-controller")
+    }
+
     pub fn path(&self) -> &str {
         self.uri.split('?').next().unwrap()
     }

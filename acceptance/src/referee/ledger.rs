@@ -62,6 +62,13 @@ impl Ledger {
         }
         writes.retain(|write| write.is_providers);
         for write in writes.iter().filter(|write| write.has_succeeded()) {
+            // Its objects stay after a destroy, and so does its mark.
+            if write.is_of_prerequisite() {
+                let is_fluxs = write.code != 201 && self.snapshot.has_deployed(&key_of(&write.request));
+                violations
+                    .extend(is_fluxs.then(|| Check::Writes.broken(format!("{write} was sent, though Flux has that"))));
+                continue;
+            }
             let annotations = &write.request["metadata"]["annotations"];
             if annotations[OWNER].is_string() {
                 self.marked.insert(write.path().to_owned(), annotations[OWNER].clone());

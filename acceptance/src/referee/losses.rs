@@ -33,6 +33,11 @@ impl Snapshot {
         self.0.values().filter(move |object| is_users(object) && !is_terminating(object) && !stands(object))
     }
 
+    /// Whether a Kustomization has applied the object.
+    pub(super) fn has_deployed(&self, key: &str) -> bool {
+        self.0.get(key).is_some_and(|it| it["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"].is_string())
+    }
+
     pub(super) fn is_going(&self, key: &str) -> bool {
         self.0.get(key).is_some_and(is_terminating)
     }

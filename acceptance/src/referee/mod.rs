@@ -121,6 +121,8 @@ impl Referee {
         }
         let mut writes = self.read_logs();
         let mut here = std::mem::take(&mut writes[run.cluster]);
+        // The ledger has judged these, and they say nothing of whose Flux is.
+        here.retain(|write| run.is_destroy || !write.is_of_prerequisite());
         // A run may take its turn only to find that it has nothing to do. Its Leases are judged by what is left of them.
         let leases = here.extract_if(.., |write| write.resource == "leases");
         let leases: Vec<_> = leases.map(|write| format!("Lease/{}/{}", write.namespace, write.name)).collect();
@@ -146,7 +148,7 @@ impl Referee {
             let untruths = truth::untruths(&self.ledgers[run.cluster].api, run.state_after);
             self.violations.extend(untruths.into_iter().map(|it| Check::Truth.broken(it)));
         }
-        self.is_established = has_applied || (self.is_established && !run.plan.has("1 to add"));
+        self.is_established = has_applied || (self.is_established && !creates_flux(run));
     }
 
     /// A gate writes nothing, but for its requests to reconcile.
@@ -289,7 +291,7 @@ fn named_by(run: &Run, has_asked_to_empty_home: bool) -> Named {
 }
 
 fn creates_flux(run: &Run) -> bool {
-    ["will be created", "will be replaced", "must be replaced"]
-        .iter()
-        .any(|verb| run.plan.text.lines().any(|line| line.trim_start().starts_with("# flux_") && line.contains(verb)))
+    ["will be created", "will be replaced", "must be replaced"].iter().any(|verb| {
+        run.plan.text.lines().any(|line| line.trim_start().starts_with("# flux_bootstrap") && line.contains(verb))
+    })
 }

@@ -31,10 +31,20 @@ pub(super) fn run(api: &Api, world: &Arc<World>) {
                 let (api, world, is_alive) = (api.clone(), world.clone(), is_alive.clone());
                 thread::spawn(move || stop(&api, &world, &pod, &is_alive));
             }
+        } else if world.lacks_network.load(Ordering::Relaxed) && !can_run_without_network(api, &pod) {
+            // Each new watch brings the pod again.
+            drop(report_unschedulable(api, &pod, "1 node(s) had untolerated taint {node.kubernetes.io/not-ready: }"));
         } else if !running.contains_key(&uid)
             && let Ok(is_running) = start(api, &pod)
         {
             let is_alive = Arc::new(AtomicBool::new(is_running));
+            let is_plugin = is_running && pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet";
+            if is_plugin && world.lacks_network.swap(false, Ordering::Relaxed) {
+                api.set_status(
+                    "Node/node",
+                    json!({ "conditions": [{ "type": "Ready", "status": "True", "message": "" }] }),
+                );
+            }
             if is_running && !world.without_controllers.load(Ordering::Relaxed) {
                 controllers::start(api, world, &pod, &is_alive);
             }
@@ -47,10 +57,7 @@ fn start(api: &Api, pod: &Value) -> Result<bool, Refusal> {
     let (key, container) = (key_of(pod), &pod["spec"]["containers"][0]);
     let report = |status: Value| api.try_patch(&key, "/status", &json!({ "status": status }));
     if pod["spec"]["nodeSelector"]["pool"].is_string() {
-        let message = "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.";
-        let condition =
-            json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message });
-        return report(json!({ "conditions": [condition] })).map(|_| false);
+        return report_unschedulable(api, pod, "1 node(s) didn't match Pod's node affinity/selector").map(|_| false);
     }
     // Only a pod on a node is deleted gracefully.
     if pod["spec"]["nodeName"].is_null() {
@@ -74,6 +81,16 @@ fn start(api: &Api, pod: &Value) -> Result<bool, Refusal> {
             .map(|_| true);
     }
     report(json!({ "containerStatuses": [status] })).map(|_| false)
+}
+
+fn can_run_without_network(api: &Api, pod: &Value) -> bool {
+    pod["spec"]["hostNetwork"] == true && api.on(Method::GET, "Node/node", "", None).is_ok()
+}
+
+fn report_unschedulable(api: &Api, pod: &Value, why: &str) -> Result<Value, Refusal> {
+    let message = format!("0/1 nodes are available: {why}.");
+    let condition = json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message });
+    api.try_patch(&key_of(pod), "/status", &json!({ "status": { "conditions": [condition] } }))
 }
 
 fn stop(api: &Api, world: &World, pod: &Value, is_alive: &AtomicBool) {

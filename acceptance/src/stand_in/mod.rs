@@ -32,6 +32,7 @@ pub struct World {
     hosted: Mutex<Option<Arc<Repository>>>,
     journal: Mutex<Vec<String>>,
     without_controllers: AtomicBool,
+    lacks_network: AtomicBool,
     /// A folder with real controllers to run in place of the stand-ins.
     real_controllers: Mutex<Option<PathBuf>>,
     /// A real controller serves its artifacts on this port, by its namespace and its binary.
@@ -63,6 +64,10 @@ impl World {
     /// From now on the binaries in `FLUX_CONTROLLERS` run, as local processes, for as long as their pods do.
     pub fn run_real_controllers(&self) {
         *self.real_controllers.lock().unwrap() = Some(crate::tools::real_controllers().expect("the test needs them"));
+    }
+
+    pub(crate) fn wait_for_a_network(&self) {
+        self.lacks_network.store(true, Ordering::Relaxed);
     }
 
     pub fn fetch_from(&self, repository: &Arc<Repository>) {

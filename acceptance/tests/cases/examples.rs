@@ -21,7 +21,7 @@ case! {
             workspace.write(&flux).run(&["validate"]).succeeds();
             validated += 1;
         }
-        assert!(validated >= 9);
+        assert!(validated >= 12);
     }
 
     fn the_modules_own_tests_pass() {

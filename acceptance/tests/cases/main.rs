@@ -68,6 +68,7 @@ mod pipelines;
 mod plans;
 mod platforms;
 mod plugin;
+mod prerequisite;
 mod promises;
 mod protection;
 mod races;

@@ -72,6 +72,11 @@ impl Version {
         }
     }
 
+    /// Whether a HelmRelease takes over an object that no release of Helm has made.
+    pub fn takes_objects_into_releases(&self) -> bool {
+        self.minor() >= 4
+    }
+
     pub(super) fn shards_source_watcher(&self) -> bool {
         self.minor() >= 9
     }

@@ -3,6 +3,7 @@
 use super::{
     drain,
     lists::{claimant, paragraphs, titled, with_finalizers},
+    prerequisite,
 };
 use crate::{
     flux::names::NEVER_APPLY,
@@ -334,6 +335,11 @@ impl From<Hazard> for Notice {
                     bullets(overrides.iter().map(|it| format!("{} of {}, set by {}", it.field, it.object, it.managers)))
                 ),
             ),
+
+            Hazard::LeftAsItIs(ids) => prerequisite::left_as_it_is(&ids),
+            Hazard::PresumedPruned(ids) => prerequisite::presumed_pruned(&ids),
+            Hazard::TakenByAnotherKind(ids) => prerequisite::taken_by_another_kind(&ids),
+            Hazard::NoNodes => prerequisite::no_nodes(),
         }
     }
 }

@@ -3,4 +3,5 @@
 mod drain;
 mod hazards;
 mod lists;
+mod prerequisite;
 mod refusals;

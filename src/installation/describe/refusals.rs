@@ -1,7 +1,10 @@
 //! Each refusal names what is in the way, and ends in a remedy.
 
-use super::drain;
-use super::lists::{claimant, with_finalizers};
+use super::{
+    drain,
+    lists::{claimant, with_finalizers},
+    prerequisite,
+};
 use crate::{
     cluster, free_text,
     installation::refusal::{Loss, Refusal, StoredAs},
@@ -226,6 +229,8 @@ impl Refusal {
                     all_bullets(fields.iter().map(|(id, field)| format!("spec.{field} of {id}")))
                 ),
             ),
+            Self::HelmTakesNothingOver(version) => prerequisite::helm_takes_nothing_over(version),
+            Self::ChangedHands(id) => prerequisite::changed_hands(id),
 
             Self::Unannounced(losses) => Notice::new(
                 "This run would now lose more than it announced",

@@ -14,21 +14,25 @@ use crate::{
         spec::Spec,
     },
     manifest::{
-        Document, Id,
+        Document, Id, ObjectSet,
         kinds::{self, Crd},
     },
 };
 
 /// Gives where each object goes, by the CRDs that come with it or else by those that the cluster has.
-pub(super) async fn addresses(cluster: &Cluster, spec: &Spec) -> Result<BTreeMap<Id, Address>, Error> {
+pub(super) async fn addresses(
+    cluster: &Cluster,
+    objects: &ObjectSet,
+    namespace: &str,
+) -> Result<BTreeMap<Id, Address>, Error> {
     let mut addresses = BTreeMap::new();
-    for reference in spec.objects.objects().map(|object| object.reference()) {
-        let resource = match spec.objects.crd_for(&reference.id) {
+    for reference in objects.objects().map(|object| object.reference()) {
+        let resource = match objects.crd_for(&reference.id) {
             Some(crd) => crd.serves(&reference.version).then(|| Resource::defined_by(crd, &reference.version)),
             None => cluster.discover(&reference.api_version(), &reference.id.kind).await?,
         };
         let id = reference.id;
-        let namespace = if id.namespace.is_empty() { &spec.namespace } else { &id.namespace };
+        let namespace = if id.namespace.is_empty() { namespace } else { &id.namespace };
         addresses.extend(resource.map(|resource| (id.clone(), resource.named(namespace, &id.name))));
     }
     Ok(addresses)

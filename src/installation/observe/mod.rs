@@ -6,6 +6,7 @@ mod census;
 mod changes;
 pub(super) mod gist;
 mod git;
+mod prerequisite;
 mod scan;
 mod surroundings;
 
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use futures::{TryStreamExt, future::ready, try_join};
 
 pub(super) use git::git;
+pub(super) use prerequisite::{for_prerequisite, for_refresh_of_prerequisite};
 
 use super::{
     goal::OnDestroy,
@@ -48,6 +50,7 @@ pub(super) async fn look(
             *observed = Box::pin(for_install(cluster, spec, record)).await?;
         }
         Look::ForRemoval(mode, scan) => *observed = Box::pin(for_removal(cluster, record, *mode, *scan)).await?,
+        Look::ForPrerequisite(prerequisite) => *observed = Box::pin(for_prerequisite(cluster, prerequisite)).await?,
         Look::Installation => {
             let others_finalizers = std::mem::take(observed).others_finalizers;
             *observed = Observed { others_finalizers, ..for_teardown(cluster, record, recorded(record)).await? };
@@ -129,7 +132,7 @@ pub(super) async fn for_install(cluster: &Cluster, spec: &Spec, record: &Record)
     wanted.extend(spec.needed_secrets.iter().map(|it| SECRETS.named(&spec.namespace, &it.name).reference()));
     let (mut observed, addresses, kubernetes_minor) = try_join!(
         Box::pin(installation(cluster, &spec.namespace, wanted)),
-        changes::addresses(cluster, spec),
+        changes::addresses(cluster, &spec.objects, &spec.namespace),
         cluster.kubernetes_minor()
     )?;
     (observed.addresses, observed.kubernetes_minor) = (addresses, kubernetes_minor);

@@ -83,7 +83,7 @@ impl<'a, 'b> Inputs<'a, 'b> {
         match document.role {
             Role::Flux | Role::Sync => false,
             Role::Credential => was_ours,
-            Role::Extra => was_ours && !self.spec.is_in_git && !self.comes_from_an_override(live),
+            Role::Extra | Role::Prerequisite => was_ours && !self.spec.is_in_git && !self.comes_from_an_override(live),
         }
     }
 

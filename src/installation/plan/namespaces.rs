@@ -58,7 +58,7 @@ pub(super) fn of_install(inputs: &Inputs) -> Namespaces {
             [&ADMISSION_POLICIES, &ADMISSION_BINDINGS].into_iter().zip(guard::policy(&spec.namespace))
         {
             let (object, seen) = (marks::marked(&part, &record.owner), observed.live(&part.id()).cloned());
-            steps.policy.push(Put { address: resource.of(&part), object, seen });
+            steps.policy.push(Put::new(resource.of(&part), object, seen));
         }
     }
     steps

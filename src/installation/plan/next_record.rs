@@ -53,7 +53,7 @@ fn has_flux_already(inputs: &Inputs) -> bool {
     // What a failed create has left to this one is no older than that create.
     let is_taken_over = |document: &Document| match (document.role, inputs.live_of(document)) {
         (Role::Flux, _) | (_, None) => false,
-        (Role::Extra, Some(live)) => inputs.owner_of(live) != Owner::OtherResource,
+        (Role::Extra | Role::Prerequisite, Some(live)) => inputs.owner_of(live) != Owner::OtherResource,
         (Role::Sync | Role::Credential, Some(_)) => true,
     };
     observed.controllers().next().is_some() || has_unshared_crds || inputs.documents().any(is_taken_over)

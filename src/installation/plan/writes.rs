@@ -46,7 +46,7 @@ fn write<'a>(document: &'a Document, inputs: &Inputs) -> Option<Write<'a>> {
     let address = inputs.observed.addresses.get(&document.object.id())?.clone();
     let mut object = marks::marked(&document.object, &inputs.record.owner);
     object.set_namespace(&address.namespace);
-    let put = Put { address, object, seen: None };
+    let put = Put::new(address, object, None);
     let mut write = Write { document, preparations: Vec::new(), put, if_refused: None, is_recorded: true };
     match inputs.live_of(document) {
         None => {}

@@ -90,7 +90,8 @@ impl World for RealWorld<'_> {
     async fn look(&self, look: &Look<'_>, record: &Record, observed: &mut Observed) -> Result<(), Error> {
         let cluster = &self.op.cluster;
         let is_here = matches!(look, Look::ForInstall(_)) || cluster.identity().await? == record.cluster;
-        let asks_for_leases = is_here && !self.turn.has_been_asked_for();
+        let takes_turns = !matches!(look, Look::ForPrerequisite(_) | Look::Nothing);
+        let asks_for_leases = takes_turns && is_here && !self.turn.has_been_asked_for();
         let leases = async {
             if asks_for_leases { observe::is_anothers_turn(cluster, self.namespace).await } else { Ok(false) }
         };

@@ -34,7 +34,7 @@ impl Executor<'_> {
         let (started, mut backoff, mut fresh) = (Instant::now(), cluster.backoff(), None);
         loop {
             let seen = fresh.as_ref().map_or(put.seen.as_deref(), Option::as_ref);
-            match self.writer.apply_over(address, &put.object, seen).await {
+            match self.writer.applying_as(put.manager).apply_over(address, &put.object, seen).await {
                 Ok(live) => return Ok(Live::new(&address.resource, live)),
                 Err(error) if error.is_not_served() && started.elapsed() < CRD_SPREAD => {
                     backoff.pause_after(error).await

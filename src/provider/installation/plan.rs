@@ -78,6 +78,11 @@ impl<F: Front> Planner<'_, F> {
                           it changed cannot be applied; plan again.";
             self.call.report.add(Diagnostic::warning("The source has changed", detail));
         }
+        if let (Some(version), None) = (&built.version, &self.record)
+            && self.call.provider.notes.has_handover_to_helm(&self.planned)
+        {
+            installation::day_zero::check_helm_can_take_over(version)?;
+        }
         self.describe(&built);
         if let Some(error) = &built.fetch_error {
             self.call.report.add(self.left_for_apply(error.clone())?);

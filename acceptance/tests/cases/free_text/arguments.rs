@@ -37,6 +37,7 @@ pub const NO_FREE_TEXT: &[&str] = &[
     "components",
     "components_extra",
     "export_to.kind",
+    "handed_to",
     "interval",
     "log_level",
     "manifests_sha256",
@@ -197,6 +198,11 @@ pub fn of_git() -> Vec<Row> {
         ("registry_credentials", json!({ "image_pull_secret": "pull", "registry_credentials": "MARK:MARK" })),
         ("manifests_path", json!({ "manifests_source": null, "manifests_path": "links/MARK" })),
     ]
+}
+
+pub fn of_prerequisite() -> Vec<Row> {
+    let own = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "own", "labels": { "MARK": "MARK" } }, "data": { "MARK": "MARK" } });
+    vec![("manifests_wo", json!({ "manifests_wo": [own.to_string()] }))]
 }
 
 pub fn of_deploy_key() -> Vec<Row> {

@@ -125,6 +125,7 @@ fn base_of(resource: &str) -> Value {
         "flux_bootstrap" => merged(flux, &json!({ "wait": "none", "sync": { "url": URL, "path": "eu" } })),
         "flux_bootstrap_git" => merged(flux, &json!({ "path": "eu" })),
         "flux_deploy_key" => json!({ "known_hosts": KNOWN_HOSTS }),
+        "flux_prerequisite" => json!({ "manifests_wo": [], "handed_to": "Kustomization" }),
         _ => {
             json!({ "object": { "api_version": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "namespace": "default", "name": "awaited" } })
         }
@@ -223,11 +224,12 @@ case! {
         trial.check("git.url", "an outage", trial.workspaces[1].plan().says(&["404", "is not here"]));
     }
 
-    fn no_plan_of_a_key_or_a_wait_shows_an_argument() {
+    fn no_plan_of_another_resource_shows_an_argument() {
         let cluster = Cluster::start();
         cluster.world.run_no_controllers();
         Workspace::on(&cluster).bootstrap("wait = \"none\"").apply();
         Trial::new(&cluster, "flux_deploy_key", "").try_each(arguments::of_deploy_key());
+        Trial::new(&cluster, "flux_prerequisite", "").try_each(arguments::of_prerequisite());
         Trial::new(&cluster, "flux_wait", "").try_each(arguments::of_wait());
     }
 
@@ -242,6 +244,7 @@ case! {
                 "flux_bootstrap" => [arguments::of_both_bootstraps(), own.clone()].concat(),
                 "flux_bootstrap_git" => [arguments::of_both_bootstraps(), arguments::of_git()].concat(),
                 "flux_deploy_key" => arguments::of_deploy_key(),
+                "flux_prerequisite" => arguments::of_prerequisite(),
                 _ => arguments::of_wait(),
             };
             let tried: BTreeSet<_> = rows.iter().flat_map(|(names, _)| names.split(' ')).collect();

@@ -31,7 +31,7 @@ enum Run {
 }
 
 /// `forget` has no scenario, since it makes no write.
-static SCENARIOS: [Scenario; 13] = [
+static SCENARIOS: [Scenario; 14] = [
     Scenario { name: "create", resource: Bootstrap, setup: &[Edit(Tool)], run: Run::Create },
     Scenario {
         name: "adoption",
@@ -55,10 +55,11 @@ static SCENARIOS: [Scenario; 13] = [
     Scenario { name: "git_upgrade", resource: BootstrapGit, setup: &[], run: Run::Update(&[NewerVersion]) },
     Scenario { name: "git_move", resource: BootstrapGit, setup: &[], run: Run::Update(&[OtherPath]) },
     Scenario { name: "git_destroy", resource: BootstrapGit, setup: &[], run: Run::Destroy },
+    Scenario { name: "prerequisite", resource: Bootstrap, setup: &[], run: Run::Update(&[Prerequisite]) },
 ];
 
 /// These are the labels of each scenario's writes, from a run that was not stopped.
-static RECORDINGS: [OnceLock<Vec<String>>; 13] = [const { OnceLock::new() }; 13];
+static RECORDINGS: [OnceLock<Vec<String>>; 14] = [const { OnceLock::new() }; 14];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Sequel {

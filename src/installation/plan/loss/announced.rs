@@ -120,7 +120,11 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         | Hazard::SyncIsSuspended(_)
         | Hazard::TakenOver { .. }
         | Hazard::Unhealthy(_)
-        | Hazard::Overridden(_) => Vec::new(),
+        | Hazard::Overridden(_)
+        | Hazard::LeftAsItIs(_)
+        | Hazard::PresumedPruned(_)
+        | Hazard::TakenByAnotherKind(_)
+        | Hazard::NoNodes => Vec::new(),
     };
     single.into_iter().map(|loss| (loss, 1)).collect()
 }

@@ -3,6 +3,7 @@
 use super::{
     commit, inventory,
     planner::{Facts, Planned, Planner},
+    stages,
 };
 use crate::{
     cluster::{Live, resource::NAMESPACES},
@@ -29,17 +30,10 @@ use crate::{
     },
     manifest::{
         health::{self, Health},
-        kinds::{self, Stage},
+        kinds,
     },
 };
 
-const STAGES: [(Stage, &str); 5] = [
-    (Stage::Definitions, "applying CRDs and roles"),
-    (Stage::Settings, "applying accounts and settings"),
-    (Stage::Workloads, "applying the controllers"),
-    (Stage::Custom, "applying custom objects"),
-    (Stage::Hooks, "applying webhooks"),
-];
 const AWAITING_DRAIN: &str = "waiting for what an earlier drain has deleted";
 const AWAITING_SYNCS: &str = "waiting for a sync that is under way";
 
@@ -151,7 +145,7 @@ fn migrate<'a>(inputs: &Inputs) -> [Step<'a>; 2] {
     [Step::Begin("migrating stored objects"), Step::Migrate(crds.collect())]
 }
 
-fn in_stages<'a>(mut writes: Vec<Write<'a>>, inputs: &Inputs) -> Vec<Step<'a>> {
+fn in_stages<'a>(writes: Vec<Write<'a>>, inputs: &Inputs) -> Vec<Step<'a>> {
     let is_written = |live: &Live| writes.iter().any(|write| write.put.address.id() == live.id());
     let mut crds = Vec::new();
     for document in inputs.documents().filter(|it| it.object.is(kinds::CRD)) {
@@ -159,17 +153,7 @@ fn in_stages<'a>(mut writes: Vec<Write<'a>>, inputs: &Inputs) -> Vec<Step<'a>> {
             crds.extend(inputs.observed.addresses.get(&document.object.id()).cloned());
         }
     }
-    let mut steps = Vec::new();
-    for (stage, activity) in STAGES {
-        // Controllers crash without their CRDs, and objects cannot be made without theirs.
-        if stage == Stage::Workloads {
-            steps.push(Step::Begin("waiting for the CRDs to be established"));
-            steps.push(Step::Await(Await::Established(std::mem::take(&mut crds))));
-        }
-        let of_stage = writes.extract_if(.., |write| kinds::stage(&write.document.object.id()) == stage);
-        steps.extend([Step::Begin(activity), Step::Apply(of_stage.collect())]);
-    }
-    steps
+    stages::apply(writes, crds)
 }
 
 /// The root is suspended by our own apply, and resumed only once its new source has been fetched.

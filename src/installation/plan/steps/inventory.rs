@@ -19,9 +19,7 @@ pub(super) fn store<'a>(record: &Record, observed: &Observed) -> Option<Step<'a>
             let problem = format!("{address} was made by something else. Delete it if nothing needs it.");
             Some(Step::Tell(vec![Hazard::NoInventory(problem)]))
         }
-        _ => {
-            Some(Step::StoreInventory(Put { address, object: inventory.to_secret(record), seen: seen.cloned() }.into()))
-        }
+        _ => Some(Step::StoreInventory(Put::new(address, inventory.to_secret(record), seen.cloned()).into())),
     }
 }
 

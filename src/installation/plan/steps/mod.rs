@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! install     look ─► take the turn ─► look ─► protect ─► commit ─► apply ─► teardown of what is dropped ─► wait
+//! day zero    look ─► apply ─► look ─► wait
 //! uninstall   look ─► rehearse ─► take the turn ─► look ─► drain ─► teardown ─► nodes and network ─► commit ─► delete the namespace
 //! ```
 //!
@@ -14,6 +15,8 @@ mod install;
 mod inventory;
 mod leftovers;
 mod planner;
+mod prerequisite;
+mod stages;
 mod teardown;
 mod uninstall;
 
@@ -30,6 +33,7 @@ impl<'a> Planner<'a> {
         match self.goal {
             Goal::Create(spec) | Goal::Update(spec) => install::first_look(spec, self.intent),
             Goal::Remove(removal, _) => uninstall::first_look(removal, self.intent),
+            Goal::Prerequisite(prerequisite) => prerequisite::first_look(prerequisite),
         }
     }
 
@@ -49,6 +53,11 @@ impl<'a> Planner<'a> {
             (Pruned(spec), _) => Ok(finish::after_pruning(spec, facts)),
             (Synced(shared), _) => finish::after_sync(self, &shared, facts),
             (Installed, _) => Ok(finish::complete(facts)),
+
+            (Start | HasTurn, Goal::Prerequisite(prerequisite)) => prerequisite::write(prerequisite, facts),
+            (PrerequisiteApplied(prerequisite), _) => prerequisite::wait(prerequisite, facts),
+            (AwaitingKinds { prerequisite, looks }, _) => prerequisite::await_kinds(prerequisite, looks, facts),
+            (PrerequisiteReady, _) => Ok(prerequisite::complete(facts)),
 
             (Start, Goal::Remove(removal, _)) => uninstall::announce(self, removal, facts),
             (HasTurn, Goal::Remove(removal, files)) => uninstall::remove(self, removal, files, facts),

@@ -13,6 +13,7 @@ use crate::{
         plan::{
             checks,
             loss::{announced::Announced, drain::Memory, namespace::NamespaceDeletion},
+            prerequisite,
         },
         record::Record,
         refusal::Refusal,
@@ -66,6 +67,9 @@ impl<'a> Planner<'a> {
         inventory: Option<&Live>,
         record: &Record,
     ) -> Result<(), Refusal> {
+        if let Goal::Prerequisite(_) = self.goal {
+            return prerequisite::check_overwrite(write, now);
+        }
         if let Goal::Create(spec) | Goal::Update(spec) = self.goal {
             checks::check_overwrite(write.document, now, spec, record)?;
             checks::check_not_exported(write.document, now)?;
@@ -96,7 +100,7 @@ impl<'a> Planner<'a> {
     fn taken_over(&self, record: &Record) -> Refusal {
         let is_in_git = match self.goal {
             Goal::Create(spec) | Goal::Update(spec) => spec.is_in_git,
-            Goal::Remove(..) => record.is_in_git,
+            Goal::Remove(..) | Goal::Prerequisite(_) => record.is_in_git,
         };
         Refusal::TakenOver { namespace: record.namespace.clone(), is_in_git }
     }

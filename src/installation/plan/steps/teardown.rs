@@ -173,7 +173,7 @@ fn judge_again<'a>(planner: &mut Planner, facts: Facts) -> Result<(Teardown, Vec
     planner.check_still_ours(facts)?;
     let teardown = Teardown::new(&extent(planner, facts.record), planner.intent, facts.record, facts.observed);
     let hazards = match planner.goal {
-        Goal::Create(_) | Goal::Update(_) => update::of_teardown(&teardown, facts.observed),
+        Goal::Create(_) | Goal::Update(_) | Goal::Prerequisite(_) => update::of_teardown(&teardown, facts.observed),
         Goal::Remove(removal, _) => uninstall::of_teardown(&teardown, removal, planner.intent, facts.observed),
     };
     Ok((teardown, vec![Step::Tell(planner.announced.check(hazards)?)]))
@@ -186,6 +186,7 @@ fn extent(planner: &Planner, record: &Record) -> Extent {
             Extent::dropped(&dropped, spec)
         }
         Goal::Remove(removal, _) => uninstall::extent(removal),
+        Goal::Prerequisite(_) => unreachable!("no step of a prerequisite leads to a teardown"),
     }
 }
 

@@ -6,6 +6,7 @@ mod histories;
 mod install;
 mod intent;
 mod later_looks;
+mod prerequisite;
 
 use serde_json::{Value, json};
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     flux::names::{HELM, KUSTOMIZE, NEVER_APPLY, NEVER_PRUNE},
-    manifest::{Id, Object, text},
+    manifest::{Id, Object, owned, text},
 };
 
 /// Two deployers may undo each other's work for ever.
@@ -113,7 +113,10 @@ impl Cluster {
         for (id, object) in &wanted {
             let is_left = self.objects.get(id).is_some_and(|live| {
                 let is_labelled = live.label(&name) == Some(&deployer.name);
-                live.annotation(NEVER_APPLY.0).is_some() || (is_labelled && includes(live, object))
+                let applied = owned::applied_by(live, controller_for(deployer).unwrap()).unwrap_or(&Value::Null);
+                let mut fields = applied["f:spec"].as_object().into_iter().flatten();
+                let drops_a_field = fields.any(|(field, _)| object["spec"][&field["f:".len()..]].is_null());
+                live.annotation(NEVER_APPLY.0).is_some() || (is_labelled && includes(live, object) && !drops_a_field)
             });
             differing.extend((!is_left).then(|| Object::clone(object)));
         }

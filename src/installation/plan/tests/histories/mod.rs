@@ -12,6 +12,7 @@ mod flux;
 mod layouts;
 mod observe;
 mod oracles;
+mod prerequisite;
 mod steps;
 mod terraform;
 mod world;

@@ -35,6 +35,12 @@ impl Cluster {
         match look {
             Look::ForInstall(spec) => *observed = self.for_install(spec, record),
             Look::ForRemoval(mode, scan) => *observed = self.for_removal(record, *mode, *scan)?,
+            Look::ForPrerequisite(prerequisite) => {
+                *observed = self.for_prerequisite(prerequisite.declared.keys().cloned());
+                let address = |id: &Id| (id.clone(), live(&id.to_string(), json!({})).address());
+                observed.addresses = prerequisite.declared.keys().map(address).collect();
+                self.add(observed, prerequisite.rendered.namespaces().iter().map(|it| id(&format!("Namespace/{it}"))));
+            }
             Look::Installation => *observed = self.for_teardown(record),
             Look::Flux => {
                 let kept = observed.kept_beside_flux(record);
@@ -97,6 +103,13 @@ impl Cluster {
         if !record.drain.draining.is_empty() || observed.objects.values().any(|it| marks::is_suspended_by_us(it)) {
             observed.objects.extend(self.select(|_, live| marks::is_suspended_by_us(live)));
         }
+        observed
+    }
+
+    pub fn for_prerequisite(&self, ids: impl IntoIterator<Item = Id>) -> Observed {
+        let has_no_deployers = !self.objects.keys().any(names::deploys_workloads);
+        let mut observed = Observed { cluster: self.name.into(), has_no_deployers, ..Observed::default() };
+        self.add(&mut observed, ids);
         observed
     }
 

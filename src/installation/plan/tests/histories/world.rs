@@ -231,7 +231,7 @@ impl World for Model {
         if let Some(now) = objects.get(&id).filter(|now| put.seen.as_deref() != Some(&now.object)) {
             may_overwrite(now, objects.get(&inventory::address("flux").id()))?;
         }
-        let applied = run.write(Some(&id), |it| it.apply(FIELD_MANAGER, &put.object).map(|()| it.objects[&id].clone()));
+        let applied = run.write(Some(&id), |it| it.apply(put.manager, &put.object).map(|()| it.objects[&id].clone()));
         applied?.map_err(|_| refused(&id))
     }
 
