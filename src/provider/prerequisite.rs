@@ -91,10 +91,12 @@ impl Resource<Flux> for FluxPrerequisite {
             Some(op) => op.run(async { Ok(op.identity().await?) }).await.inspect_err(log_absence).ok(),
             None => None,
         };
-        if identity.as_ref() == Some(&record.cluster) && record.is_complete() {
-            describe(&mut planned, attributes_of(&holdings));
-        } else {
-            planned.set("objects", Value::map(holdings.taken_over.keys().map(|key| (key, Value::Unknown))));
+        describe(&mut planned, attributes_of(&holdings));
+        // A plan that changes something anyway stays known, since the CLI refuses a saved plan that becomes less so.
+        let would_be_missed = identity.as_ref() != Some(&record.cluster) && planned == prior.state;
+        if would_be_missed || op.is_none() || !record.is_complete() {
+            let objects = Value::map(holdings.taken_over.keys().map(|key| (key, Value::Unknown)));
+            describe(&mut planned, [objects, Value::Unknown]);
         }
 
         if planned == prior.state {
