@@ -28,7 +28,7 @@ pub use api::{Api, is_terminating, items, key_of, text};
 pub use cli::{Outcome, Running, Workspace};
 pub use cluster::Cluster;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn eventually(what: &str, holds: impl FnMut() -> bool) {

@@ -144,7 +144,7 @@ pub fn guard() -> [Value; 3] {
         "name": "guard.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Fail",
         "clientConfig": { "service": { "namespace": OPERATORS, "name": "guard" } },
         "rules": [{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["services"] }],
-        "objectSelector": { "matchLabels": { "guarded": "for real" } },
+        "objectSelector": { "matchLabels": { "guarded": "really" } },
     });
     let service = json!({ "apiVersion": "v1", "spec": { "selector": { "app": "guard" }, "ports": [{ "port": 443 }] } });
     [

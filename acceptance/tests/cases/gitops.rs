@@ -1,7 +1,9 @@
 //! A cluster that syncs `./apps` from a real repository, under the stand-in controllers or under the real ones, so
 //! that one scenario can run under both.
 
-use acceptance::{Cluster, Workspace, eventually, git_host::GitHost, is_terminating, proxy::Proxy};
+use std::time::Instant;
+
+use acceptance::{Cluster, PATIENCE, Workspace, git_host::GitHost, holds_by, is_terminating, proxy::Proxy};
 use serde_json::{Value, json};
 
 use crate::sync::sync;
@@ -59,9 +61,11 @@ impl GitOps {
     /// Waits until these Kustomizations and HelmReleases list what they deployed.
     pub fn wait_until_deployed(&self, deployers: &[&str]) {
         for key in deployers {
-            eventually(&format!("{key} has deployed"), || {
-                self.cluster.api.get(key).is_some_and(|it| it["status"]["inventory"]["entries"][0].is_object())
-            });
+            let status = |key: &str| self.cluster.api.get(key).unwrap_or_default()["status"].take();
+            let has_deployed =
+                holds_by(Instant::now() + PATIENCE, || status(key)["inventory"]["entries"][0].is_object());
+            let said = || Vec::from_iter(deployers.iter().map(|key| format!("{key}: {}", status(key)["conditions"])));
+            assert!(has_deployed, "{key} has not deployed:\n{}", said().join("\n"));
         }
     }
 
