@@ -41,7 +41,7 @@ impl Layout {
         };
         let mut groups = vec![vec![namespace(OPERATORS)], vec![namespace("shop")]];
         let has_nodes = random.u8(..4) == 0;
-        let mut has_pinned_administrator = false;
+        let (mut has_pinned_administrator, mut has_pinned_driver, mut has_unnamed_nodes) = (false, false, false);
         for (name, _) in parts::OPERATED.iter().filter(|(name, _)| *name != "queues" && (has_nodes || *name != "nodes"))
         {
             // An operator of a load balancer is there for the Gateways too.
@@ -53,9 +53,9 @@ impl Layout {
                     parts::pin(&mut own[0], "pool");
                     layout.is_tangled |= *name == "nodes";
                     has_pinned_administrator |= is_administrator;
+                    has_pinned_driver |= *name == "disks";
                 }
-                // If no role names the nodes' kinds, any administrator may be their operator, even one that runs on them.
-                layout.is_tangled |= *name == "nodes" && is_administrator && has_pinned_administrator;
+                has_unnamed_nodes |= *name == "nodes" && is_administrator;
                 groups.extend([own, parts::crds(name)]);
                 groups.extend(layout.consumers(name, &mut random));
             }
@@ -64,6 +64,10 @@ impl Layout {
         for group in groups {
             layout.deal(group, &mut random);
         }
+        // If no role names the nodes' kinds, any administrator may be their operator. That may be one which runs on them,
+        // or the console, whose volume can be released only after it and by a driver that runs on them.
+        let has_console = layout.keys().iter().any(|key| key.ends_with("/console"));
+        layout.is_tangled |= has_unnamed_nodes && (has_pinned_administrator || (has_pinned_driver && has_console));
         layout
     }
 
