@@ -1,7 +1,7 @@
 //! A Terraform and OpenTofu provider that installs Flux and removes it cleanly.
 //!
 //! Dependencies point one way:
-//! `provider` > {`installation`, `deploy_key`, `wait`} > `operation` > {`cluster`, `flux`, `git`, `release`} >
+//! `provider` > {`installation`, `deploy_key`, `status`, `wait`} > `operation` > {`cluster`, `flux`, `git`, `release`} >
 //! `access` > {`manifest`, `ssh`}.
 //! Only `provider` uses `terraform`, and only the binary uses `plugin`; those two know nothing of Flux.
 //! The modules in braces never use each other. `flux` and `manifest` do no I/O. Any module may use `mask`.
@@ -24,6 +24,7 @@ mod release;
 mod retry;
 mod signatures;
 mod ssh;
+mod status;
 mod tcp;
 pub mod terraform;
 #[cfg(test)]

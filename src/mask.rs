@@ -34,6 +34,7 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)",
         r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{8,}",
         r"(?:k8s-aws-v1\.|ya29\.|gh[pousr]_|github_pat_|glpat-)[A-Za-z0-9_.-]{16,}",
+        r"://[^/\s:@]*:([^/\s@]+)@",
         r"(?:Bearer|Basic) ([A-Za-z0-9_.~+/=-]{16,})",
         r#""(?:[a-z_]*token|clientKeyData)" ?: ?"([^"]+)""#,
     ];

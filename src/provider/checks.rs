@@ -7,7 +7,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::{
     flux::{Since, Version, variables},
-    manifest::validation,
+    manifest::{
+        patch::{Selectors, Target},
+        validation,
+    },
     terraform::{Diagnostic, Field, Map, Report},
 };
 
@@ -115,6 +118,10 @@ fn not_pem(what: &str) -> String {
 
 pub(super) fn user_and_password(text: &str) -> Result<(), String> {
     text.contains(':').then_some(()).ok_or_else(|| "it has no colon. Write it as user:password.".into())
+}
+
+pub(super) fn label_selector(text: &str) -> Result<(), String> {
+    Target::new(&Selectors { labels: Some(text), ..Selectors::default() }).map(drop).map_err(|problem| problem + ".")
 }
 
 pub(super) fn duration(text: &str) -> Result<(), String> {

@@ -10,6 +10,8 @@ use crate::{
 
 pub struct Flux {
     pub(super) default_cluster: Target,
+    /// The default cluster has settings in the provider's block, and not only in the environment.
+    pub(super) has_written_default: bool,
     /// Nothing while the whole map is unknown.
     pub(super) clusters: Option<BTreeMap<String, Target>>,
     pub(super) forget_unreachable: bool,

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
-use tokio_util::sync::CancellationToken;
 
-use super::{checks, flux_objects, unbuilt::Unbuilt};
+use super::{checks, configured::Flux, flux_objects, unbuilt::Unbuilt};
 use crate::{
     flux::{
         files,
@@ -17,7 +16,7 @@ use crate::{
     manifest::{Document, Role, kinds, read_documents, yaml},
     release,
     terraform::{
-        Block, DataSource, Diagnostic, Function, Map, Schema, Set, Type, Value, attributes, computed, optional,
+        Block, Call, DataSource, Diagnostic, Function, Map, Schema, Set, Type, Value, attributes, computed, optional,
         required,
     },
 };
@@ -105,7 +104,7 @@ attributes! {
 pub(super) struct Install;
 
 #[async_trait]
-impl DataSource for Install {
+impl DataSource<Flux> for Install {
     fn schema(&self) -> Schema {
         Schema::of::<InstallArgs>(
             0,
@@ -113,7 +112,7 @@ impl DataSource for Install {
         )
     }
 
-    async fn read(&self, mut state: Value, stop: CancellationToken) -> Result<Value, Diagnostic> {
+    async fn read(&self, call: &Call<Flux>, mut state: Value) -> Result<Value, Diagnostic> {
         let (args, renamed) = (InstallArgs::read(&state), InstallArgs::read(&state));
         // These two have older names here. Each keeps its path, so an error names what the user wrote.
         let install = flux_objects::InstallArgs {
@@ -121,7 +120,7 @@ impl DataSource for Install {
             image_pull_secret: renamed.image_pull_secrets,
             ..Block::read(&state)
         };
-        let flux = stop.run_until_cancelled(flux_objects::load(&install, None)).await;
+        let flux = call.stop.run_until_cancelled(flux_objects::load(&install, None)).await;
         let flux = flux
             .ok_or(Diagnostic::error("Interrupted", "Stopped while fetching the manifests. Plan again."))?
             .map_err(Unbuilt::into_diagnostic)?;
@@ -144,7 +143,7 @@ impl DataSource for Install {
 pub(super) struct SyncFiles;
 
 #[async_trait]
-impl DataSource for SyncFiles {
+impl DataSource<Flux> for SyncFiles {
     fn schema(&self) -> Schema {
         Schema::of::<SyncArgs>(
             0,
@@ -152,7 +151,7 @@ impl DataSource for SyncFiles {
         )
     }
 
-    async fn read(&self, mut state: Value, _: CancellationToken) -> Result<Value, Diagnostic> {
+    async fn read(&self, _: &Call<Flux>, mut state: Value) -> Result<Value, Diagnostic> {
         let args = SyncArgs::read(&state);
         let location = Location::parse(&args.url.value(), None).ok().filter(|it| it.kind == sync::SourceKind::Git);
         let location =

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{
     checks::{self, conflict},
     configured::Flux,
-    run,
+    identity, run,
     timeouts::{Action, Timeouts},
 };
 use crate::{
@@ -15,8 +15,8 @@ use crate::{
     operation::Error,
     ssh::{self, Host, Key, OtherKey},
     terraform::{
-        Block, Call, Change, Diagnostic, Failure, Map, Report, Resource, Schema, Stored, Value, attributes, computed,
-        optional,
+        Block, Call, Change, Diagnostic, Failure, IdentityPart, Map, Report, Resource, Schema, Stored, Value,
+        attributes, computed, optional,
     },
 };
 
@@ -56,6 +56,10 @@ pub(super) struct DeployKey;
 impl Resource<Flux> for DeployKey {
     fn schema(&self) -> Schema {
         Schema::of::<Args>(1, "Makes an SSH key in a cluster Secret. Only its public half reaches Terraform.")
+    }
+
+    fn identity(&self) -> &'static [IdentityPart] {
+        identity::OF_DEPLOY_KEY
     }
 
     fn validate(&self, config: &Value, report: &Report) {

@@ -8,12 +8,15 @@ mod data;
 mod deploy_key;
 mod flux_objects;
 mod git;
+mod identity;
 mod installation;
 mod kubernetes;
+mod listing;
 mod notes;
 mod prerequisite;
 mod release;
 mod run;
+mod status;
 mod timeouts;
 mod unbuilt;
 mod wait;
@@ -24,8 +27,8 @@ use crate::{
     access::Settings,
     cluster::Cluster,
     terraform::{
-        Block, DataSource, Diagnostic, Ephemeral, Function, Map, Provider, Report, Resource, Schema, Value, attributes,
-        optional,
+        Block, DataSource, Diagnostic, Ephemeral, Function, Listing, Map, Provider, Report, Resource, Schema, Value,
+        attributes, optional,
     },
 };
 pub use configured::Flux;
@@ -67,10 +70,15 @@ impl Provider for Flux {
         ]
     }
 
-    fn data_sources() -> Vec<(&'static str, Box<dyn DataSource>)> {
+    fn listings() -> Vec<(&'static str, Box<dyn Listing<Self>>)> {
+        vec![("flux_bootstrap", Box::new(listing::Installations))]
+    }
+
+    fn data_sources() -> Vec<(&'static str, Box<dyn DataSource<Self>>)> {
         vec![
             ("flux_install", Box::new(data::Install)),
             ("flux_release", Box::new(release::Release)),
+            ("flux_status", Box::new(status::FluxStatus)),
             ("flux_sync", Box::new(data::SyncFiles)),
         ]
     }
@@ -98,6 +106,7 @@ impl Provider for Flux {
         let named = named.map(|(name, cluster)| (name.clone(), target(kubernetes::named_settings(cluster))));
         Ok(Self {
             default_cluster: target(kubernetes::default_settings(&args.kubernetes, &variable)?),
+            has_written_default: args.kubernetes.was_written(),
             clusters: (args.clusters.is_set() || args.clusters.is_unset()).then(|| named.collect()),
             forget_unreachable: checks::flag(&args.forget_unreachable, "FLUX_FORGET_UNREACHABLE", &variable)?,
             git: args.git,

@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
 
+use super::configured::Flux;
 use crate::{
     flux::{Constraint, Version},
     release,
-    terraform::{Block, DataSource, Diagnostic, Schema, Value, attributes, computed, optional},
+    terraform::{Block, Call, DataSource, Diagnostic, Schema, Value, attributes, computed, optional},
 };
 
 const LONGEST_SEARCH: Duration = Duration::from_mins(3);
@@ -31,7 +31,7 @@ attributes! {
 pub(super) struct Release;
 
 #[async_trait]
-impl DataSource for Release {
+impl DataSource<Flux> for Release {
     fn schema(&self) -> Schema {
         Schema::of::<Args>(
             0,
@@ -39,9 +39,9 @@ impl DataSource for Release {
         )
     }
 
-    async fn read(&self, mut state: Value, stop: CancellationToken) -> Result<Value, Diagnostic> {
+    async fn read(&self, call: &Call<Flux>, mut state: Value) -> Result<Value, Diagnostic> {
         let args = Args::read(&state);
-        let search = stop.run_until_cancelled(tokio::time::timeout(LONGEST_SEARCH, newest(&args))).await;
+        let search = call.stop.run_until_cancelled(tokio::time::timeout(LONGEST_SEARCH, newest(&args))).await;
         let search =
             search.ok_or(Diagnostic::error("Interrupted", "Stopped while listing the releases. Plan again."))?;
         let too_slow = format!("it did not answer within {LONGEST_SEARCH:?}. Check the network, or use a local copy.");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use super::{Diagnostic, Report, Schema, Type, Value};
+use super::{Diagnostic, IdentityPart, Report, Schema, Type, Value};
 
 /// A configured provider.
 pub trait Provider: Sized + Send + Sync + 'static {
@@ -14,7 +14,9 @@ pub trait Provider: Sized + Send + Sync + 'static {
 
     fn schema() -> Schema;
     fn resources() -> Vec<(&'static str, Box<dyn Resource<Self>>)>;
-    fn data_sources() -> Vec<(&'static str, Box<dyn DataSource>)>;
+    /// Each has the name of the resource that it finds.
+    fn listings() -> Vec<(&'static str, Box<dyn Listing<Self>>)>;
+    fn data_sources() -> Vec<(&'static str, Box<dyn DataSource<Self>>)>;
     fn ephemerals() -> Vec<(&'static str, Box<dyn Ephemeral<Self>>)>;
     fn functions() -> Vec<Function>;
     fn validate(config: &Value, report: &Report);
@@ -60,6 +62,11 @@ impl From<Diagnostic> for Failure {
 pub trait Resource<P: Provider>: Send + Sync {
     fn schema(&self) -> Schema;
 
+    /// A resource that cannot be imported has none.
+    fn identity(&self) -> &'static [IdentityPart] {
+        &[]
+    }
+
     /// Checks beyond the schema's own. Runs with no provider configuration, and with unknowns.
     fn validate(&self, config: &Value, report: &Report);
 
@@ -99,12 +106,21 @@ pub trait Resource<P: Provider>: Send + Sync {
     }
 }
 
+/// This finds resources for `terraform query`.
 #[async_trait]
-pub trait DataSource: Send + Sync {
+pub trait Listing<P: Provider>: Send + Sync {
+    fn schema(&self) -> Schema;
+
+    /// Gives the ID by which each can be imported, with the attributes of its identity.
+    async fn list(&self, call: &Call<P>, config: Value) -> Result<Vec<(String, Value)>, Diagnostic>;
+}
+
+#[async_trait]
+pub trait DataSource<P: Provider>: Send + Sync {
     fn schema(&self) -> Schema;
 
     /// Completes the configuration, which has the defaults filled in.
-    async fn read(&self, config: Value, stop: CancellationToken) -> Result<Value, Diagnostic>;
+    async fn read(&self, call: &Call<P>, config: Value) -> Result<Value, Diagnostic>;
 }
 
 /// The CLI opens it anew in each plan and each apply, and stores nothing of it. It holds nothing that must be closed.

@@ -5,18 +5,21 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures::FutureExt;
+use futures::{
+    FutureExt, StreamExt,
+    stream::{self, BoxStream},
+};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, service::Routes};
 
 use super::{
-    Call, Change, Diagnostic, Provider, Report, Resource, Schema, Stored, Value, codec,
+    Call, Diagnostic, Provider, Report, Resource, Schema, Stored, Value, codec, identity,
+    messages::{Encoded, decode_change, decode_config, encode_state, encode_stored, warn_of_credentials_in_urls},
     replacement::Existing,
     secrets,
     spelling::warn_of_unknown_names,
     wire::{decode, encode, proto},
 };
-use crate::mask;
 
 /// A plan holds three copies of a resource, `manifests` included; tonic's own limit is 4 MiB.
 const LARGEST_MESSAGE: usize = 256 << 20;
@@ -40,12 +43,15 @@ fn functions<P: Provider>() -> impl Iterator<Item = (String, proto::Function)> {
 
 #[tonic::async_trait]
 impl<P: Provider> proto::provider_server::Provider for Server<P> {
+    type ListResourceStream = BoxStream<'static, tonic::Result<proto::Found>>;
+
     async fn get_provider_schema(&self, _: Request<proto::Nothing>) -> Reply<proto::SchemaReply> {
         Ok(Response::new(proto::SchemaReply {
             provider: Some(P::schema().into()),
             resources: self.resources.iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
             data_sources: P::data_sources().iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
             ephemerals: P::ephemerals().iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
+            lists: P::listings().iter().map(|(name, it)| (name.to_string(), it.schema().into())).collect(),
             functions: functions::<P>().collect(),
             abilities: Some(proto::ProviderAbilities {
                 plans_destroy: true,
@@ -53,6 +59,12 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                 moves_state: true,
             }),
         }))
+    }
+
+    async fn get_resource_identity_schemas(&self, _: Request<proto::Nothing>) -> Reply<proto::IdentitySchemasReply> {
+        let identified = self.resources.iter().filter(|(_, it)| !it.identity().is_empty());
+        let schemas = identified.map(|(name, it)| (name.to_string(), identity::schema(it.identity()))).collect();
+        Ok(Response::new(proto::IdentitySchemasReply { schemas }))
     }
 
     async fn validate_provider_config(
@@ -128,20 +140,20 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
             encode_state(state, &schema)
         })
         .await;
-        Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))
+        Ok(Response::new(proto::StateReply { state, findings }))
     }
 
-    async fn read_resource(&self, request: Request<proto::Refresh>) -> Reply<proto::StateReply> {
+    async fn read_resource(&self, request: Request<proto::Refresh>) -> Reply<proto::RefreshReply> {
         let (request, report) = (request.into_inner(), Arc::new(Report::default()));
-        let ((state, private), findings) = guarded(&report, async {
+        let (Encoded { state, private, identity }, findings) = guarded(&report, async {
             let (resource, schema) = self.resource(&request.type_name)?;
             let stored = Stored { state: decode(request.state.as_ref(), &schema.ty())?, private: request.private };
             let fresh = resource.read(&self.call(&report)?, stored).await?.unwrap_or_default();
             self.existing.remember(&request.type_name, &fresh);
-            Ok((encode_state(fresh.state, &schema)?, fresh.private))
+            encode_stored(fresh, &schema, resource.identity())
         })
         .await;
-        Ok(Response::new(proto::StateReply { state, findings, private }))
+        Ok(Response::new(proto::RefreshReply { state, findings, private, identity }))
     }
 
     async fn plan_resource_change(&self, request: Request<proto::Change>) -> Reply<proto::PlanReply> {
@@ -176,7 +188,9 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                     prior.private = old.private;
                 }
             }
+            let identified = if planned.is_null() { &prior.state } else { &planned };
             Ok(proto::PlanReply {
+                identity: identity::of(resource.identity(), &schema, identified)?,
                 planned: encode_state(planned, &schema)?,
                 replace_for: replace_for.into_iter().map(Into::into).collect(),
                 private: prior.private,
@@ -205,29 +219,33 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                     }
                 }
             };
-            Ok(Some((encode_state(stored.state, &schema)?, stored.private)))
+            Ok(Some(encode_stored(stored, &schema, resource.identity())?))
         })
         .await;
         // Said outright, so that the private bytes stay with the prior state whatever the CLI does with a null.
-        let (state, private) = outcome.unwrap_or((request.prior, request.private));
-        Ok(Response::new(proto::ApplyReply { state, private, findings }))
+        let Encoded { state, private, identity } = outcome.unwrap_or_else(|| self.as_before(request));
+        Ok(Response::new(proto::ApplyReply { state, private, findings, identity }))
     }
 
     async fn import_resource_state(&self, request: Request<proto::Import>) -> Reply<proto::ImportReply> {
         let (request, report) = (request.into_inner(), Arc::new(Report::default()));
         let (imported, findings) = guarded(&report, async {
             let (resource, schema) = self.resource(&request.type_name)?;
-            let Stored { state, private } = resource.import(&self.call(&report)?, &request.id).await?;
-            let state = encode_state(state, &schema)?;
-            Ok(vec![proto::import_reply::Imported { type_name: request.type_name.clone(), state, private }])
+            let id = match &request.identity {
+                Some(given) if request.id.is_empty() => identity::import_id(resource.identity(), given)?,
+                _ => request.id.clone(),
+            };
+            let stored = resource.import(&self.call(&report)?, &id).await?;
+            let Encoded { state, private, identity } = encode_stored(stored, &schema, resource.identity())?;
+            Ok(vec![proto::import_reply::Imported { type_name: request.type_name.clone(), state, private, identity }])
         })
         .await;
         Ok(Response::new(proto::ImportReply { imported, findings }))
     }
 
-    async fn move_resource_state(&self, request: Request<proto::Move>) -> Reply<proto::StateReply> {
+    async fn move_resource_state(&self, request: Request<proto::Move>) -> Reply<proto::MoveReply> {
         let request = request.into_inner();
-        let ((state, private), findings) = guarded(&Report::default(), async {
+        let (Encoded { state, private, identity }, findings) = guarded(&Report::default(), async {
             let (resource, schema) = self.resource(&request.type_name)?;
             let state = codec::from_json(&request.stored.unwrap_or_default().json, &schema.ty()).ok();
             let moved = state.and_then(|state| {
@@ -238,10 +256,54 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
                 request.from_type_name, request.type_name
             );
             let moved = moved.ok_or(Diagnostic::error("Cannot move between these types", detail))?;
-            Ok((encode_state(moved.state, &schema)?, moved.private))
+            encode_stored(moved, &schema, resource.identity())
         })
         .await;
-        Ok(Response::new(proto::StateReply { state, findings, private }))
+        Ok(Response::new(proto::MoveReply { state, findings, private, identity }))
+    }
+
+    async fn validate_list_resource_config(&self, request: Request<proto::Lookup>) -> Reply<proto::Findings> {
+        let (request, report) = (request.into_inner(), Report::default());
+        let ((), findings) = guarded(&report, async {
+            let schema = find(&P::listings(), &request.type_name)?.schema();
+            schema.validate(&decode_config(request.config.as_ref(), &schema, &report)?, false, &report);
+            Ok(())
+        })
+        .await;
+        Ok(Response::new(proto::Findings { findings }))
+    }
+
+    async fn list_resource(&self, request: Request<proto::Search>) -> Reply<Self::ListResourceStream> {
+        let (request, report, all) = (request.into_inner(), Arc::new(Report::default()), P::listings());
+        let (mut found, findings): (Vec<_>, _) = guarded(&report, async {
+            let (listing, call) = (find(&all, &request.type_name)?, self.call(&report)?);
+            let (resource, schema) = self.resource(&request.type_name)?;
+            let config = decode_config(request.config.as_ref(), &listing.schema(), &report)?;
+            let mut found = Vec::new();
+            for (id, attributes) in listing.list(&call, config).await? {
+                let identity = identity::of(resource.identity(), &schema, &attributes)?;
+                let mut state = None;
+                if request.wants_state {
+                    match resource.import(&call, &id).await {
+                        Ok(stored) => state = encode_state(stored.state, &schema)?,
+                        // One that cannot be imported is no reason to withhold the others.
+                        Err(error) => {
+                            report
+                                .add(Diagnostic::warning(format!("{id} is left out: {}", error.summary), error.detail));
+                            continue;
+                        }
+                    }
+                }
+                found.push(proto::Found { identity, title: id, state, findings: Vec::new() });
+            }
+            Ok(found)
+        })
+        .await;
+        // They come first, since the CLI stops reading at its limit.
+        if !findings.is_empty() {
+            found.insert(0, proto::Found { findings, ..Default::default() });
+        }
+        Ok(Response::new(stream::iter(found.into_iter().map(Ok)).boxed()))
     }
 
     async fn validate_data_resource_config(&self, request: Request<proto::Validation>) -> Reply<proto::Findings> {
@@ -258,18 +320,17 @@ impl<P: Provider> proto::provider_server::Provider for Server<P> {
     }
 
     async fn read_data_source(&self, request: Request<proto::Lookup>) -> Reply<proto::StateReply> {
-        let (request, report, all) = (request.into_inner(), Report::default(), P::data_sources());
+        let (request, report, all) = (request.into_inner(), Arc::new(Report::default()), P::data_sources());
         let (state, findings) = guarded(&report, async {
             let source = find(&all, &request.type_name)?;
             let schema = source.schema();
             let config = decode_config(request.config.as_ref(), &schema, &report)?;
             let mut filled = config.clone();
             schema.fill_defaults(&mut filled, &config);
-            let stop = self.configured().as_ref().map(|(_, stop)| stop.clone()).unwrap_or_default();
-            encode_state(source.read(filled, stop).await?, &schema)
+            encode_state(source.read(&self.call(&report)?, filled).await?, &schema)
         })
         .await;
-        Ok(Response::new(proto::StateReply { state, findings, private: Vec::new() }))
+        Ok(Response::new(proto::StateReply { state, findings }))
     }
 
     async fn validate_ephemeral_resource_config(&self, request: Request<proto::Lookup>) -> Reply<proto::Findings> {
@@ -345,6 +406,14 @@ impl<P: Provider> Server<P> {
         Ok(Call { provider, stop, report: report.clone() })
     }
 
+    /// If the prior state cannot be decoded, the apply has failed on that and has said so.
+    fn as_before(&self, request: proto::Change) -> Encoded {
+        let identity = self.resource(&request.type_name).and_then(|(resource, schema)| {
+            identity::of(resource.identity(), &schema, &decode(request.prior.as_ref(), &schema.ty())?)
+        });
+        Encoded { state: request.prior, private: request.private, identity: identity.unwrap_or_default() }
+    }
+
     fn resource(&self, name: &str) -> Result<(&dyn Resource<P>, Schema), Diagnostic> {
         let resource = find(&self.resources, name)?;
         Ok((resource, resource.schema()))
@@ -354,49 +423,6 @@ impl<P: Provider> Server<P> {
 fn find<'a, T: ?Sized>(all: &'a [(&str, Box<T>)], name: &str) -> Result<&'a T, Diagnostic> {
     let unknown = || Diagnostic::error("Unknown type", format!("This provider has no {name}. Check its version."));
     all.iter().find(|(known, _)| *known == name).map(|(_, found)| &**found).ok_or_else(unknown)
-}
-
-fn decode_config(config: Option<&proto::Encoded>, schema: &Schema, report: &Report) -> Result<Value, Diagnostic> {
-    let config = decode(config, &schema.ty())?;
-    schema.remember_texts(&config);
-    for secret in secrets::in_config(schema, &config) {
-        mask::remember(secret.text);
-        report.never_point_near(&secret.path);
-    }
-    Ok(config)
-}
-
-/// This is a warning and not an error, because a token can only be guessed from its shape.
-fn warn_of_credentials_in_urls(schema: &Schema, config: &Value, report: &Report) {
-    if report.has_error() {
-        return;
-    }
-    for secret in secrets::in_config(schema, config).iter().filter(|secret| secret.is_in_plain_url) {
-        mask::remember(secret.text);
-        let detail = format!(
-            "{}: its user or its query looks like a token. A URL is not kept secret: it reaches plans, state and \
-             the cluster as it stands. Move the token to an argument for credentials, and replace it if it has \
-             been applied.",
-            secret.path
-        );
-        report.add(Diagnostic::warning("A URL seems to hold a credential", detail));
-    }
-}
-
-fn decode_change(request: &proto::Change, schema: &Schema, report: &Report) -> Result<Change, Diagnostic> {
-    let ty = schema.ty();
-    let state = decode(request.prior.as_ref(), &ty)?;
-    Ok(Change {
-        prior: (!state.is_null()).then(|| Stored { state, private: request.private.clone() }),
-        config: decode_config(request.config.as_ref(), schema, report)?,
-        planned: decode(request.next.as_ref(), &ty)?,
-    })
-}
-
-/// Every state and plan leaves through here, so no resource can leak a write-only value.
-fn encode_state(mut state: Value, schema: &Schema) -> Result<Option<proto::Encoded>, Diagnostic> {
-    schema.erase_write_only(&mut state);
-    encode(state, &schema.ty())
 }
 
 async fn guarded<T: Default>(

@@ -89,7 +89,7 @@ case! {
         for (folder, kind) in [("resources", "resource_schemas"), ("data-sources", "data_source_schemas"), ("ephemeral-resources", "ephemeral_resource_schemas")] {
             pages.extend(schemas[kind].as_object().unwrap().iter().map(|(name, schema)| (format!("{folder}/{}", &name[5..]), schema)));
         }
-        assert_eq!(pages.len(), 10);
+        assert_eq!(pages.len(), 11);
         for (name, schema) in pages {
             let path = tools::project().join(format!("docs/{name}.md"));
             let page = fs::read_to_string(&path).unwrap();

@@ -10,10 +10,10 @@ mod unapplied;
 
 use async_trait::async_trait;
 
-use super::{configured::Flux, run, timeouts::Action};
+use super::{configured::Flux, identity, run, timeouts::Action};
 use crate::{
     installation::{self, Mishap, Refreshed},
-    terraform::{Call, Change, Diagnostic, Failure, Report, Resource, Schema, Stored, Value},
+    terraform::{Call, Change, Diagnostic, Failure, IdentityPart, Report, Resource, Schema, Stored, Value},
 };
 
 pub(super) use front::{Built, Front};
@@ -25,6 +25,10 @@ pub(super) struct Lifecycle<F>(pub F);
 impl<F: Front> Resource<Flux> for Lifecycle<F> {
     fn schema(&self) -> Schema {
         F::schema()
+    }
+
+    fn identity(&self) -> &'static [IdentityPart] {
+        identity::OF_INSTALLATION
     }
 
     fn validate(&self, config: &Value, report: &Report) {

@@ -5,7 +5,6 @@ use crate::{
     flux::names,
     manifest::{
         FieldPath, Reference,
-        patch::{Selectors, Target},
         validation::{DATA_KEY_FORM, is_data_key},
     },
     provider::{
@@ -67,7 +66,7 @@ attributes! {
         /// Give the object's name. Set either this or `label_selector`.
         name: String = optional().check(checks::object_name),
         /// Wait for all the objects that match this selector, such as `tier=web,canary!=true`.
-        label_selector: String = optional().check(check_selector),
+        label_selector: String = optional().check(checks::label_selector),
     }
 }
 
@@ -202,10 +201,6 @@ impl Args {
 
 fn path(field: &Field<String>) -> Result<Option<FieldPath>, Diagnostic> {
     field.text().map(str::parse).transpose().map_err(|problem: String| field.error("Invalid path", problem))
-}
-
-fn check_selector(text: &str) -> Result<(), String> {
-    Target::new(&Selectors { labels: Some(text), ..Selectors::default() }).map(drop).map_err(|problem| problem + ".")
 }
 
 /// Sets the attributes that hold what was read, when the target of the export holds `held`.

@@ -1,0 +1,75 @@
+//! One look at the health of Flux's controllers and objects. It never waits.
+
+use std::collections::BTreeMap;
+
+use futures::{TryStreamExt, try_join};
+
+use crate::{
+    cluster::{
+        Cluster, Error, Query, Resource, concurrently,
+        resource::{CRDS, DEPLOYMENTS},
+    },
+    flux::{self, Version, names, revision},
+    manifest::{
+        Id, Object,
+        health::{self, Health},
+    },
+};
+
+pub struct Status {
+    /// These are the controllers' Deployments, and the objects that were asked for.
+    pub objects: BTreeMap<Id, Standing>,
+    /// It is that of the oldest controller, since an upgrade has not ended before that one has the new release.
+    pub version: Option<Version>,
+    pub has_controllers: bool,
+}
+
+pub struct Standing {
+    /// There is none if the object is ready.
+    pub problem: Option<String>,
+    pub is_suspended: bool,
+    pub revision: Option<String>,
+}
+
+/// `query` selects among Flux's objects. The controllers always count, since no status is current without them.
+pub async fn read(cluster: &Cluster, query: Query) -> Result<Status, Error> {
+    let crds = cluster.list(&CRDS, Query::default().labelled(names::PART_OF_FLUX).whole_objects());
+    let (controllers, crds) = try_join!(controllers(cluster), crds)?;
+    let crds = crds.iter().filter(|crd| names::is_flux_crd(&crd.id()));
+    let resources: Vec<_> = crds.map(Resource::of_crd).collect();
+    let mut lists = Vec::new();
+    for resource in &resources {
+        let objects = cluster.stream(resource, query.clone().whole_objects());
+        lists.push(objects.map_ok(|object| (object.id(), standing(&object))).try_collect::<Vec<_>>());
+    }
+    let mut objects: BTreeMap<_, _> = concurrently(lists).await?.into_iter().flatten().collect();
+    objects.extend(controllers.iter().map(|it| (it.id(), standing_of_controller(it))));
+    let version = controllers.iter().filter_map(Version::of).min();
+    Ok(Status { objects, version, has_controllers: !controllers.is_empty() })
+}
+
+/// Gives the Deployments of Flux's controllers, in all namespaces.
+pub async fn controllers(cluster: &Cluster) -> Result<Vec<Object>, Error> {
+    let mut found = cluster.list(&DEPLOYMENTS, Query::default().labelled(names::PART_OF_FLUX).whole_objects()).await?;
+    found.retain(|deployment| flux::controller_of(deployment).is_some());
+    Ok(found)
+}
+
+fn standing(object: &Object) -> Standing {
+    Standing {
+        problem: match health::despite_routine_run(object, None) {
+            Health::Ready => None,
+            Health::Waiting(why) | Health::Failed(why) => Some(why),
+        },
+        is_suspended: health::is_suspended(object),
+        revision: revision::reached(object).into_iter().next(),
+    }
+}
+
+/// Kubernetes calls a Deployment with no replicas available, but such a controller does nothing.
+fn standing_of_controller(deployment: &Object) -> Standing {
+    if deployment["spec"]["replicas"] == 0 {
+        return Standing { problem: Some("it has no replicas".into()), is_suspended: true, revision: None };
+    }
+    standing(deployment)
+}
