@@ -83,7 +83,10 @@ async fn merged(settings: &Settings) -> Result<Kubeconfig, Error> {
     }
     match missing.first() {
         Some(path) if missing.len() == settings.config_paths.len() => {
-            Err(unusable(path, "it does not exist; check config_path or KUBE_CONFIG_PATH".into()))
+            let problem = "it does not exist; check config_path or KUBE_CONFIG_PATH. If this run writes the file, take \
+                           its path from an attribute that is unknown until then, such as the output of a \
+                           terraform_data that the file's id replaces. The plan then leaves the cluster to the apply";
+            Err(unusable(path, problem.into()))
         }
         _ => Ok(all),
     }

@@ -27,6 +27,9 @@ pub fn of(object: &Object) -> Vec<Input> {
         let (group, kind) = ARTIFACT_GENERATOR;
         return Vec::from_iter((spec["sourceRef"]["kind"] == kind).then(|| named(group, kind, &spec["sourceRef"])));
     }
+    if object.is(names::IMAGE_POLICY) {
+        return vec![named(names::IMAGE_POLICY.0, "ImageRepository", &spec["imageRepositoryRef"])];
+    }
     if object.is((SOURCE_GROUP, "GitRepository")) {
         return array(&spec["include"])
             .iter()

@@ -30,6 +30,8 @@ pub const NEVER_RECONCILE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/reconcil
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 /// With the same value in this one, a HelmRelease is upgraded though nothing has changed.
 pub const FORCED_AT: &str = "reconcile.fluxcd.io/forceAt";
+/// A change to a ConfigMap or a Secret with this label has Flux reconcile everything that names it.
+pub const WATCHED: (&str, &str) = ("reconcile.fluxcd.io/watch", "Enabled");
 
 pub const KUSTOMIZATION: Kind = ("kustomize.toolkit.fluxcd.io", "Kustomization");
 pub const HELM_RELEASE: Kind = ("helm.toolkit.fluxcd.io", "HelmRelease");
@@ -38,6 +40,7 @@ pub const HELM_CHART: Kind = (SOURCE_GROUP, "HelmChart");
 pub const HELM_REPOSITORY: Kind = (SOURCE_GROUP, "HelmRepository");
 pub const EXTERNAL_ARTIFACT: Kind = (SOURCE_GROUP, "ExternalArtifact");
 pub const ARTIFACT_GENERATOR: Kind = ("source.extensions.fluxcd.io", "ArtifactGenerator");
+pub const IMAGE_POLICY: Kind = ("image.toolkit.fluxcd.io", "ImagePolicy");
 pub const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 /// What a Kustomization or a HelmRelease deploys may pass through any of these.
 pub const SOURCES: [Kind; 7] = [
@@ -71,6 +74,20 @@ pub fn deploys_workloads(id: &Id) -> bool {
 /// To know whether something on a cluster is a controller, ask [`super::controller_of`].
 pub fn component_of(deployment: &Object) -> Option<&'static str> {
     COMPONENTS.into_iter().find(|name| deployment.label(COMPONENT) == Some(name) || deployment.name().starts_with(name))
+}
+
+/// Gives the component that reconciles one of Flux's objects.
+pub fn reconciler_of(id: &Id) -> Option<&'static str> {
+    match id.group.strip_suffix(".fluxcd.io")? {
+        "source.toolkit" if !id.is(EXTERNAL_ARTIFACT) => Some(SOURCE),
+        "source.extensions" => Some(SOURCE_WATCHER),
+        "kustomize.toolkit" => Some(KUSTOMIZE),
+        "helm.toolkit" => Some(HELM),
+        "notification.toolkit" => Some(NOTIFICATION),
+        "image.toolkit" if id.kind == "ImageUpdateAutomation" => Some(IMAGE_AUTOMATION),
+        "image.toolkit" => Some(IMAGE_REFLECTOR),
+        _ => None,
+    }
 }
 
 /// Gives the component whose very name an object has, which a shard's has not.

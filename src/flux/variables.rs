@@ -9,8 +9,7 @@ pub const NAME: &str = "flux-variables";
 
 pub fn config_map(namespace: &str, variables: &BTreeMap<String, String>) -> Object {
     let mut config_map = names::part_of_flux("ConfigMap", namespace, NAME);
-    // With this label, a change has kustomize-controller reconcile every Kustomization that names the ConfigMap.
-    config_map.set_label("reconcile.fluxcd.io/watch", "Enabled");
+    config_map.set_label(names::WATCHED.0, names::WATCHED.1);
     variables.iter().for_each(|(name, value)| config_map.put_datum(name, value));
     config_map
 }

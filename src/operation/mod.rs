@@ -1,5 +1,6 @@
 //! One bounded, interruptible piece of work on a cluster, which can always say what it was waiting for.
 
+mod beneath;
 mod contact;
 mod explain;
 mod limit;
@@ -14,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-pub use explain::deletion_blockers;
+pub use beneath::deletion_blockers;
 pub use limit::{Cutoff, Limit, Timeout};
 pub use notice::{Error, Notice};
 
@@ -42,6 +43,8 @@ struct Progress {
     pending: BTreeMap<Id, (Address, String)>,
     /// Work on too many objects to list each as pending says here what it waits for.
     overview: String,
+    /// The overview names these as its causes, and what is beneath them is looked for only if the time runs out.
+    culprits: Vec<Address>,
 }
 
 impl Operation {
@@ -122,8 +125,9 @@ impl Operation {
         }
     }
 
-    pub fn held_back_by(&self, overview: String) {
-        self.progress().overview = overview;
+    pub fn held_back_by(&self, overview: String, culprits: Vec<Address>) {
+        let mut progress = self.progress();
+        (progress.overview, progress.culprits) = (overview, culprits);
     }
 
     pub fn done_with(&self, address: &Address) {
@@ -134,8 +138,11 @@ impl Operation {
 
     async fn pending(&self) -> String {
         let pending: Vec<_> = self.progress().pending.values().cloned().collect();
-        let overview = self.progress().overview.clone();
-        explain::explain(&self.cluster, &overview, &pending).await
+        let (overview, culprits) = {
+            let progress = self.progress();
+            (progress.overview.clone(), progress.culprits.clone())
+        };
+        explain::explain(&self.cluster, &overview, &culprits, &pending).await
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {

@@ -1,6 +1,6 @@
 //! Waiting for objects to be ready, or to be gone.
 
-use super::{Error, Operation, explain::deletion_blockers};
+use super::{Error, Operation, deletion_blockers};
 use crate::{
     cluster::{Address, Deletion, Live, Writer, concurrently},
     manifest::{

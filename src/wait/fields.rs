@@ -71,7 +71,8 @@ impl Awaited {
             // One that is made later is reconciled anyway.
             let ask = || async {
                 let objects = op.cluster.list(&address.resource, self.query()).await?;
-                reconcile(op, objects.into_iter().map(|object| Live::new(&address.resource, object)).collect()).await
+                let objects = objects.into_iter().map(|object| Live::new(&address.resource, object)).collect();
+                reconcile(op, objects, self.descendants).await
             };
             op.outlast(ask).await?;
         }
@@ -123,9 +124,13 @@ impl Awaited {
         }
     }
 
-    pub(super) fn judge(&self, live: &Object) -> Health {
-        let verdict =
-            self.condition.as_ref().map_or_else(|| health::of(live), |condition| health::by_condition(live, condition));
+    fn judge(&self, live: &Object) -> Health {
+        self.judge_given(live, health::of(live))
+    }
+
+    /// `health` counts unless a condition is awaited in its place.
+    pub(super) fn judge_given(&self, live: &Object, health: Health) -> Health {
+        let verdict = self.condition.as_ref().map_or(health, |condition| health::by_condition(live, condition));
         let missing: Vec<_> = self
             .fields
             .iter()

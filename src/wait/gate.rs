@@ -1,7 +1,7 @@
 //! Waiting for many objects at once. Each kind is listed once and then watched, however many objects it has.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -17,8 +17,12 @@ use super::{
 use crate::{
     cluster::{self, Change, Query, Resource},
     flux::names,
-    manifest::{Object, Reference, health},
+    manifest::{
+        Id, Object, Reference,
+        health::{self, Health},
+    },
     operation::{Error, Operation},
+    words::LONGEST_LIST,
 };
 
 /// Each judging goes through all the objects, so the gate rests this many times as long before the next. Otherwise its
@@ -41,6 +45,22 @@ struct Seen {
     complete: BTreeSet<usize>,
     /// This is the whole of an object that is awaited by its name, for its fields.
     named: Option<Object>,
+    /// This says of each object whether it was ready when it was last seen outside a routine run.
+    was_ready: BTreeMap<Id, bool>,
+}
+
+impl Seen {
+    fn nodes_of(&mut self, feed: &Feed) -> &mut Nodes {
+        if feed.has_awaited { &mut self.awaited } else { &mut self.others }
+    }
+
+    fn health_of(&mut self, object: &Object) -> Health {
+        let health = health::despite_routine_run(object, self.was_ready.get(&object.id()).copied());
+        if !health::is_in_routine_run(object) {
+            self.was_ready.insert(object.id(), health == Health::Ready);
+        }
+        health
+    }
 }
 
 impl Awaited {
@@ -57,17 +77,19 @@ impl Awaited {
             })
         });
         let opening = async {
+            let mut logged = BTreeMap::new();
             loop {
                 changed.notified().await;
                 let started = Instant::now();
-                if !self.is_open(op, &locked(&seen), feeds.len()) {
+                if !self.is_open(op, &locked(&seen), &feeds, &mut logged) {
                     tokio::time::sleep(started.elapsed() * REST_AFTER_JUDGING).await;
                     continue;
                 }
                 // One watch may lag behind another, and show a child as it was before its parent changed it. A list
                 // that is made after the parent was seen to be ready cannot.
-                let fresh = op.outlast(|| self.list_afresh(op, &feeds)).await?;
-                if self.is_open(op, &fresh, feeds.len()) {
+                let was_ready = locked(&seen).was_ready.clone();
+                let fresh = op.outlast(|| self.list_afresh(op, &feeds, was_ready.clone())).await?;
+                if self.is_open(op, &fresh, &feeds, &mut logged) {
                     return Ok(fresh.named);
                 }
             }
@@ -105,8 +127,8 @@ impl Awaited {
         Ok(feeds)
     }
 
-    async fn list_afresh(&self, op: &Operation, feeds: &[Feed]) -> Result<Seen, Error> {
-        let seen = Mutex::new(Seen::default());
+    async fn list_afresh(&self, op: &Operation, feeds: &[Feed], was_ready: BTreeMap<Id, bool>) -> Result<Seen, Error> {
+        let seen = Mutex::new(Seen { was_ready, ..Seen::default() });
         let lists = feeds.iter().enumerate().map(|(position, feed)| {
             let seen = &seen;
             async move {
@@ -127,45 +149,59 @@ impl Awaited {
     }
 
     fn note(&self, seen: &mut Seen, position: usize, feed: &Feed, change: Change) {
-        let nodes = if feed.has_awaited { &mut seen.awaited } else { &mut seen.others };
         match change {
             Change::ListBegins => {
-                nodes.retain(|id, _| id.kind != feed.resource.kind);
+                seen.nodes_of(feed).retain(|id, _| id.kind != feed.resource.kind);
                 seen.complete.remove(&position);
             }
             Change::ListEnds => {
                 seen.complete.insert(position);
             }
             Change::Remove(object) => {
-                nodes.remove(&object.id());
+                seen.nodes_of(feed).remove(&object.id());
+                seen.was_ready.remove(&object.id());
             }
             Change::Listed(object) | Change::Put(object) if feed.has_awaited => {
-                nodes.insert(object.id(), Node::new(&object, self.judge(&object)));
+                let health = self.judge_given(&object, seen.health_of(&object));
+                seen.awaited.insert(object.id(), Node::new(&object, health));
                 seen.named = Some(object).filter(|_| self.label_selector.is_none());
             }
             Change::Listed(object) | Change::Put(object) => {
-                nodes.insert(object.id(), Node::new(&object, health::of(&object)));
+                let health = seen.health_of(&object);
+                seen.others.insert(object.id(), Node::new(&object, health));
             }
         }
     }
 
-    /// It also tells the operation what to say if the time runs out.
-    fn is_open(&self, op: &Operation, seen: &Seen, feeds: usize) -> bool {
-        if seen.complete.len() < feeds {
+    /// It also logs each cause that is not in `logged`, and tells the operation what to say if the time runs out.
+    fn is_open(&self, op: &Operation, seen: &Seen, feeds: &[Feed], logged: &mut BTreeMap<Id, String>) -> bool {
+        if seen.complete.len() < feeds.len() {
             return false;
         }
+        let mut log = |id: &Id, why: &str| {
+            if logged.insert(id.clone(), why.to_owned()).is_none_or(|known| known != why) {
+                log::info!("waiting for {id}: {why}");
+            }
+        };
         if seen.awaited.len() < self.at_least {
-            op.held_back_by(match &self.label_selector {
+            let why = match &self.label_selector {
                 Some(selector) => {
                     format!("{} match {selector}, and at_least is {}.", seen.awaited.len(), self.at_least)
                 }
                 None => format!("{} does not exist.", self.object.id),
-            });
+            };
+            log(&self.object.id, &why);
+            op.held_back_by(why, Vec::new());
             return false;
         }
         let rules = Rules { revision: self.revision.as_deref(), descendants: self.descendants };
         let verdict = tree::judge(&seen.awaited, &seen.others, &rules);
-        op.held_back_by(verdict.drawn());
+        verdict.causes.iter().for_each(|(id, why)| log(id, why));
+        let address = |(id, _): &(Id, String)| {
+            let feed = feeds.iter().find(|feed| id.is((feed.resource.group(), &feed.resource.kind)))?;
+            Some(feed.resource.named(&id.namespace, &id.name))
+        };
+        op.held_back_by(verdict.drawn(), verdict.causes.iter().take(LONGEST_LIST).filter_map(address).collect());
         verdict.causes.is_empty()
     }
 }

@@ -30,6 +30,7 @@ macro_rules! under_both {
 }
 
 mod adoption;
+mod causes;
 mod client;
 mod cloud;
 mod connection;

@@ -227,6 +227,7 @@ fn own_secrets(args: &Args) -> Result<Vec<Document>, Diagnostic> {
         let is_known = secret.data.is_wholly_known() && secret.annotations.is_wholly_known();
         let kind = if is_known { secret.r#type.text() } else { None };
         let mut object = flux::sync::secret(&namespace, name, kind, secret.data.entries());
+        object.set_label(names::WATCHED.0, names::WATCHED.1);
         Metadata { labels: secret.labels.to_map(), annotations: secret.annotations.to_map() }.apply(&mut object);
         Ok(Document::made_by("secrets_wo", Role::Credential, object))
     };

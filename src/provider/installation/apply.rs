@@ -18,6 +18,7 @@ pub(super) async fn apply<F: Front>(call: &Call<Flux>, change: Change) -> Result
     if record.is_complete() && before.entries_but(F::IMMEDIATE).eq(planned.entries_but(F::IMMEDIATE)) {
         return Ok(store_as_planned(planned, &record));
     }
+    planned.set("repairs", Value::Null);
     match install::<F>(call, &config, &before, &mut planned, &mut record).await {
         Ok(()) => Ok(store_as_planned(planned, &record)),
         Err(error) => Err(Failure { error, left: left_in_state::<F>(before, planned, &record).map(Box::new) }),

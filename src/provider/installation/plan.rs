@@ -53,6 +53,7 @@ pub(super) async fn plan<F: Front>(call: &Call<Flux>, change: Change) -> Result<
     } else {
         planner.plan_partly_known().await?;
     }
+    planner.provide_for_a_new_cluster().await?;
     Ok(planner.planned)
 }
 
@@ -94,6 +95,25 @@ impl<F: Front> Planner<'_, F> {
         }
         self.mark_rewritten_secrets(&built.spec, stale).await?;
         self.warn_of_hazards(built.spec, built.repository.as_ref()).await
+    }
+
+    /// The same run may make the cluster anew, and then no refresh has seen that it has no Flux. The CLI calls us in the
+    /// apply only if something is planned, and it plans again once the cluster is known.
+    async fn provide_for_a_new_cluster(&mut self) -> Result<(), Diagnostic> {
+        let Some(record) = self.record.clone().filter(|record| !record.is_blank()) else { return Ok(()) };
+        let may_be_new = match self.operation()? {
+            None => self.before.entries_but(F::IMMEDIATE).eq(self.planned.entries_but(F::IMMEDIATE)),
+            Some(op) if self.planned == self.before => {
+                let is_same = op.run(async { Ok(op.has_identity(&record.cluster).await?) }).await;
+                !is_same.inspect_err(|error| log::info!("leaving the cluster to the apply: {error}")).unwrap_or(false)
+            }
+            Some(_) => false,
+        };
+        if may_be_new {
+            self.planned.set("repairs", Value::Unknown);
+            record.credentials().for_each(|id| self.mark_unknown(id));
+        }
+        Ok(())
     }
 
     /// A commit that would be refused leaves nothing to plan with.
