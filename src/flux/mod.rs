@@ -9,6 +9,7 @@ pub mod inputs;
 pub mod metadata;
 pub mod names;
 mod options;
+pub mod pause;
 mod pod;
 mod profile;
 mod render;

@@ -75,6 +75,8 @@ pub enum Refusal {
         stranded: Vec<StoredAs>,
         through: Option<u64>,
     },
+    /// The controllers are paused, and this object's change or removal needs them.
+    NeedsControllers(Id),
     DowngradeStrands(Vec<StoredAs>),
     DowngradeDropsFields(Vec<(Id, String)>),
     /// The object would have to be recreated, which could lose data or an address.
@@ -171,6 +173,7 @@ impl Refusal {
             Self::CrdWithoutItsController { .. }
             | Self::ProtectedFrom(_)
             | Self::SkipsRelease { .. }
+            | Self::NeedsControllers(_)
             | Self::DowngradeStrands(_)
             | Self::DowngradeDropsFields(_) => Urgency::FailsThePlan,
             Self::NamespaceMissing(_)

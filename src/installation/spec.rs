@@ -27,6 +27,8 @@ pub struct Spec {
     pub is_protected: bool,
     /// A field that was added by hand is removed.
     pub is_strict: bool,
+    /// The controllers have no replicas, so nothing answers for Flux's objects.
+    pub is_paused: bool,
     pub wait: Wait,
     pub needed_secrets: Vec<NeededSecret>,
     pub knowledge: Knowledge,

@@ -65,6 +65,7 @@ mod overrides;
 mod own_namespace;
 mod ownership;
 mod patches;
+mod paused;
 mod pipelines;
 mod plans;
 mod platforms;

@@ -28,7 +28,22 @@ pub struct Sync {
     pub decryption_secret: Option<String>,
     pub substitutions: BTreeMap<String, String>,
     pub access: Access,
+    /// The Secret that holds `access` has this name.
+    pub secret_name: String,
     pub fetching: Fetching,
+    pub applying: Applying,
+}
+
+/// The root Kustomization runs this often, unless it is told otherwise.
+pub const ROOT_INTERVAL: &str = "10m0s";
+
+/// How the root Kustomization goes about its runs.
+#[derive(Default)]
+pub struct Applying {
+    pub interval: Option<String>,
+    pub retry_interval: Option<String>,
+    pub timeout: Option<String>,
+    pub wait: Option<bool>,
 }
 
 /// How the source is fetched and checked, and how much of it is kept.
@@ -78,7 +93,9 @@ impl Sync {
             decryption_secret: None,
             substitutions: BTreeMap::new(),
             access: Access::default(),
+            secret_name: name.to_owned(),
             fetching: Fetching::default(),
+            applying: Applying::default(),
         }
     }
 
@@ -153,8 +170,17 @@ impl Sync {
 
     fn kustomization(&self) -> Value {
         let source = json!({ "kind": self.location.kind.name(), "name": self.name });
+        let Applying { interval, retry_interval, timeout, wait } = &self.applying;
+        let interval = interval.as_deref().unwrap_or(ROOT_INTERVAL);
         let mut spec =
-            json!({ "interval": "10m0s", "path": normal_path(&self.path), "prune": self.prune, "sourceRef": source });
+            json!({ "interval": interval, "path": normal_path(&self.path), "prune": self.prune, "sourceRef": source });
+        for (field, value) in
+            [("retryInterval", json!(retry_interval)), ("timeout", json!(timeout)), ("wait", json!(wait))]
+        {
+            if !value.is_null() {
+                spec[field] = value;
+            }
+        }
         if let Some(name) = &self.decryption_secret {
             spec["decryption"] = json!({ "provider": "sops", "secretRef": { "name": name } });
         }

@@ -22,7 +22,7 @@ impl Sync {
             }
             None => data.extend(tls),
         }
-        secrets.extend((!data.is_empty()).then(|| secret(&self.namespace, &self.name, kind, data)));
+        secrets.extend((!data.is_empty()).then(|| secret(&self.namespace, &self.secret_name, kind, data)));
         secrets
     }
 
@@ -32,9 +32,9 @@ impl Sync {
         let secret = match &self.access.sign_in {
             SignIn::Existing(name) => Some(name.clone()),
             SignIn::None if !(has_tls && is_git) => None,
-            _ => Some(self.name.clone()),
+            _ => Some(self.secret_name.clone()),
         };
-        (secret, (has_tls && !is_git).then(|| format!("{}-tls", self.name)))
+        (secret, (has_tls && !is_git).then(|| format!("{}-tls", self.secret_name)))
     }
 
     /// An existing Secret must have all the keys of one of these sets, if there are any.

@@ -85,7 +85,9 @@ impl Refusal {
                 format!("{id} already exists"),
                 format!(
                     "{origin} would overwrite a Secret that something else made, which this provider never does. Use \
-                     it as it is (see sync.existing_secret), choose another name, or delete it first."
+                     it as it is (see sync.existing_secret), choose another name, or delete it first. To rotate the \
+                     credentials of a sync that was imported, give them a Secret of their own in sync.secret_name, \
+                     and delete the old one afterwards."
                 ),
             ),
             Self::ForeignObject { id, origin } => Notice::new(
@@ -152,6 +154,13 @@ impl Refusal {
                     "{}\n\nNothing was changed. Upgrade to {} first, and then go on from there.",
                     stored_as(stranded),
                     through.map_or("an earlier release".into(), |minor| format!("Flux 2.{minor}"))
+                ),
+            ),
+            Self::NeedsControllers(id) => Notice::new(
+                "This change needs Flux's controllers",
+                format!(
+                    "{id} would move or go, which is safe only while they run. Nothing was changed. Make this change \
+                     together with paused = false, or after it."
                 ),
             ),
             Self::DowngradeStrands(stranded) => Notice::new(

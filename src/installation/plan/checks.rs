@@ -3,7 +3,7 @@
 use super::{
     inputs::Inputs,
     loss::{controllers, moves, update::may_recreate},
-    upgrade,
+    upgrade, writes,
 };
 use crate::{
     cluster::{Live, resource::SECRETS},
@@ -28,6 +28,7 @@ pub(super) fn check(inputs: &Inputs) -> Result<(), Refusal> {
     }
     check_claim(inputs)?;
     check_dropped_crds(inputs)?;
+    check_pause(inputs)?;
     upgrade::check(&upgrade::crd_changes(spec, record, observed), observed)?;
     for document in inputs.documents() {
         let Some(live) = inputs.live_of(document) else { continue };
@@ -136,6 +137,19 @@ fn check_dropped_crds(inputs: &Inputs) -> Result<(), Refusal> {
         }
     }
     Ok(())
+}
+
+/// When the controllers start again, the root could apply its new path from its source's old files, and prune by that.
+/// And no controller would release an object that is deleted.
+fn check_pause(inputs: &Inputs) -> Result<(), Refusal> {
+    if !inputs.spec.is_paused {
+        return Ok(());
+    }
+    let sync = inputs.spec.source().zip(inputs.spec.root());
+    let moved =
+        sync.filter(|(source, root)| writes::moves_sync(source, root, inputs)).map(|(_, root)| root.object.id());
+    let dropped = inputs.dropped().map(|entry| entry.id()).find(|id| names::is_flux_group(&id.group));
+    moved.or(dropped.cloned()).map_or(Ok(()), |id| Err(Refusal::NeedsControllers(id)))
 }
 
 /// An update's plan warns that a moved sync prunes. A create's plan cannot see the cluster, so it is refused instead.

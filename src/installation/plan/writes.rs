@@ -84,9 +84,18 @@ fn held_root<'a>(inputs: &Inputs<'a, '_>) -> Option<HeldRoot<'a>> {
     Some(HeldRoot { hold, resume })
 }
 
-fn must_hold(source: &Document, root: &Document, inputs: &Inputs) -> bool {
+/// Whether the root would get other files, or is still held for a move that an earlier apply has begun.
+pub(super) fn moves_sync(source: &Document, root: &Document, inputs: &Inputs) -> bool {
+    moves_source(source, root, inputs) || differs(root, &["path", "sourceRef"], inputs) || inputs.resumes_root()
+}
+
+fn moves_source(source: &Document, root: &Document, inputs: &Inputs) -> bool {
     let content = ["url", "ref", "endpoint", "bucketName", "sparseCheckout", "ignore"];
-    let source_moves = differs(source, &content, inputs) || moves::may_move(root, inputs);
+    differs(source, &content, inputs) || moves::may_move(root, inputs)
+}
+
+fn must_hold(source: &Document, root: &Document, inputs: &Inputs) -> bool {
+    let source_moves = moves_source(source, root, inputs);
     // If a new source were applied together with a new path or `prune`, Flux could act on one without the other.
     let both_move = source_moves && differs(root, &["path", "prune"], inputs);
     let outdates_git = source_moves || differs(root, &["path"], inputs) || changes_flux(source, inputs);

@@ -69,6 +69,9 @@ attributes! {
         /// Choose what an apply waits for; `sync` and `controllers` cover `manifests` too. The default is `sync` if
         /// that is set, and otherwise `controllers`.
         wait: String = optional().one_of(&["sync", "controllers", "none"]),
+        /// Set this to `true` to stop the controllers, as for a maintenance window. No Flux object is touched, and an
+        /// apply waits for no sync.
+        paused: bool = optional(),
         /// Take over a Flux, or objects of `manifests`, that another tool made.
         adopt: bool = optional().default_to(false),
         /// Set this to `true` to refuse an uninstall, and any change that would delete workloads. Turning it off takes

@@ -10,7 +10,7 @@ use crate::{
     flux::{
         self, Version, guard,
         metadata::Metadata,
-        names,
+        names, pause,
         sync::{SignIn, Sync},
     },
     installation::{Knowledge, NeededSecret, Spec, Wait},
@@ -148,6 +148,9 @@ pub(super) fn build(
         settings::keep_identity_from_tenants(args, &flux.options.version, &mut documents).map_err(Unbuilt::Refused)?;
     }
     flux::restart_with_accounts(&mut documents);
+    if args.paused.is_true() {
+        documents.iter_mut().for_each(|document| pause::stop(&mut document.object));
+    }
     // Should these objects also be in Git, Flux must neither revert them nor prune them when they leave it.
     for Document { object, .. } in &mut documents {
         [names::NEVER_PRUNE, names::NEVER_APPLY].into_iter().for_each(|(key, value)| object.annotate(key, value));
@@ -172,6 +175,7 @@ pub(super) fn build(
         files: None,
         is_protected: args.deletion_protection.is_true(),
         is_strict: args.strict_drift.is_true(),
+        is_paused: args.paused.is_true(),
         wait: match args.wait.text() {
             Some("none") => Wait::None,
             Some("sync") | None if sync.is_some() => Wait::Sync,

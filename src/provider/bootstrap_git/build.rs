@@ -105,6 +105,7 @@ pub(super) fn spec(
         files: None,
         is_protected: args.deletion_protection.is_true(),
         is_strict: false,
+        is_paused: false,
         wait: Wait::Sync,
         needed_secrets: if args.disable_secret_creation.is_true() && is_used { vec![given] } else { Vec::new() },
         knowledge: Knowledge::Whole,

@@ -3,13 +3,15 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use serde_json::json;
+
 use super::{
     inventory,
     planner::{Facts, Planned, Planner},
 };
 use crate::{
     cluster::Live,
-    flux::{deployed, names},
+    flux::{deployed, names, pause},
     installation::{
         edit::Edit,
         goal::Goal,
@@ -34,12 +36,21 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 pub(super) fn start<'a>(record: &Record, observed: &Observed) -> Vec<Step<'a>> {
     let protection = observed.namespace_named(&record.namespace).and_then(protect::of_namespace);
     let mut steps = vec![Step::Patch(protection.iter().map(|it| it.patch()).collect())];
+    steps.extend(resume_controllers(observed));
     // An earlier run may have been stopped between suspending a parent and waiting for its sync.
     let suspended = observed.scan.objects.values().filter(|it| marks::is_suspended_by_us(it) && !it.is_terminating());
     steps.extend(await_last_syncs(suspended));
     steps.push(Step::Begin(DRAINING));
     steps.extend(look(1, Stage::UnderFlux));
     steps
+}
+
+/// Only a running controller can remove what it deployed. If the destroy stops here, an apply pauses them again.
+fn resume_controllers<'a>(observed: &Observed) -> impl Iterator<Item = Step<'a>> {
+    observed.controllers().filter_map(|live| {
+        let replicas = pause::replicas_to_resume(live)?;
+        Some(Step::patch([live], &Edit::Merge(json!({ "spec": { "replicas": replicas } }))))
+    })
 }
 
 pub(super) fn after_flux<'a>() -> impl Iterator<Item = Step<'a>> {

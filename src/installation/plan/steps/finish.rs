@@ -39,7 +39,9 @@ pub(super) fn after_writes<'a>(spec: &'a Spec, asks_for_sync: bool, facts: Facts
         let flux = with_role(Role::Flux).filter(|live| !storage::is_cache(live));
         steps.extend([Step::Begin("waiting for Flux's controllers"), await_health(flux)]);
     }
-    steps.extend(sync(with_role(Role::Sync).collect(), asks_for_sync, spec.wait));
+    if !spec.is_paused {
+        steps.extend(sync(with_role(Role::Sync).collect(), asks_for_sync, spec.wait));
+    }
 
     // What a late sync has put back must show as drift, and not be recorded as what we asked for.
     let has_synced = spec.is_in_git && facts.replies.unended_syncs.is_empty();
@@ -50,7 +52,7 @@ pub(super) fn after_writes<'a>(spec: &'a Spec, asks_for_sync: bool, facts: Facts
     steps.push(Step::Look(Look::Objects(references), Checkpoint::Synced(shared)));
 
     // The user's objects come last, since they may need what the sync deploys. Those in Git are Flux's to judge.
-    if spec.wait != Wait::None && !spec.is_in_git {
+    if spec.wait != Wait::None && !spec.is_in_git && !spec.is_paused {
         // Flux never reports on one that is declared as suspended.
         let own = with_role(Role::Extra).filter(|live| !health::is_suspended(live));
         steps.extend([Step::Begin("waiting for the objects of manifests"), await_health(own)]);

@@ -165,6 +165,7 @@ impl World {
             files: None,
             is_protected: false,
             is_strict: false,
+            is_paused: false,
             wait: Wait::None,
             needed_secrets: Vec::new(),
             knowledge: Knowledge::Whole,

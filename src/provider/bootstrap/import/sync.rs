@@ -1,6 +1,7 @@
 //! The `sync` argument, read back from a source and its Kustomization.
 
 use crate::{
+    flux::sync::ROOT_INTERVAL,
     manifest::{Object, array, text},
     mask,
     terraform::Value,
@@ -35,6 +36,7 @@ pub(super) fn describe(source: &Object, root: &Object) -> Value {
     // A bucket's scheme already says so.
     sync.set("insecure", (spec["insecure"] == true && spec["url"].is_string()).then_some(true));
     sync.set("verify", spec.get("verify").map(describe_verification));
+    sync.set("kustomization", describe_runs(applied));
     sync.set("prune", (applied["prune"] == false).then_some(false));
     sync.set("recurse_submodules", (spec["recurseSubmodules"] == true).then_some(true));
     let substitutions = applied["postBuild"]["substitute"].as_object();
@@ -43,6 +45,17 @@ pub(super) fn describe(source: &Object, root: &Object) -> Value {
         substitutions.map(|all| Value::map(all.iter().map(|(name, value)| (name.as_str(), text(value))))),
     );
     sync
+}
+
+fn describe_runs(spec: &serde_json::Value) -> Option<Value> {
+    let mut runs = Value::map([
+        ("interval", spec["interval"].as_str().filter(|interval| *interval != ROOT_INTERVAL)),
+        ("retry_interval", spec["retryInterval"].as_str()),
+        ("timeout", spec["timeout"].as_str()),
+    ]);
+    runs.set("wait", (spec["wait"] == true).then_some(true));
+    let is_tuned = runs.entries_but(&[]).any(|(_, value)| !value.is_null());
+    is_tuned.then_some(runs)
 }
 
 fn describe_verification(verify: &serde_json::Value) -> Value {

@@ -9,7 +9,7 @@ mod tests;
 pub(super) use rules::check;
 
 use crate::{
-    flux::sync::{Access, Location, SignIn, SourceKind, Sync, from_root},
+    flux::sync::{Access, Applying, Location, SignIn, SourceKind, Sync, from_root},
     git,
     provider::checks,
     ssh::{self, Key},
@@ -37,8 +37,7 @@ attributes! {
         digest: String = optional(),
         /// Flux applies this folder of the source. Without it, Flux applies the whole source.
         path: String = optional(),
-        /// The source, the Kustomization, and the Secret that `credentials_wo` makes have this name. The default is the
-        /// namespace's.
+        /// The source and the Kustomization have this name. The default is the namespace's.
         name: String = optional().check(checks::dns_label),
         /// Flux checks the source this often. The default is `1m0s`.
         interval: String = optional().check(checks::duration),
@@ -74,8 +73,25 @@ attributes! {
         substitutions: Map<String> = optional(),
         /// Flux signs in with the Secret of this name, which the provider never writes or deletes.
         existing_secret: String = optional().check(checks::dns_name),
+        /// Tune the runs of the root Kustomization.
+        kustomization: KustomizationArgs = optional(),
+        /// The Secret that `credentials_wo` makes has this name. The default is the sync's `name`.
+        secret_name: String = optional().check(checks::dns_label),
         /// Give one way for Flux to sign in to the source. It is kept in a Secret, and never in state or a plan.
         credentials_wo: CredentialsArgs = optional().write_only(),
+    }
+}
+
+attributes! {
+    pub(super) struct KustomizationArgs {
+        /// Flux applies the source again this often, even if it has not changed. The default is `10m0s`.
+        interval: String = optional().check(checks::duration),
+        /// Flux tries again this long after a run that has failed. The default is `interval`.
+        retry_interval: String = optional().check(checks::duration),
+        /// One run, with its health checks, may take this long. Flux's default is a little less than `interval`.
+        timeout: String = optional().check(checks::duration),
+        /// Set this to `true` to have the root be ready only once all that it has applied is healthy.
+        wait: bool = optional(),
     }
 }
 
@@ -146,7 +162,14 @@ impl SyncArgs {
                     .owned()
                     .zip(credentials.given().tls_key.owned()),
             },
+            secret_name: self.secret_name.text().or(self.name.text()).unwrap_or(namespace).to_owned(),
             fetching: self.fetching(),
+            applying: self.kustomization.get().map_or_else(Applying::default, |it| Applying {
+                interval: it.interval.owned(),
+                retry_interval: it.retry_interval.owned(),
+                timeout: it.timeout.owned(),
+                wait: it.wait.get().copied(),
+            }),
             location,
         })
     }

@@ -221,7 +221,9 @@ fn inevitable(tree: &Tree) -> BTreeSet<Id> {
 
 /// Only a running controller can remove what it deployed.
 fn check_controllers<'a>(going: impl Iterator<Item = &'a Id>, observed: &Observed) -> Result<(), Refusal> {
-    let running = observed.controllers().filter(|it| it["spec"]["replicas"] != 0 && !it.is_terminating());
+    // A drain begins by starting those that are paused.
+    let will_run = |it: &Live| it["spec"]["replicas"] != 0 || flux::pause::replicas_to_resume(it).is_some();
+    let running = observed.controllers().filter(|it| will_run(it) && !it.is_terminating());
     let running: Vec<_> = running.filter_map(|it| flux::controller_of(it)).collect();
     for deployer in going {
         let component = if deployer.is(names::KUSTOMIZATION) { names::KUSTOMIZE } else { names::HELM };

@@ -88,6 +88,7 @@ impl Config {
             files: (self.is_in_git && unknown.is_none()).then_some(Files { wanted: None, former: None }),
             is_protected: false,
             is_strict: false,
+            is_paused: false,
             wait: Wait::None,
             needed_secrets: if self.login == Login::Existing { vec![existing] } else { Vec::new() },
             knowledge: unknown.map_or(Knowledge::Whole, |unknown| Knowledge::Partial(vec![unknown])),
