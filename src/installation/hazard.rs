@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{observed::OthersFinalizer, ownership::Claim};
+use super::{
+    observed::{OthersFinalizer, Outdated},
+    ownership::Claim,
+};
 use crate::{flux::Version, manifest::Id};
 
 #[derive(Clone)]
@@ -39,6 +42,8 @@ pub enum Hazard {
     RemovesAdditions(Vec<(Id, String)>),
     /// Another installer has set this field of each, which is not declared and so goes when the object is taken over.
     StripsFields(Vec<(Id, String)>),
+    /// A chart may still have these in an API version that the new release does not serve.
+    MayBeGivenOldVersions(Vec<Outdated>),
     /// These are removed from the objects that go with Flux's CRDs, unless their owners do that in time.
     RemovesFinalizers(Vec<OthersFinalizer>),
     /// The override drops this many files and folders. Those, or its patches, take these objects out of Git.
@@ -288,6 +293,7 @@ impl Hazard {
             | Self::UndeclaredControllers(_)
             | Self::OtherClusterSyncsFiles
             | Self::KubernetesTooOld { .. }
+            | Self::MayBeGivenOldVersions(_)
             | Self::KeepsCrds(_)
             | Self::Forgets { .. }
             | Self::SharesCrds { .. }

@@ -41,6 +41,8 @@ pub(super) struct Observed {
     pub dry_runs: BTreeMap<Id, DryRun>,
     /// These objects set these fields, which an older CRD lacks.
     pub lost_fields: BTreeSet<(Id, String)>,
+    /// Flux is given these objects in an API version that the new CRDs do not serve.
+    pub outdated: Vec<Outdated>,
     /// Each CRD that may go has this many objects, by the CRD's name. One that we may not list is missing.
     pub counts: BTreeMap<String, u64>,
     /// This is filled only for a drain, and where the namespace is to be deleted.
@@ -57,6 +59,15 @@ pub(super) struct Observed {
     pub is_anothers_turn: bool,
     /// This much time had passed since the run began.
     pub time: Duration,
+}
+
+#[derive(Clone)]
+pub struct Outdated {
+    pub reference: Reference,
+    /// This is the Kustomization, the HelmRelease or the argument that gives it.
+    pub given_by: String,
+    /// An inventory says what is given now. A field manager may remember a version that a chart has since given up.
+    pub is_certain: bool,
 }
 
 /// A finalizer that is not Flux's, on objects of one of Flux's CRDs.

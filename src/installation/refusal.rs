@@ -2,6 +2,7 @@
 
 use super::{
     hazard::{Billable, Hazard},
+    observed::Outdated,
     ownership::Claim,
 };
 use crate::{
@@ -77,6 +78,8 @@ pub enum Refusal {
     },
     /// The controllers are paused, and this object's change or removal needs them.
     NeedsControllers(Id),
+    /// Each would fail the whole sync that it is part of.
+    StillGivenOldVersions(Vec<Outdated>),
     DowngradeStrands(Vec<StoredAs>),
     DowngradeDropsFields(Vec<(Id, String)>),
     /// The object would have to be recreated, which could lose data or an address.
@@ -174,6 +177,7 @@ impl Refusal {
             | Self::ProtectedFrom(_)
             | Self::SkipsRelease { .. }
             | Self::NeedsControllers(_)
+            | Self::StillGivenOldVersions(_)
             | Self::DowngradeStrands(_)
             | Self::DowngradeDropsFields(_) => Urgency::FailsThePlan,
             Self::NamespaceMissing(_)

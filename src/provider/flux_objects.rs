@@ -56,6 +56,16 @@ impl FluxObjects {
     }
 }
 
+/// Gives a warning for a release that is newer than this provider.
+pub(super) fn unknown_release(version: &Version) -> Option<Diagnostic> {
+    let (minor, newest) = (version.minor(), Version::NEWEST_KNOWN_MINOR);
+    let detail = format!(
+        "It knows the releases up to 2.{newest}. With 2.{minor} it may miss a flag, a finalizer or a kind, in an install \
+         and in a destroy. Upgrade the provider, or stay on 2.{newest}."
+    );
+    (minor > newest).then(|| Diagnostic::warning(format!("This provider does not know Flux 2.{minor}"), detail))
+}
+
 pub(super) fn source(args: &InstallArgs) -> &str {
     args.manifests_source.text().unwrap_or(release::RELEASE_PAGE)
 }

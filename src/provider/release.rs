@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
 
-use super::configured::Flux;
+use super::{configured::Flux, flux_objects};
 use crate::{
     flux::{Constraint, Version},
     release,
@@ -45,7 +45,9 @@ impl DataSource<Flux> for Release {
         let search =
             search.ok_or(Diagnostic::error("Interrupted", "Stopped while listing the releases. Plan again."))?;
         let too_slow = format!("it did not answer within {LONGEST_SEARCH:?}. Check the network, or use a local copy.");
-        state.set("version", search.map_err(|_| unlisted(&args, too_slow))??.to_string());
+        let version = search.map_err(|_| unlisted(&args, too_slow))??;
+        flux_objects::unknown_release(&version).into_iter().for_each(|warning| call.report.add(warning));
+        state.set("version", version.to_string());
         Ok(state)
     }
 }

@@ -20,6 +20,9 @@ impl Version {
 
     pub const DEFAULT: Self = Self::new(2, 8, 8);
 
+    /// This file knows how the releases differ up to this minor one.
+    pub const NEWEST_KNOWN_MINOR: u64 = 9;
+
     const fn new(major: u64, minor: u64, patch: u64) -> Self {
         Self(semver::Version::new(major, minor, patch))
     }

@@ -2,7 +2,7 @@
 
 use super::{
     drain,
-    lists::{claimant, paragraphs, titled, with_finalizers},
+    lists::{claimant, paragraphs, titled, with_finalizers, with_givers},
     prerequisite,
 };
 use crate::{
@@ -108,6 +108,14 @@ impl From<Hazard> for Notice {
                 format!(
                     "{}\n\nThe objects are taken over, and the configuration lacks these. To keep one, declare it.",
                     all_bullets(fields.iter().map(|(id, field)| format!("{field} of {id}")))
+                ),
+            ),
+            Hazard::MayBeGivenOldVersions(outdated) => Self::new(
+                "A chart may use a version that this release no longer serves",
+                format!(
+                    "{}\n\nHelm has written these so. If the chart still does, its next upgrade will fail. Check with \
+                     `helm get manifest`, and update the chart first.",
+                    with_givers(&outdated)
                 ),
             ),
             Hazard::RemovesFinalizers(finalizers) => Self::new(

@@ -1,10 +1,20 @@
 //! Wording that hazards and refusals share.
 
-use crate::{installation::ownership::Claim, manifest::Id, words::bullets};
+use crate::{
+    installation::{observed::Outdated, ownership::Claim},
+    manifest::Id,
+    words::{all_bullets, bullets},
+};
 
 /// Lists objects, each with its finalizers.
 pub(super) fn with_finalizers(held: &[(Id, Vec<String>)]) -> String {
     bullets(held.iter().map(|(id, finalizers)| format!("{id}: {}", finalizers.join(", "))))
+}
+
+pub(super) fn with_givers(outdated: &[Outdated]) -> String {
+    all_bullets(
+        outdated.iter().map(|it| format!("{} as {}, from {}", it.reference.id, it.reference.version, it.given_by)),
+    )
 }
 
 pub(super) fn claimant(claim: Claim) -> &'static str {

@@ -2,7 +2,7 @@
 
 use super::{
     drain,
-    lists::{claimant, with_finalizers},
+    lists::{claimant, with_finalizers, with_givers},
     prerequisite,
 };
 use crate::{
@@ -161,6 +161,14 @@ impl Refusal {
                 format!(
                     "{id} would move or go, which is safe only while they run. Nothing was changed. Make this change \
                      together with paused = false, or after it."
+                ),
+            ),
+            Self::StillGivenOldVersions(outdated) => Notice::new(
+                "This release no longer serves a version that Flux is still given",
+                format!(
+                    "{}\n\nWhatever deploys one of these would stop. Nothing was changed. Update each apiVersion where it \
+                     is written, as `flux migrate -f .` does in a repository, let Flux apply that, and plan again.",
+                    with_givers(outdated)
                 ),
             ),
             Self::DowngradeStrands(stranded) => Notice::new(

@@ -6,6 +6,7 @@ mod census;
 mod changes;
 pub(super) mod gist;
 mod git;
+mod outdated;
 mod prerequisite;
 mod scan;
 mod surroundings;
@@ -149,14 +150,15 @@ pub(super) async fn for_install(cluster: &Cluster, spec: &Spec, record: &Record)
     let known = observed.recover(record);
     let dropped_crds = observed.of_kind(kinds::CRD).filter(|it| known.entry_of(it).is_some() && !spec.has(&it.id()));
     let (fluxs, own) = dropped_crds.partition(|crd| names::is_flux_crd(&crd.id()));
-    let (dry_runs, lost_fields, census, counts) = try_join!(
+    let (dry_runs, lost_fields, outdated, census, counts) = try_join!(
         changes::dry_runs(cluster, spec, record, &observed),
         changes::lost_fields(cluster, spec, record, &observed),
+        outdated::find(cluster, spec, record, &observed),
         census::take(cluster, fluxs),
         census::count(cluster, own, Query::default()),
     )?;
     let counts = counts.into_iter().chain(census.counts).collect();
-    Ok(Observed { dry_runs, lost_fields, counts, others_finalizers: census.others_finalizers, ..observed })
+    Ok(Observed { dry_runs, lost_fields, outdated, counts, others_finalizers: census.others_finalizers, ..observed })
 }
 
 pub(super) async fn for_removal(

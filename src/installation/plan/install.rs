@@ -68,6 +68,8 @@ fn news(inputs: &Inputs) -> Vec<Hazard> {
     {
         hazards.push(Hazard::KubernetesTooOld { flux, kubernetes_minor });
     }
+    let doubtful = observed.outdated.iter().filter(|it| !it.is_certain).cloned();
+    hazards.extend(unless_empty(doubtful.collect(), Hazard::MayBeGivenOldVersions));
     // A refresh has told of the others, and a change to one of them would seem to be made.
     let is_news = |document: &&Document| inputs.record.unchanged_entry(document).is_none_or(|it| !it.is_handed_over);
     let handed_over = inputs.handed_over().filter(is_news).map(|document| document.object.id());

@@ -35,4 +35,4 @@ pub(super) use install::{judge_commit, judge_install};
 pub(super) use loss::uninstall::{check_unprotected, judge_uninstall, scan_for};
 pub(super) use prerequisite::{check_flux, judge_prerequisite};
 pub(super) use steps::{Facts, Planner, Replies};
-pub(super) use upgrade::crd_changes;
+pub(super) use upgrade::{CrdChange, crd_changes};

@@ -57,10 +57,18 @@ pub(super) fn check(changes: &[CrdChange], observed: &Observed) -> Result<(), Re
     if !observed.lost_fields.is_empty() {
         return Err(Refusal::DowngradeDropsFields(observed.lost_fields.iter().cloned().collect()));
     }
+    let outdated: Vec<_> = observed.outdated.iter().filter(|it| it.is_certain).cloned().collect();
+    if !outdated.is_empty() {
+        return Err(Refusal::StillGivenOldVersions(outdated));
+    }
     Ok(())
 }
 
 impl CrdChange<'_> {
+    pub fn stops_serving(&self, version: &str) -> bool {
+        Crd(&self.live).serves(version) && !Crd(self.next).serves(version)
+    }
+
     pub fn is_downgrade(&self) -> bool {
         Version::of(self.next).zip(Version::of(&self.live)).is_some_and(|(to, from)| to.minor() < from.minor())
     }

@@ -13,7 +13,13 @@ use crate::{
     installation::{self, Overview, Record, Repository, Spec, StaleSecrets, Staleness},
     manifest::{Id, Object, Role},
     operation::{Cutoff, Operation},
-    provider::{configured::Flux, flux_objects::LATEST, run, timeouts::Action, unbuilt::Unbuilt},
+    provider::{
+        configured::Flux,
+        flux_objects::{self, LATEST},
+        run,
+        timeouts::Action,
+        unbuilt::Unbuilt,
+    },
     terraform::{Block, Call, Change, Diagnostic, Value},
     words::bullets,
 };
@@ -200,6 +206,9 @@ impl<F: Front> Planner<'_, F> {
         let installed = self.before.get("version").as_str().and_then(|text| text.parse().ok());
         if self.config.get("version").is_null() && installed != built.version {
             self.planned.set("version", built.version.as_ref().map(ToString::to_string));
+        }
+        if installed != built.version {
+            built.version.iter().filter_map(flux_objects::unknown_release).for_each(|it| self.call.report.add(it));
         }
         self.planned.set("objects", Value::map(built.spec.digests()));
         self.planned.set("images", Value::map(built.spec.images()));

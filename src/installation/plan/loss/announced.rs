@@ -98,6 +98,7 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         | Hazard::UndeclaredControllers(_)
         | Hazard::OtherClusterSyncsFiles
         | Hazard::KubernetesTooOld { .. }
+        | Hazard::MayBeGivenOldVersions(_)
         | Hazard::KeepsCrds(_)
         | Hazard::KeepsFiles(_)
         | Hazard::Forgets { .. }
