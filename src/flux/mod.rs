@@ -15,6 +15,7 @@ mod profile;
 mod render;
 pub mod revision;
 pub mod sync;
+pub mod tuning;
 pub mod variables;
 mod version;
 mod vocabulary;

@@ -44,6 +44,10 @@ pub enum Hazard {
     StripsFields(Vec<(Id, String)>),
     /// A chart may still have these in an API version that the new release does not serve.
     MayBeGivenOldVersions(Vec<Outdated>),
+    /// Another installer has this field of each otherwise, or not at all.
+    ChangesFields(Vec<(Id, String)>),
+    /// This field of each, which another installer has set and which guards the cluster, goes or changes.
+    LosesSecuritySettings(Vec<(Id, String)>),
     /// These are removed from the objects that go with Flux's CRDs, unless their owners do that in time.
     RemovesFinalizers(Vec<OthersFinalizer>),
     /// The override drops this many files and folders. Those, or its patches, take these objects out of Git.
@@ -263,7 +267,8 @@ pub enum Obstacle {
 }
 
 impl Hazard {
-    /// Whether a change with this hazard may delete what runs or holds data, so that `deletion_protection` refuses it.
+    /// Whether a change with this hazard may delete what runs, holds data or guards those, so that `deletion_protection`
+    /// refuses it.
     /// Every variant is named, so that a new one does not compile until it has been judged.
     #[deny(clippy::wildcard_enum_match_arm)]
     pub(super) fn deletes_workloads(&self) -> bool {
@@ -276,6 +281,7 @@ impl Hazard {
             | Self::Redeploys(_)
             | Self::LosesVariables(_)
             | Self::OverrideDrops { .. }
+            | Self::LosesSecuritySettings(_)
             | Self::Uninstalls { .. }
             | Self::Drains { .. }
             | Self::DeletesNamespace { .. } => true,
@@ -294,6 +300,7 @@ impl Hazard {
             | Self::OtherClusterSyncsFiles
             | Self::KubernetesTooOld { .. }
             | Self::MayBeGivenOldVersions(_)
+            | Self::ChangesFields(_)
             | Self::KeepsCrds(_)
             | Self::Forgets { .. }
             | Self::SharesCrds { .. }

@@ -42,7 +42,9 @@ impl Overview {
 
     /// Gives the lines of each object by its key.
     pub fn fields(&self) -> BTreeMap<String, Lines> {
-        let (crds, others): (Vec<_>, Vec<_>) = self.0.iter().partition(|entry| entry.id().is(kinds::CRD));
+        // Which of an imported object's fields would go depends on the configuration, so a warning of the plan tells.
+        let applied = self.0.iter().filter(|entry| !entry.is_imported());
+        let (crds, others): (Vec<_>, Vec<_>) = applied.partition(|entry| entry.id().is(kinds::CRD));
         let mut all = keyed(others.iter().map(|entry| (entry.id().clone(), lines(entry))));
         let shared = take_shared(&mut all, others.iter().filter(|entry| entry.role == Role::Flux).count());
         all.insert(SHARED.into(), shared);

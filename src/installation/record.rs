@@ -223,6 +223,11 @@ impl Record {
         self.rendered_by == THIS_BUILD
     }
 
+    /// Whether any object has been found on the cluster, and not been applied since.
+    pub fn has_imported_objects(&self) -> bool {
+        self.objects.iter().any(Entry::is_imported)
+    }
+
     /// Whether the last apply has finished.
     pub fn is_complete(&self) -> bool {
         self.phase == Phase::Complete
@@ -368,6 +373,7 @@ impl Entry {
         entry.digest = digest_of(document);
         entry.image = entry.is_controller().then(|| flux::image(&document.object).to_owned());
         entry.fields = fields::declared(document);
+        let last = last.filter(|last| !last.is_imported());
         if let Some(last) = last.filter(|last| entry.shows_values() && last.shows_values() && !last.fields.is_empty()) {
             entry.former = fields::note_changes(&last.fields, &mut entry.fields, &last.former);
         }

@@ -51,6 +51,7 @@ mod guides;
 mod handover;
 mod hazards;
 mod host_keys;
+mod import;
 mod input;
 mod install;
 mod kubectl;

@@ -2,7 +2,7 @@
 
 use super::{
     drain,
-    lists::{claimant, paragraphs, titled, with_finalizers, with_givers},
+    lists::{claimant, fields_of, paragraphs, titled, with_finalizers, with_givers},
     prerequisite,
 };
 use crate::{
@@ -100,14 +100,14 @@ impl From<Hazard> for Notice {
                 "This removes fields that were added by hand",
                 format!(
                     "{}\n\nstrict_drift is on. To keep one, declare it, as with `patches`.",
-                    all_bullets(fields.iter().map(|(id, field)| format!("{field} of {id}")))
+                    fields_of(&fields)
                 ),
             ),
             Hazard::StripsFields(fields) => Self::new(
                 "This removes fields that another installer set",
                 format!(
                     "{}\n\nThe objects are taken over, and the configuration lacks these. To keep one, declare it.",
-                    all_bullets(fields.iter().map(|(id, field)| format!("{field} of {id}")))
+                    fields_of(&fields)
                 ),
             ),
             Hazard::MayBeGivenOldVersions(outdated) => Self::new(
@@ -116,6 +116,21 @@ impl From<Hazard> for Notice {
                     "{}\n\nHelm has written these so. If the chart still does, its next upgrade will fail. Check with \
                      `helm get manifest`, and update the chart first.",
                     with_givers(&outdated)
+                ),
+            ),
+            Hazard::ChangesFields(fields) => Self::new(
+                "This changes what another installer set",
+                format!(
+                    "{}\n\nThe objects are taken over, and the configuration has these otherwise. To keep a value, declare it.",
+                    fields_of(&fields)
+                ),
+            ),
+            Hazard::LosesSecuritySettings(fields) => Self::new(
+                "This drops or changes security settings",
+                format!(
+                    "{}\n\nAnother installer set these security settings, and the configuration lacks them or has them \
+                     otherwise. To keep one, declare it, as in patches.",
+                    fields_of(&fields)
                 ),
             ),
             Hazard::RemovesFinalizers(finalizers) => Self::new(

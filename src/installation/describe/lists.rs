@@ -11,6 +11,10 @@ pub(super) fn with_finalizers(held: &[(Id, Vec<String>)]) -> String {
     bullets(held.iter().map(|(id, finalizers)| format!("{id}: {}", finalizers.join(", "))))
 }
 
+pub(super) fn fields_of(fields: &[(Id, String)]) -> String {
+    all_bullets(fields.iter().map(|(id, field)| format!("{field} of {id}")))
+}
+
 pub(super) fn with_givers(outdated: &[Outdated]) -> String {
     all_bullets(
         outdated.iter().map(|it| format!("{} as {}, from {}", it.reference.id, it.reference.version, it.given_by)),

@@ -7,7 +7,10 @@ use super::{
 };
 use crate::{
     cluster, free_text,
-    installation::refusal::{Loss, Refusal, StoredAs},
+    installation::{
+        hazard::Hazard,
+        refusal::{Loss, Refusal, StoredAs},
+    },
     operation::{Error, Notice, deletion_blockers},
     words::{all_bullets, bullets},
 };
@@ -196,8 +199,10 @@ impl Refusal {
             ),
             Self::ProtectedFrom(hazards) => {
                 let losses: Vec<_> = hazards.iter().map(|hazard| Notice::from(hazard.clone()).detail).collect();
+                let is_only_security = hazards.iter().all(|it| matches!(it, Hazard::LosesSecuritySettings(_)));
+                let harm = if is_only_security { "lose security settings" } else { "delete workloads" };
                 Notice::new(
-                    "deletion_protection refuses a change that would delete workloads",
+                    format!("deletion_protection refuses a change that would {harm}"),
                     format!(
                         "{}\n\nNothing was changed. {TURN_PROTECTION_OFF} If the change comes from drift, give that \
                          apply -refresh=false.",

@@ -217,6 +217,10 @@ impl<F: Front> Planner<'_, F> {
         if self.planned.get("objects") != self.before.get("objects") {
             set_overview(&mut self.planned, &Overview::after(&built.spec, self.record.as_ref()));
         }
+        // State has no lines of these to compare with, and all would seem to be added.
+        if self.record.as_ref().is_some_and(Record::has_imported_objects) {
+            self.planned.set("fields", Value::Unknown);
+        }
         built.describe_sources(&mut self.planned);
     }
 

@@ -78,7 +78,7 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         | Hazard::Recreates(ids)
         | Hazard::RecreatesWorkloads(ids)
         | Hazard::DeletesNamespace { contents: ids, .. } => objects(ids),
-        Hazard::RemovesAdditions(fields) | Hazard::StripsFields(fields) => {
+        Hazard::RemovesAdditions(fields) | Hazard::StripsFields(fields) | Hazard::LosesSecuritySettings(fields) => {
             fields.iter().map(|(id, field)| Loss::Field(id.clone(), field.clone())).collect()
         }
         Hazard::RemovesFinalizers(all) => all.iter().map(|it| Loss::Finalizer(it.name.clone())).collect(),
@@ -99,6 +99,7 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         | Hazard::OtherClusterSyncsFiles
         | Hazard::KubernetesTooOld { .. }
         | Hazard::MayBeGivenOldVersions(_)
+        | Hazard::ChangesFields(_)
         | Hazard::KeepsCrds(_)
         | Hazard::KeepsFiles(_)
         | Hazard::Forgets { .. }

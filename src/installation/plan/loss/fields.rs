@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::settings::{self, is_security_setting};
 use crate::{
     cluster::FIELD_MANAGER,
     flux::names,
@@ -52,7 +53,7 @@ const DEFAULTS: [(&str, &str); 24] = [
 ];
 
 pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
-    let (mut stripped, mut removed) = (Vec::new(), Vec::new());
+    let (mut stripped, mut removed, mut changed, mut weakened) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for document in inputs.documents() {
         let Some(live) = inputs.live_of(document) else { continue };
         let takeover = takeover(document, live, inputs);
@@ -68,13 +69,25 @@ pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
             shown.map(|name| (live.id(), dotted(&fields::readable(&name)))).collect::<Vec<_>>()
         };
         if let Some(takeover) = takeover {
-            stripped.extend(undeclared(taken_by(&takeover, live)));
+            let (guarding, others): (Vec<_>, Vec<_>) =
+                taken_by(&takeover, live).into_iter().partition(|name| is_security_setting(document, name));
+            stripped.extend(undeclared(others));
+            weakened.extend(undeclared(guarding));
+            for change in settings::changes(document, live) {
+                let is_weakening = change.had_a_value && is_security_setting(document, &change.name);
+                if is_weakening { &mut weakened } else { &mut changed }.push((live.id(), change.described));
+            }
         }
         if inputs.removes_additions(live) {
             removed.extend(undeclared(managers::added_by_hand(live)));
         }
     }
-    let hazards = [unless_empty(stripped, Hazard::StripsFields), unless_empty(removed, Hazard::RemovesAdditions)];
+    let hazards = [
+        unless_empty(weakened, Hazard::LosesSecuritySettings),
+        unless_empty(changed, Hazard::ChangesFields),
+        unless_empty(stripped, Hazard::StripsFields),
+        unless_empty(removed, Hazard::RemovesAdditions),
+    ];
     hazards.into_iter().flatten().collect()
 }
 

@@ -25,6 +25,7 @@ pub mod extent;
 pub mod fields;
 pub mod moves;
 pub mod namespace;
+mod settings;
 pub mod spare;
 pub mod teardown;
 pub mod uninstall;

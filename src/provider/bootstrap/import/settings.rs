@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    flux::{self, Identity, Options, Profile, Proxy, Storage, metadata::Metadata, names, variables},
-    manifest::{Object, kinds},
+    flux::{self, Identity, Options, Profile, Proxy, Storage, metadata::Metadata, names, tuning, variables},
+    manifest::{Object, kinds, yaml},
     terraform::Value,
 };
 
@@ -20,13 +20,19 @@ pub(super) fn describe(parts: &[&Object], options: &Options, state: &mut Value) 
 
     // A claim may be someone else's, and then lacks what the rest have in common.
     let metadata = Metadata::infer(&parts.iter().copied().filter(|part| !part.is(kinds::CLAIM)).collect::<Vec<_>>());
+    let profile = Profile::infer(parts, options);
+    let patches = tuning::patches(parts, options, &profile, &metadata);
+    state.set("patches", (!patches.is_empty()).then(|| Value::list(patches.into_iter().map(describe_patch))));
     if metadata != Metadata::default() {
         let fields = [("labels", unless_empty(metadata.labels)), ("annotations", unless_empty(metadata.annotations))];
         state.set("common_metadata", Value::map(fields));
     }
-
-    let profile = Profile::infer(parts, options);
     state.set("profile", (profile != Profile::default()).then(|| describe_profile(profile)));
+}
+
+fn describe_patch((controller, operations): (String, Vec<serde_json::Value>)) -> Value {
+    let target = Value::map([("kind", "Deployment"), ("name", &controller)]);
+    Value::map([("target", target), ("patch", yaml::to_string(&operations.into()).into())])
 }
 
 fn describe_profile(profile: Profile) -> Value {
