@@ -30,9 +30,9 @@ pub fn some_of<T: Display>(items: &[T]) -> String {
 fn list<T: Display>(items: impl IntoIterator<Item = T>, longest: usize) -> String {
     let mut items = items.into_iter();
     let mut lines: Vec<_> = items.by_ref().take(longest).map(|item| format!("  - {item}")).collect();
-    match items.count() {
+    match items.inspect(|item| log::info!("left out of a list: {item}")).count() {
         0 => {}
-        more => lines.push(format!("  … and {more} more")),
+        more => lines.push(format!("  … and {more} more, which TF_LOG=info shows")),
     }
     lines.join("\n")
 }

@@ -48,6 +48,8 @@ pub enum Hazard {
     ChangesFields(Vec<(Id, String)>),
     /// This field of each, which another installer has set and which guards the cluster, goes or changes.
     LosesSecuritySettings(Vec<(Id, String)>),
+    /// Flux's namespace is being deleted, and these objects hold it with finalizers that are not Flux's.
+    NamespaceStillHeld(Vec<(Id, Vec<String>)>),
     /// These are removed from the objects that go with Flux's CRDs, unless their owners do that in time.
     RemovesFinalizers(Vec<OthersFinalizer>),
     /// The override drops this many files and folders. Those, or its patches, take these objects out of Git.
@@ -301,6 +303,7 @@ impl Hazard {
             | Self::KubernetesTooOld { .. }
             | Self::MayBeGivenOldVersions(_)
             | Self::ChangesFields(_)
+            | Self::NamespaceStillHeld(_)
             | Self::KeepsCrds(_)
             | Self::Forgets { .. }
             | Self::SharesCrds { .. }

@@ -99,6 +99,9 @@ pub struct Foresight {
     /// These arguments decide what a destroy does, and the configuration has other values for them than state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unapplied: Vec<String>,
+    /// These are the digests of the warnings that the plan has given.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub told: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

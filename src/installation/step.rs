@@ -148,6 +148,8 @@ pub(super) enum Checkpoint<'a> {
     BeforeOwnCrds(Vec<Live>),
     Uninstalled(Option<&'a Files>),
     BeforeNamespace,
+    /// The namespace was being deleted already.
+    NamespaceReleased,
 }
 
 /// A drain has one part before Flux is uninstalled, and one after that for the nodes and the network.

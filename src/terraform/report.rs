@@ -1,6 +1,11 @@
 //! The diagnostics of one call. They leave only through [`Report::take`], which takes every secret out of them.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use sha2::{Digest, Sha256};
 
 use super::{Diagnostic, Path};
 use crate::mask::masked;
@@ -33,6 +38,15 @@ impl Report {
         first_error.map_or(Ok(()), Err)
     }
 
+    /// Gives what a later call needs in order not to repeat these warnings.
+    pub fn digests_of_warnings(&self) -> BTreeSet<String> {
+        locked(&self.diagnostics).iter().filter(|it| !it.is_error).map(digest).collect()
+    }
+
+    pub fn drop_warnings(&self, digests: &BTreeSet<String>) {
+        locked(&self.diagnostics).retain(|it| it.is_error || !digests.contains(&digest(it)));
+    }
+
     pub fn has_error(&self) -> bool {
         locked(&self.diagnostics).iter().any(|diagnostic| diagnostic.is_error)
     }
@@ -56,6 +70,11 @@ impl Report {
         };
         merge_warnings(locked(&self.diagnostics).drain(..).map(without_secrets))
     }
+}
+
+/// It is stored in a plan, so it is of the text as that is shown, with no secret in it.
+fn digest(diagnostic: &Diagnostic) -> String {
+    hex::encode(Sha256::digest(masked(&format!("{}\n{}", diagnostic.summary, diagnostic.detail))))
 }
 
 /// Of the warnings that have one summary, the CLI prints only the first. So those become one.

@@ -117,7 +117,10 @@ impl Player<'_> {
         if plan.is_destroy && outcome.has("Timed out") && !was_stopped && !self.is_blocked {
             self.referee.violations.push(Check::Progress.broken("a destroy timed out with nothing in its way"));
         }
-        if self.has_succeeded && plan.is_destroy && outcome.has("This uninstalls Flux") {
+        // A destroy does not repeat its plan's warnings, and says so if it has left Flux alone after all.
+        let has_said = [&plan.outcome, &outcome].iter().any(|it| it.has("This uninstalls Flux"));
+        let has_backed_off = ["Flux was left in place", "This is another cluster"].iter().any(|it| outcome.has(it));
+        if self.has_succeeded && plan.is_destroy && has_said && !has_backed_off {
             self.uninstalled_from = state_before["namespace"].as_str().map(String::from);
         }
     }

@@ -27,11 +27,13 @@ case! {
     fn the_modules_own_tests_pass() {
         let cluster = Cluster::start();
         cluster.world.commit("./clusters/test", Vec::new());
-        let workspace = Workspace::of_example("tofu", "module");
-        workspace.set_variable("KUBE_CONFIG_PATH", &cluster.kubeconfig);
-        workspace.set_variable("TF_VAR_manifests_source", &tools::EXPORT);
-        workspace.run(&["test"]).succeeds().says(&["2 passed, 0 failed"]);
-        cluster.assert_no_flux();
+        for program in ["tofu", "terraform"] {
+            let workspace = Workspace::of_example(program, "module");
+            workspace.set_variable("KUBE_CONFIG_PATH", &cluster.kubeconfig);
+            workspace.set_variable("TF_VAR_manifests_source", &tools::EXPORT);
+            workspace.run(&["test"]).succeeds().says(&["2 passed, 0 failed"]);
+            cluster.assert_no_flux();
+        }
     }
 
     fn a_value_goes_to_flux_and_another_comes_back() {

@@ -62,6 +62,7 @@ mod namespace_deletion;
 mod new_build;
 mod oci;
 mod on_destroy;
+mod output;
 mod overrides;
 mod own_namespace;
 mod ownership;

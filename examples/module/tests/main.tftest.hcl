@@ -3,6 +3,7 @@
 variables {
   url          = "https://git.example.com/platform/fleet"
   cluster_name = "test"
+  token        = ""
 }
 
 run "a_public_repository_needs_no_secret" {

@@ -133,6 +133,14 @@ impl From<Hazard> for Notice {
                     fields_of(&fields)
                 ),
             ),
+            Hazard::NamespaceStillHeld(held) => Self::new(
+                "The namespace is still held",
+                format!(
+                    "{}\n\nFlux is gone, but these finalizers are not Flux's to remove, and the namespace stays \
+                     Terminating until their owners have. Start each owner, or remove its finalizer yourself.",
+                    with_finalizers(&held)
+                ),
+            ),
             Hazard::RemovesFinalizers(finalizers) => Self::new(
                 "This may remove finalizers that are not Flux's",
                 format!(

@@ -34,7 +34,13 @@ pub(super) async fn plan_delete<F: Front>(
     let configured = if planned.is_null() { unapplied::recall(&record, &stored.state) } else { planned.clone() };
     installation::check_unprotected(&record, F::removal(&stored.state))?;
     check_applied(&record, &unapplied::settings::<F>(&stored.state, &configured))?;
-    preview::<F>(call, &stored.state, record).await
+    preview::<F>(call, &stored.state, record.clone()).await?;
+    // The CLI drops the warnings of this call where it goes on to plan a replacement.
+    if planned.is_null() {
+        record.foresight.told = call.report.digests_of_warnings();
+        stored.private = record.to_bytes();
+    }
+    Ok(())
 }
 
 /// A create that takes the place of `old` looks the same as one that succeeds it under a new name. So this refuses
@@ -60,7 +66,9 @@ pub(super) async fn plan_replacement<F: Front>(
 
 pub(super) async fn delete<F: Front>(call: &Call<Flux>, stored: &mut Stored) -> Result<(), Diagnostic> {
     let mut record = open(stored)?;
+    let told = record.foresight.told.clone();
     let result = uninstall::<F>(call, stored, &mut record).await;
+    call.report.drop_warnings(&told);
     stored.private = store(Value::Null, &record).private;
     result
 }

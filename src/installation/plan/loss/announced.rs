@@ -100,6 +100,7 @@ fn losses(hazard: &Hazard) -> Vec<(Loss, u64)> {
         | Hazard::KubernetesTooOld { .. }
         | Hazard::MayBeGivenOldVersions(_)
         | Hazard::ChangesFields(_)
+        | Hazard::NamespaceStillHeld(_)
         | Hazard::KeepsCrds(_)
         | Hazard::KeepsFiles(_)
         | Hazard::Forgets { .. }

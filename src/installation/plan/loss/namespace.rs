@@ -104,6 +104,12 @@ impl NamespaceDeletion {
     }
 }
 
+/// Whoever destroys Flux in order to free its namespace must hear if that was not enough.
+pub fn still_held(observed: &Observed) -> Vec<Hazard> {
+    let held = observed.scan.objects.values().map(|it| (it.id(), foreign_finalizers(it))).filter(|it| !it.1.is_empty());
+    Vec::from_iter(unless_empty(held.collect(), Hazard::NamespaceStillHeld))
+}
+
 /// An owner in the same namespace is judged in the object's place. One that has gone takes the object along anyway.
 fn follows_its_owners(object: &Object, uids_here: &BTreeSet<&str>) -> bool {
     let owners = array(&object["metadata"]["ownerReferences"]);

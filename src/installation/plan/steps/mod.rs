@@ -25,6 +25,7 @@ pub use planner::{Facts, Planner, Replies};
 
 use crate::installation::{
     goal::Goal,
+    plan::loss::namespace,
     step::{Checkpoint, Step},
 };
 
@@ -74,6 +75,7 @@ impl<'a> Planner<'a> {
             (BeforeOwnCrds(crds), _) => Ok(leftovers::delete_own_crds(crds, facts)),
             (Uninstalled(files), _) => Ok(uninstall::finish(self, files, facts)),
             (BeforeNamespace, _) => uninstall::delete_namespace(self, facts),
+            (NamespaceReleased, _) => Ok(vec![Step::Tell(namespace::still_held(facts.observed))]),
         }
     }
 }

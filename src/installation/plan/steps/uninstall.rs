@@ -89,6 +89,8 @@ pub(super) fn finish<'a>(planner: &Planner, files: Option<&'a Files>, facts: Fac
     if planner.namespace.is_some() {
         steps.push(Step::Begin("deleting the namespace"));
         steps.push(Step::Look(Look::Surroundings(Some(Scan::Namespace)), Checkpoint::BeforeNamespace));
+    } else if observed.namespace_named(&record.namespace).is_some_and(|live| live.is_terminating()) {
+        steps.push(Step::Look(Look::Surroundings(Some(Scan::Namespace)), Checkpoint::NamespaceReleased));
     }
     steps
 }
