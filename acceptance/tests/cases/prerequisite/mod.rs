@@ -14,7 +14,7 @@ const KEYS: &str = "Secret/net/keys";
 const HOOK: &str = "ConfigMap/net/at-pre-install";
 
 fn chart() -> String {
-    tools::project().join("acceptance/fixtures/network-chart").display().to_string()
+    tools::project().join("acceptance/charts/network").display().to_string()
 }
 
 /// `values` are as `--set` takes them.
