@@ -110,7 +110,7 @@ case! {
         workspace.assert_settled();
         declare(json!({ "labels": { "team": "b" } })).apply().never_says(&["tenants-marker"]);
         let metadata = cluster.api.object(secret)["metadata"].take();
-        assert_eq!((&metadata["labels"], &metadata["annotations"]["reflect"]), (&json!({ "team": "b", "others": "stays" }), &Value::Null));
+        assert_eq!((&metadata["labels"], &metadata["annotations"]["reflect"]), (&json!({ "team": "b", "others": "stays", "reconcile.fluxcd.io/watch": "Enabled" }), &Value::Null));
 
         declare(json!({ "namespace": "tenant-two" })).apply().says(&[&format!("- {secret}")]);
         assert!(!cluster.api.has(secret) && cluster.api.has("Secret/tenant-two/pull") && cluster.api.has("Namespace/tenant-one"));
