@@ -73,7 +73,7 @@ case! {
         let keys = old.flux_keys();
 
         made_in_this_apply(&new);
-        workspace.plan().succeeds().says(&["0 to add, 1 to change, 0 to destroy"]);
+        workspace.plan().succeeds().says(&["0 to add, 2 to change, 0 to destroy"]);
         workspace.bootstrap(&(with_password + "wait = \"controllers\"")).apply().says(&["This is another cluster"]);
         assert_eq!((old.flux_keys(), new.flux_keys()), (keys.clone(), keys.clone()));
         workspace.assert_settled();
