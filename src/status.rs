@@ -5,15 +5,13 @@ use std::collections::BTreeMap;
 use futures::{TryStreamExt, try_join};
 
 use crate::{
-    cluster::{
-        Cluster, Error, Query, Resource, concurrently,
-        resource::{CRDS, DEPLOYMENTS},
-    },
-    flux::{self, Version, names, revision},
+    cluster::{Cluster, Error, Query, Resource, concurrently, resource::CRDS},
+    flux::{Version, names, revision},
     manifest::{
         Id, Object,
         health::{self, Health},
     },
+    operation::controllers,
 };
 
 pub struct Status {
@@ -46,13 +44,6 @@ pub async fn read(cluster: &Cluster, query: Query) -> Result<Status, Error> {
     objects.extend(controllers.iter().map(|it| (it.id(), standing_of_controller(it))));
     let version = controllers.iter().filter_map(Version::of).min();
     Ok(Status { objects, version, has_controllers: !controllers.is_empty() })
-}
-
-/// Gives the Deployments of Flux's controllers, in all namespaces.
-pub async fn controllers(cluster: &Cluster) -> Result<Vec<Object>, Error> {
-    let mut found = cluster.list(&DEPLOYMENTS, Query::default().labelled(names::PART_OF_FLUX).whole_objects()).await?;
-    found.retain(|deployment| flux::controller_of(deployment).is_some());
-    Ok(found)
 }
 
 fn standing(object: &Object) -> Standing {

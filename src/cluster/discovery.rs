@@ -19,7 +19,7 @@ use super::{
     connection::{Mode, Purpose},
     resource::{WELL_KNOWN, escape},
 };
-use crate::manifest::{Reference, text};
+use crate::manifest::{Reference, kinds::Kind, text};
 
 /// Every kind of which a cluster stores objects, each in one version.
 #[derive(Default)]
@@ -48,6 +48,12 @@ impl Cluster {
         };
         let namespace = if id.namespace.is_empty() { namespace } else { &id.namespace };
         Ok(found.map(|resource| resource.named(namespace, &id.name)))
+    }
+
+    /// Gives the resource that serves a kind, in `v1` or else in any version, if the cluster has it.
+    pub async fn resource_of(&self, (group, kind): Kind) -> Result<Option<Resource>, Error> {
+        let any = Reference::new(&format!("{group}/v1"), kind, "", "");
+        Ok(self.locate(&any, "").await?.map(|address| address.resource))
     }
 
     pub async fn catalog(&self) -> Result<Catalog, Error> {

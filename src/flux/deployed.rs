@@ -47,7 +47,7 @@ pub fn prunes_on_deletion(deployer: &Object) -> bool {
 
 /// With this annotation Helm leaves an object behind when it uninstalls a release.
 pub const HELM_KEEPS: (&str, &str) = ("helm.sh/resource-policy", "keep");
-const HELM_RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const HELM_RELEASE_NAME: &str = "meta.helm.sh/release-name";
 
 /// Whether an object asks Flux or Helm not to delete it.
 pub fn is_protected(object: &Object) -> bool {

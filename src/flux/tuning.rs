@@ -110,7 +110,7 @@ fn as_shipped(live: &Object, component: &str, options: &Options) -> Object {
 
 fn operations(expected: &Object, live: &Object) -> Vec<Value> {
     let of_pod = OF_THE_POD.iter().map(|field| format!("/spec/template/spec/{field}"));
-    // The release has no sidecar, so there the controller's container is the first, wherever it is now.
+    // In the release the controller's container is the first. If a sidecar has taken that place, it is not read back.
     let of_container = OF_THE_CONTAINER.iter().map(|field| format!("/spec/template/spec/containers/0/{field}"));
     let is_first = pod::spec(live)["containers"][0]["name"] == "manager";
     // A controller that is stopped is meant to run again.

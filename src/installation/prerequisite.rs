@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::marks;
 use crate::{
-    flux::names,
+    flux::{deployed::HELM_RELEASE_NAME, names},
     manifest::{
         Document, Error, Id, Object, ObjectSet, Role,
         kinds::{self, Kind},
@@ -52,7 +52,7 @@ impl Prerequisite {
 
     /// Before Flux 2.4, a HelmRelease takes only the objects that already name it as their release.
     pub fn needs_helm_to_take_ownership(&self) -> bool {
-        let names_no_release = |it: &Object| !it.is(kinds::CRD) && it.annotation("meta.helm.sh/release-name").is_none();
+        let names_no_release = |it: &Object| !it.is(kinds::CRD) && it.annotation(HELM_RELEASE_NAME).is_none();
         self.handed_to == Deployer::HelmRelease && self.rendered.objects().any(names_no_release)
     }
 }

@@ -78,9 +78,16 @@ fn unless_forbidden(lines: Result<Vec<String>, Error>) -> Result<Vec<String>, Er
     }
 }
 
+/// Gives the Deployments of Flux's controllers, in all namespaces.
+pub async fn controllers(cluster: &Cluster) -> Result<Vec<Object>, Error> {
+    let mut found = cluster.list(&DEPLOYMENTS, Query::default().labelled(names::PART_OF_FLUX).whole_objects()).await?;
+    found.retain(|deployment| flux::controller_of(deployment).is_some());
+    Ok(found)
+}
+
 async fn of_controller(cluster: &Cluster, object: &Object) -> Result<Vec<String>, Error> {
     let Some(component) = names::reconciler_of(&object.id()) else { return Ok(Vec::new()) };
-    let mut all = cluster.list(&DEPLOYMENTS, Query::default().labelled(names::PART_OF_FLUX).whole_objects()).await?;
+    let mut all = controllers(cluster).await?;
     all.retain(|deployment| flux::controller_of(deployment) == Some(component));
     if all.is_empty() {
         return Ok(vec![format!("its controller, {component}, is not installed")]);

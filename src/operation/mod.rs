@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-pub use beneath::deletion_blockers;
+pub use beneath::{controllers, deletion_blockers};
 pub use limit::{Cutoff, Limit, Timeout};
 pub use notice::{Error, Notice};
 

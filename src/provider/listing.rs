@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use super::{configured::Flux, run, timeouts::Action};
 use crate::{
-    status,
+    operation,
     terraform::{Block, Call, Diagnostic, List, Listing, Schema, Value, attributes, optional},
 };
 
@@ -72,7 +72,7 @@ fn clusters(provider: &Flux, args: &Args) -> Result<Vec<Option<String>>, Diagnos
 async fn search(call: &Call<Flux>, name: Option<&str>) -> Result<(String, BTreeSet<String>), Diagnostic> {
     let op = run::required_operation(call, &Value::map([("cluster", name)]), Action::Read)?;
     let work = async {
-        let controllers = status::controllers(&op.cluster).await?;
+        let controllers = operation::controllers(&op.cluster).await?;
         Ok((op.identity().await?, controllers.iter().map(|it| it.namespace().to_owned()).collect()))
     };
     Ok(op.run(work).await?)

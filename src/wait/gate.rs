@@ -18,7 +18,7 @@ use crate::{
     cluster::{self, Change, Query, Resource},
     flux::names,
     manifest::{
-        Id, Object, Reference,
+        Id, Object,
         health::{self, Health},
     },
     operation::{Error, Operation},
@@ -114,14 +114,9 @@ impl Awaited {
         if !self.descendants {
             return Ok(feeds);
         }
-        for (group, kind) in [names::KUSTOMIZATION, names::HELM_RELEASE].into_iter().chain(names::SOURCES) {
-            let any = Reference::new(&format!("{group}/v1"), kind, "", "");
-            if let Some(address) = op.cluster.locate(&any, "").await? {
-                feeds.push(Feed {
-                    resource: address.resource,
-                    query: Query::default().whole_objects(),
-                    has_awaited: false,
-                });
+        for kind in [names::KUSTOMIZATION, names::HELM_RELEASE].into_iter().chain(names::SOURCES) {
+            if let Some(resource) = op.cluster.resource_of(kind).await? {
+                feeds.push(Feed { resource, query: Query::default().whole_objects(), has_awaited: false });
             }
         }
         Ok(feeds)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     cluster::{Live, Query, concurrently},
     flux::{deployed, inputs, names},
-    manifest::{Id, Object, Reference, health},
+    manifest::{Id, Object, health},
     operation::{Error, Operation},
 };
 
@@ -50,10 +50,9 @@ async fn ask_after_sources(op: &Operation, objects: Vec<Live>, known: &mut BTree
 async fn children(op: &Operation, parents: &[Live]) -> Result<Vec<Live>, Error> {
     let parents: BTreeSet<_> = parents.iter().map(|live| live.id()).collect();
     let mut children = Vec::new();
-    for (group, kind) in [names::KUSTOMIZATION, names::HELM_RELEASE] {
-        let any = Reference::new(&format!("{group}/v1"), kind, "", "");
-        let Some(address) = op.cluster.locate(&any, "").await? else { continue };
-        let all = op.cluster.list(&address.resource, Query::default()).await?;
+    for kind in [names::KUSTOMIZATION, names::HELM_RELEASE] {
+        let Some(resource) = op.cluster.resource_of(kind).await? else { continue };
+        let all = op.cluster.list(&resource, Query::default()).await?;
         let below = all.iter().filter(|it| deployed::parents(it).any(|parent| parents.contains(&parent)));
         children.extend(below.map(|it| it.reference()));
     }

@@ -379,7 +379,7 @@ async fn deployers(
     query: Query,
     is_wanted: impl Fn(&Object) -> bool,
 ) -> Result<Vec<Reference>, Error> {
-    let Some(resource) = scan::resource_of(cluster, kind).await? else { return Ok(Vec::new()) };
+    let Some(resource) = cluster.resource_of(kind).await? else { return Ok(Vec::new()) };
     cluster
         .stream(&resource, query)
         .try_filter(|it| ready(is_wanted(it)))

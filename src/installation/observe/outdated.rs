@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 
 use futures::TryStreamExt;
 
-use super::scan::resource_of;
 use crate::{
     cluster::{Cluster, Error, Query, Resource},
     flux::{deployed, names},
@@ -41,7 +40,7 @@ pub(super) async fn find(
 
     let mut without_inventory = BTreeSet::new();
     for kind in [names::KUSTOMIZATION, names::HELM_RELEASE] {
-        let Some(resource) = resource_of(cluster, kind).await? else { continue };
+        let Some(resource) = cluster.resource_of(kind).await? else { continue };
         let mut deployers = cluster.stream(&resource, Query::default().whole_objects());
         while let Some(deployer) = deployers.try_next().await? {
             if deployer.is(names::HELM_RELEASE) && deployer["status"]["inventory"].is_null() {

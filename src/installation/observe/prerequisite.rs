@@ -2,7 +2,7 @@
 
 use futures::try_join;
 
-use super::{changes, find_all, scan, start};
+use super::{changes, find_all, start};
 use crate::{
     cluster::{
         Cluster, Error, Live, Query, Resource,
@@ -61,7 +61,7 @@ async fn crd_of_releases(cluster: &Cluster) -> Result<Option<Live>, Error> {
 
 async fn has_no_deployers(cluster: &Cluster) -> Result<bool, Error> {
     for deployer in Deployer::ALL {
-        if let Some(resource) = scan::resource_of(cluster, deployer.kind()).await?
+        if let Some(resource) = cluster.resource_of(deployer.kind()).await?
             && !has_none(cluster, &resource).await?
         {
             return Ok(false);

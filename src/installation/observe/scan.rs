@@ -13,7 +13,7 @@ use crate::{
         observed::{Observed, Scan},
         progress::DrainProgress,
     },
-    manifest::{Reference, kinds},
+    manifest::kinds,
 };
 
 /// These are many, and Flux seldom deploys one. None of them outlasts what it is about.
@@ -26,7 +26,7 @@ const FEW: usize = 100;
 pub(super) async fn what_flux_deployed(cluster: &Cluster, progress: &DrainProgress) -> Result<Scan, Error> {
     let mut deployers = BTreeMap::new();
     for kind in [names::KUSTOMIZATION, names::HELM_RELEASE] {
-        let Some(resource) = resource_of(cluster, kind).await? else { continue };
+        let Some(resource) = cluster.resource_of(kind).await? else { continue };
         let found = match list(cluster, &resource, Query::default().whole_objects()).await {
             Err(Error::NotServed { .. }) => continue,
             found => found?,
@@ -75,12 +75,6 @@ pub(super) async fn namespace_contents(cluster: &Cluster, observed: &Observed) -
         found.try_collect().await
     };
     scan(catalog, &|_| false, read).await
-}
-
-/// Gives the resource of Kustomizations or of HelmReleases, if the cluster has it.
-pub(super) async fn resource_of(cluster: &Cluster, (group, kind): kinds::Kind) -> Result<Option<Resource>, Error> {
-    let any = Reference::new(&format!("{group}/v1"), kind, "", "");
-    Ok(cluster.locate(&any, "").await?.map(|address| address.resource))
 }
 
 /// A resource that is refused to us is only noted, unless it `is_required`.

@@ -15,10 +15,8 @@ use crate::{
 };
 
 /// Each of these CRDs has the component that answers the deletion of its objects by deleting workloads.
-pub const PRUNERS: [(&str, &str); 2] = [
-    ("kustomizations.kustomize.toolkit.fluxcd.io", names::KUSTOMIZE),
-    ("helmreleases.helm.toolkit.fluxcd.io", names::HELM),
-];
+pub const PRUNERS: [(&str, &str); 2] =
+    [("kustomizations.kustomize.toolkit.fluxcd.io", names::KUSTOMIZE), (names::HELM_RELEASES_CRD, names::HELM)];
 
 #[derive(Default)]
 pub struct Stopping {
