@@ -6,7 +6,7 @@ use futures::{TryStreamExt, try_join};
 
 use crate::{
     cluster::{Cluster, Error, Query, Resource, concurrently, resource::CRDS},
-    flux::{Version, names, revision},
+    flux::{Version, names, revision, routine},
     manifest::{
         Id, Object,
         health::{self, Health},
@@ -48,7 +48,7 @@ pub async fn read(cluster: &Cluster, query: Query) -> Result<Status, Error> {
 
 fn standing(object: &Object) -> Standing {
     Standing {
-        problem: match health::despite_routine_run(object, None) {
+        problem: match routine::despite_routine_run(object, None) {
             Health::Ready => None,
             Health::Waiting(why) | Health::Failed(why) => Some(why),
         },

@@ -34,7 +34,11 @@ pub fn sync_under_way(kustomization: &Object) -> Option<&str> {
     let reconciling = kustomization.condition("Reconciling")?;
     let step = text(&reconciling["message"]);
     let is_running = reconciling["status"] == "True" && reconciling["reason"] == "Progressing";
-    (is_running && !step.starts_with("Running health checks")).then_some(step)
+    (is_running && !is_checking_health(kustomization)).then_some(step)
+}
+
+pub fn is_checking_health(kustomization: &Object) -> bool {
+    kustomization.condition("Reconciling").is_some_and(|it| text(&it["message"]).starts_with("Running health checks"))
 }
 
 /// Whether Flux deletes the inventory along with the object, suspension aside.

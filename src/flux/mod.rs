@@ -14,6 +14,7 @@ mod pod;
 mod profile;
 mod render;
 pub mod revision;
+pub mod routine;
 pub mod sync;
 pub mod tuning;
 pub mod variables;

@@ -16,11 +16,8 @@ use super::{
 };
 use crate::{
     cluster::{self, Change, Query, Resource},
-    flux::names,
-    manifest::{
-        Id, Object,
-        health::{self, Health},
-    },
+    flux::{names, routine},
+    manifest::{Id, Object, health::Health},
     operation::{Error, Operation},
     words::LONGEST_LIST,
 };
@@ -55,8 +52,8 @@ impl Seen {
     }
 
     fn health_of(&mut self, object: &Object) -> Health {
-        let health = health::despite_routine_run(object, self.was_ready.get(&object.id()).copied());
-        if !health::is_in_routine_run(object) {
+        let health = routine::despite_routine_run(object, self.was_ready.get(&object.id()).copied());
+        if !routine::is_in_routine_run(object) {
             self.was_ready.insert(object.id(), health == Health::Ready);
         }
         health

@@ -2,15 +2,13 @@
 
 mod built_in;
 mod custom;
-mod routine;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
 use Health::{Failed, Ready, Waiting};
-pub use routine::{despite_routine_run, is_in_routine_run};
-pub use verdict::{Health, describe, without_message};
-use verdict::{awaited, current};
+use verdict::awaited;
+pub use verdict::{Health, current, describe, without_message};
 
 use super::{Object, text};
 

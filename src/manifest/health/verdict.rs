@@ -30,7 +30,7 @@ pub(super) fn awaited(object: &Object, name: &str, status: &str) -> Health {
     }
 }
 
-pub(super) fn current<'a>(object: &'a Object, name: &str, status: &str) -> Option<&'a Value> {
+pub fn current<'a>(object: &'a Object, name: &str, status: &str) -> Option<&'a Value> {
     object.condition(name).filter(|condition| condition["status"] == status && !is_stale(object, condition))
 }
 

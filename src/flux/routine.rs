@@ -1,28 +1,34 @@
 //! Flux runs each of its objects again at every interval, and says that it is reconciling for as long as that takes.
 //! With many objects some run is always under way, so one that has nothing new to do must not count as ill health.
 
-use super::{Health, current, is_flux, of, text};
-use crate::manifest::Object;
+use super::{deployed, names};
+use crate::manifest::{
+    Object,
+    health::{self, Health, current},
+};
 
 /// `was_ready` is how the last run ended, if the caller has seen that.
 pub fn despite_routine_run(object: &Object, was_ready: Option<bool>) -> Health {
     // Health checks that fail take their whole timeout to say so, and until then only an earlier run can vouch for them.
-    let is_checking =
-        || object.condition("Reconciling").is_some_and(|it| text(&it["message"]).starts_with("Running health"));
-    if is_in_routine_run(object) && was_ready.unwrap_or_else(|| !is_checking()) { Health::Ready } else { of(object) }
+    let is_checking = || deployed::is_checking_health(object);
+    if is_in_routine_run(object) && was_ready.unwrap_or_else(|| !is_checking()) {
+        Health::Ready
+    } else {
+        health::of(object)
+    }
 }
 
 /// Whether a run is under way for which the spec, the revision and the requests are those of one that has succeeded.
 pub fn is_in_routine_run(object: &Object) -> bool {
     let status = &object["status"];
     let is_running = current(object, "Reconciling", "True").is_some_and(|it| it["reason"] == "Progressing");
-    let has_nothing_new = status["observedGeneration"] == object["metadata"]["generation"]
-        && object.annotation("reconcile.fluxcd.io/requestedAt") == status["lastHandledReconcileAt"].as_str();
-    if !is_flux(object) || !is_running || !has_nothing_new || object.is_terminating() {
+    let has_nothing_new =
+        status["observedGeneration"] == object["metadata"]["generation"] && names::has_answered(object);
+    if !names::is_flux_group(&object.id().group) || !is_running || !has_nothing_new || object.is_terminating() {
         return false;
     }
     // The other controllers keep `Ready` as it is until they find something to do.
-    if object.kind() != "Kustomization" {
+    if !object.is(names::KUSTOMIZATION) {
         return current(object, "Ready", "True").is_some();
     }
     let has_failed = ["Ready", "Healthy"].iter().any(|name| current(object, name, "False").is_some())
