@@ -168,6 +168,7 @@ impl Config {
             ("create_namespace", json!(!self.has(Setting::NoNamespaceCreation))),
             ("adopt", json!(self.has(Setting::Adopt))),
             ("strict_drift", json!(self.has(Setting::Strict).then_some(true))),
+            ("paused", json!(self.has(Setting::Paused).then_some(true))),
             ("on_destroy", json!(on_destroy)),
         ]
     }
@@ -186,6 +187,12 @@ impl Config {
         });
         if self.has(Setting::Filtered) {
             (sync["ignore"], sync["timeout"]) = ("*.md".into(), "2m".into());
+        }
+        if self.has(Setting::TunedRoot) {
+            sync["kustomization"] = json!({ "interval": "1h", "retry_interval": "2m", "timeout": "3m" });
+        }
+        if self.has(Setting::SecretRenamed) && !self.has(Setting::ExistingSecret) {
+            sync["secret_name"] = "login".into();
         }
         if self.has(Setting::FullRef) {
             (sync["branch"], sync["ref"]) = (Value::Null, format!("refs/heads/{}", self.branch()).into());

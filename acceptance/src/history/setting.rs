@@ -25,10 +25,15 @@ pub enum Setting {
     Rotated,
     UnknownPath,
     Protected,
+    /// The sync's Secret has another name.
+    SecretRenamed,
     /// A `flux_prerequisite` comes before Flux.
     Prerequisite,
 
     Strict,
+    Paused,
+    /// The root has intervals and a timeout of its own.
+    TunedRoot,
     NoSync,
     SyncRenamed,
     NoPrune,
@@ -86,7 +91,6 @@ pub enum Setting {
     /// `keep_namespace = false` is written out.
     DeleteNamespace,
     KeepFiles,
-    SecretRenamed,
     PullSecret,
 }
 
@@ -96,9 +100,9 @@ impl Setting {
         use Setting::*;
         let mut all = vec![NewerVersion, NoHelm, Notifications, DebugLog, NoNetworkPolicy, OtherNamespace];
         all.extend([Mirror, Confined, OtherInterval, OtherUrl, OtherPath, OtherBranch, Rotated, UnknownPath]);
-        all.extend([Protected, Prerequisite]);
+        all.extend([Protected, Prerequisite, SecretRenamed]);
         if resource == Resource::BootstrapGit {
-            all.extend([KeepNamespace, DeleteNamespace, KeepFiles, SecretRenamed, PullSecret]);
+            all.extend([KeepNamespace, DeleteNamespace, KeepFiles, PullSecret]);
         } else {
             all.extend([NoSync, SyncRenamed, NoPrune, NoWait, Patch, Profile, Secret, Adopt, Strict]);
             all.extend([
@@ -114,7 +118,7 @@ impl Setting {
             ]);
             all.extend([Variables, CommonMetadata, PinnedImage, Storage, CloudIdentity, FeatureGate, Proxy]);
             all.extend([Filtered, FullRef, Sparse, Verified, SourceProxy, Tenants, PinnedManifests, TenantSecret]);
-            all.extend([UnknownSubstitution, UnknownManifests, KeepCrds, Drain, Forget]);
+            all.extend([UnknownSubstitution, UnknownManifests, KeepCrds, Drain, Forget, Paused, TunedRoot]);
         }
         all
     }
