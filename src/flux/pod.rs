@@ -33,7 +33,7 @@ pub(super) fn edit_manager(deployment: &mut Object, edit: impl FnOnce(&mut Objec
     }
 }
 
-fn manager_index(deployment: &Object) -> usize {
+pub(super) fn manager_index(deployment: &Object) -> usize {
     array(&spec(deployment)["containers"]).iter().position(|container| container["name"] == "manager").unwrap_or(0)
 }
 

@@ -103,7 +103,7 @@ fn place(object: &mut Object, options: &Options) {
     }
 }
 
-fn configure(deployment: &mut Object, options: &Options) {
+pub(super) fn configure(deployment: &mut Object, options: &Options) {
     let (component, domain) = (deployment.name().to_owned(), &options.cluster_domain);
     if component != names::NOTIFICATION {
         pod::set_flag(deployment, "events-addr", &events_address(options));

@@ -73,6 +73,11 @@ pub(super) fn is_installer(entry: &Value) -> bool {
     entry["subresource"].is_null() && (is_applier || is_tool)
 }
 
+/// Whether an installer or a person has set the field to which the steps lead.
+pub fn is_declared(live: &Object, steps: &[&str]) -> bool {
+    owned::owners_of(live, steps).iter().any(|owner| is_installer(owner.entry) || is_by_hand(owner.entry))
+}
+
 /// Helm's field manager is the name of the program that runs it.
 pub(super) fn is_helm(manager: &str) -> bool {
     manager == "helm" || manager == "helm-controller" || manager.starts_with("terraform-provider-helm")

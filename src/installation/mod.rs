@@ -36,6 +36,7 @@ pub use files::{Files, Folder, Former, Wanted};
 pub use goal::{DrainOptions, Goal, OnDestroy, OnNamespace, Removal};
 pub use import::{Imported, Proof, import};
 pub use intent::{Intent, Mishap};
+pub use managers::is_declared;
 pub use overview::Overview;
 pub use plan::{Refreshed, StaleSecrets, Staleness};
 pub use real::Repository;

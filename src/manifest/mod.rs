@@ -2,6 +2,7 @@
 
 pub mod admission;
 mod data;
+pub mod defaults;
 mod documents;
 pub mod exports;
 mod field_path;

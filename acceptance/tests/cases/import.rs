@@ -1,6 +1,10 @@
 //! An import of a Flux that someone has tuned.
 
-use acceptance::{Cluster, Workspace, eventually, fixtures::object};
+use acceptance::{
+    Cluster, Workspace, eventually,
+    fixtures::{documents, object},
+    key_of,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -12,36 +16,65 @@ use crate::{
 const APPLIER: &str = "Deployment/flux-system/kustomize-controller";
 const FETCHER: &str = "Deployment/flux-system/source-controller";
 const SOURCE: &str = "GitRepository/flux-system/flux-system";
+const SERVICE: &str = "Service/flux-system/source-controller";
+const ACCOUNT: &str = "ServiceAccount/flux-system/source-controller";
+const POLICY: &str = "NetworkPolicy/flux-system/allow-scraping";
+const QUOTA: &str = "ResourceQuota/flux-system/critical-pods-flux-system";
+const BINDING: &str = "ClusterRoleBinding/cluster-reconciler-flux-system";
+const SETTINGS: [&str; 7] = [APPLIER, FETCHER, SERVICE, ACCOUNT, POLICY, QUOTA, BINDING];
 const IMPORT: &str = "import {\nto = flux_bootstrap.this\nid = \"flux-system\"\n}\n";
+
+fn tune(object: &mut Value) {
+    let push = |list: &mut Value, item: Value| list.as_array_mut().unwrap().push(item);
+    match key_of(object).as_str() {
+        APPLIER => {
+            object["spec"]["template"]["metadata"]["annotations"]["mesh.example/inject"] = "no".into();
+            let pod = &mut object["spec"]["template"]["spec"];
+            pod["nodeSelector"]["tier"] = "system".into();
+            pod["terminationGracePeriodSeconds"] = 90.into();
+            let manager = &mut pod["containers"][0];
+            push(&mut manager["args"], json!("--no-cross-namespace-refs=true"));
+            push(&mut manager["args"], json!("--concurrent=20"));
+            manager["resources"]["limits"]["memory"] = "4Gi".into();
+            manager["livenessProbe"]["timeoutSeconds"] = 9.into();
+            pod["containers"].as_array_mut().unwrap().insert(0, json!({ "name": "logs", "image": "shipper:1" }));
+        }
+        FETCHER => {
+            object["spec"]["template"]["metadata"]["labels"]["egress"] = "allowed".into();
+            let pod = &mut object["spec"]["template"]["spec"];
+            pod["tolerations"] =
+                json!([{ "key": "dedicated", "operator": "Equal", "value": "flux", "effect": "NoSchedule" }]);
+            pod["securityContext"]["runAsUser"] = 4711.into();
+            pod.as_object_mut().unwrap().remove("priorityClassName");
+            push(&mut pod["volumes"], json!({ "name": "trust", "configMap": { "name": "trust" } }));
+            push(&mut pod["containers"][0]["volumeMounts"], json!({ "name": "trust", "mountPath": "/trust" }));
+            assert_eq!(pod["containers"][0]["args"][3], "--log-encoding=json");
+            pod["containers"][0]["args"][3] = "--log-encoding=console".into();
+        }
+        SERVICE => {
+            object["metadata"]["annotations"] = json!({ "cloud.example/internal": "true" });
+            object["spec"]["type"] = "NodePort".into();
+        }
+        ACCOUNT => object["imagePullSecrets"] = json!([{ "name": "mirror" }]),
+        POLICY => object["spec"]["ingress"][0]["from"][0]["namespaceSelector"] = json!({ "matchLabels": { "a": "b" } }),
+        QUOTA => object["spec"]["hard"]["pods"] = "50".into(),
+        BINDING => drop(object["subjects"].as_array_mut().unwrap().pop()),
+        other => panic!("{other} is not tuned"),
+    }
+}
 
 /// Installs Flux with its CLI, and tunes it as the patches of a `flux bootstrap` would.
 fn tuned() -> Cluster {
     let cluster = Cluster::start();
     cluster.run("flux", &["install", "--components=source-controller,kustomize-controller"]);
     let export = cluster.run("flux", &["install", "--export", "--components=source-controller,kustomize-controller"]);
-    for mut deployment in acceptance::fixtures::documents(&export).into_iter().filter(|it| it["kind"] == "Deployment") {
-        let is_applier = acceptance::key_of(&deployment) == APPLIER;
-        let pod = &mut deployment["spec"]["template"]["spec"];
-        if is_applier {
-            pod["nodeSelector"]["tier"] = "system".into();
-            let manager = &mut pod["containers"][0];
-            manager["args"]
-                .as_array_mut()
-                .unwrap()
-                .extend([json!("--no-cross-namespace-refs=true"), json!("--concurrent=20")]);
-            manager["resources"]["limits"]["memory"] = "4Gi".into();
-        } else {
-            pod["tolerations"] =
-                json!([{ "key": "dedicated", "operator": "Equal", "value": "flux", "effect": "NoSchedule" }]);
-            pod["securityContext"]["runAsUser"] = 4711.into();
-            pod["volumes"].as_array_mut().unwrap().push(json!({ "name": "trust", "configMap": { "name": "trust" } }));
-            pod["containers"][0]["volumeMounts"]
-                .as_array_mut()
-                .unwrap()
-                .push(json!({ "name": "trust", "mountPath": "/trust" }));
-        }
-        cluster.api.try_apply(&deployment, "flux").unwrap();
+    for mut object in documents(&export).into_iter().filter(|it| SETTINGS.contains(&key_of(it).as_str())) {
+        tune(&mut object);
+        cluster.api.try_apply(&object, "flux").unwrap();
     }
+    // These are no one's settings.
+    let note = object(APPLIER, json!({ "metadata": { "annotations": { "scanner.example/seen": "today" } } }));
+    cluster.api.try_apply(&note, "scanner").unwrap();
     cluster.world.commit("./apps", Vec::new());
     let source =
         json!({ "url": URL, "ref": { "branch": "main" }, "interval": "1m0s", "secretRef": { "name": "flux-system" } });
@@ -72,11 +105,23 @@ fn tuned() -> Cluster {
     cluster
 }
 
-fn settings(cluster: &Cluster) -> [Value; 4] {
-    let mut specs = [APPLIER, FETCHER, SOURCE, ROOT].map(|key| cluster.api.object(key)["spec"].take());
-    // The first apply gives the root the patch that guards Flux's Namespace.
-    specs[3]["patches"] = Value::Null;
-    specs
+fn settings(cluster: &Cluster) -> Vec<Value> {
+    let of = |key| {
+        let mut live = cluster.api.object(key);
+        let metadata = live["metadata"].take();
+        live["metadata"] = metadata["annotations"]["cloud.example/internal"].clone();
+        live["status"].take();
+        // The first apply gives the root the patch that guards Flux's Namespace.
+        live["spec"]["patches"].take();
+        live
+    };
+    SETTINGS.into_iter().chain([SOURCE, ROOT]).map(of).collect()
+}
+
+fn imported_patches(cluster: &Cluster) -> Value {
+    let importer = Workspace::on(cluster);
+    importer.release("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
+    importer.attribute("patches")
 }
 
 fn import_without_loss(program: &str) {
@@ -92,6 +137,7 @@ fn import_without_loss(program: &str) {
     assert_eq!((settings(&cluster), cluster.controller_pods()), (before, pods));
 
     let generated = workspace.folder.read("generated.tf");
+    assert!(!generated.contains("scanner"), "{generated}");
     let rotate = |secret_name: &str| {
         let edit = |line: &str| match line.split_whitespace().next() {
             Some("existing_secret") => "credentials_wo = { password = \"the-new-token\" }".to_owned(),
@@ -125,8 +171,28 @@ case! {
         let lost = ["--no-cross-namespace-refs", "securityContext.runAsUser"];
         let plan = workspace.release(&written).plan().succeeds().says(&lost);
         let plan = plan.says(&["--concurrent", "spec.nodeSelector", "limits.memory (4Gi -> 1Gi)", "spec.interval (1h0m0s -> 10m0s)"]);
-        plan.never_says(&["RollingUpdate", "hard.pods", "spec.wait", "spec.timeout", "substituteFrom"]);
+        plan.says(&["spec.hard.pods (50 -> 1000)"]).never_says(&["RollingUpdate", "spec.wait", "spec.timeout", "substituteFrom"]);
         workspace.release(&format!("{written}deletion_protection = true")).plan().fails(&["would lose security settings"]).says(&lost);
+    }
+
+    #[needs(releases)]
+    fn a_release_that_nobody_has_tuned_needs_no_patch() {
+        let cluster = Cluster::start();
+        cluster.world.run_no_controllers();
+        let workspace = Workspace::on(&cluster);
+        let images = "\"image-reflector-controller\", \"image-automation-controller\"";
+        for (version, extras) in [("2.2.3", images.to_owned()), ("2.9.4", format!("{images}, \"source-watcher\""))] {
+            workspace.release(&format!("version = {version:?}\ncomponents_extra = [{extras}]\nwait = \"none\"")).apply();
+            assert_eq!(imported_patches(&cluster), Value::Null, "{version}");
+            workspace.destroy();
+        }
+
+        // An installer that applies from the client's side owns the defaults too.
+        workspace.folder.write("flux.yaml", cluster.run("flux", &["install", "--export"]));
+        cluster.run("kubectl", &["apply", "-f", workspace.folder.join("flux.yaml").to_str().unwrap()]);
+        assert_eq!(imported_patches(&cluster), Value::Null);
+        workspace.folder.write("import.tf", IMPORT);
+        workspace.release("").plan().succeeds().never_says(&["RollingUpdate", "hard.pods", "Warning"]);
     }
 
     fn a_value_that_may_be_a_secret_is_not_imported() {

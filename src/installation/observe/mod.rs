@@ -109,6 +109,9 @@ pub(super) async fn for_refresh(cluster: &Cluster, record: &Record) -> Result<Ob
 
 pub(super) async fn for_import(cluster: &Cluster, namespace: &str) -> Result<Observed, Error> {
     let mut observed = Box::pin(installation(cluster, namespace, Vec::new())).await?;
+    // These were only listed, and what was tuned in them is to be read back.
+    let support = observed.objects.values().filter(|it| observed.looks_like_support(it)).map(|it| it.reference());
+    objects_again(cluster, support.collect(), &mut observed).await?;
     let may_be_root = |it: &Object| marks::owner(it).is_some() || it.name() == namespace;
     let mut wanted = deployers(cluster, names::KUSTOMIZATION, Query::within(namespace), may_be_root).await?;
     wanted.extend(observed.controllers().filter_map(|it| names::kustomization_of(it)));

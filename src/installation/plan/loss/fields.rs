@@ -18,39 +18,11 @@ use crate::{
         plan::inputs::Inputs,
     },
     manifest::{
-        Document, Object, array, kinds,
+        Document, Object, array, defaults, kinds,
         leaves::{Leaf, Name, dotted, leaves},
         owned,
     },
 };
-
-/// An installer that creates an object owns its defaults too. The API server puts them back, so they are no loss.
-const DEFAULTS: [(&str, &str); 24] = [
-    ("dnsPolicy", "ClusterFirst"),
-    ("failureThreshold", "3"),
-    ("imagePullPolicy", "IfNotPresent"),
-    ("imagePullPolicy", "Always"),
-    ("internalTrafficPolicy", "Cluster"),
-    ("maxSurge", "25%"),
-    ("maxUnavailable", "25%"),
-    ("periodSeconds", "10"),
-    ("policyTypes", "Ingress"),
-    ("progressDeadlineSeconds", "600"),
-    ("replicas", "1"),
-    ("restartPolicy", "Always"),
-    ("revisionHistoryLimit", "10"),
-    ("schedulerName", "default-scheduler"),
-    ("scheme", "HTTP"),
-    ("securityContext", "{}"),
-    ("sessionAffinity", "None"),
-    ("strategy", "None"),
-    ("successThreshold", "1"),
-    ("terminationGracePeriodSeconds", "30"),
-    ("terminationMessagePath", "/dev/termination-log"),
-    ("terminationMessagePolicy", "File"),
-    ("timeoutSeconds", "1"),
-    ("type", "RollingUpdate"),
-];
 
 pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
     let (mut stripped, mut removed, mut changed, mut weakened) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -130,8 +102,9 @@ fn taken_by(takeover: &Edit, live: &Object) -> Vec<Name> {
     leaves(live).into_iter().filter(matters).filter(is_taken).map(|leaf| leaf.name).collect()
 }
 
+/// An installer that creates an object owns its defaults too. The API server puts them back, so they are no loss.
 fn is_default(leaf: &Leaf) -> bool {
     let field = leaf.name.last().map_or("", String::as_str);
-    // The API server copies this one from `serviceAccountName`.
-    field == "serviceAccount" || DEFAULTS.contains(&(field, &leaf.value))
+    // Which of the other two it is depends on the image's tag.
+    (field == "imagePullPolicy" && leaf.value != "Never") || defaults::is_default(field, &leaf.value)
 }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A field with one of these in its name limits what Flux, or a tenant through it, may do or will trust.
-const SECURITY_SETTINGS: [&str; 13] = [
+const SECURITY_SETTINGS: [&str; 14] = [
     "--default-decryption-service-account",
     "--default-kubeconfig-service-account",
     "--default-service-account",
@@ -24,6 +24,7 @@ const SECURITY_SETTINGS: [&str; 13] = [
     "--watch-all-namespaces",
     "automountServiceAccountToken",
     "decryption",
+    "roleRef",
     "securityContext",
     "serviceAccountName",
     "verify",

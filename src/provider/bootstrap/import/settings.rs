@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::{
     flux::{self, Identity, Options, Profile, Proxy, Storage, metadata::Metadata, names, tuning, variables},
-    manifest::{Object, kinds, yaml},
+    installation,
+    manifest::{Id, Object, kinds, yaml},
     terraform::Value,
 };
 
@@ -21,7 +22,7 @@ pub(super) fn describe(parts: &[&Object], options: &Options, state: &mut Value) 
     // A claim may be someone else's, and then lacks what the rest have in common.
     let metadata = Metadata::infer(&parts.iter().copied().filter(|part| !part.is(kinds::CLAIM)).collect::<Vec<_>>());
     let profile = Profile::infer(parts, options);
-    let patches = tuning::patches(parts, options, &profile, &metadata);
+    let patches = tuning::patches(parts, options, &profile, &metadata, installation::is_declared);
     state.set("patches", (!patches.is_empty()).then(|| Value::list(patches.into_iter().map(describe_patch))));
     if metadata != Metadata::default() {
         let fields = [("labels", unless_empty(metadata.labels)), ("annotations", unless_empty(metadata.annotations))];
@@ -30,8 +31,8 @@ pub(super) fn describe(parts: &[&Object], options: &Options, state: &mut Value) 
     state.set("profile", (profile != Profile::default()).then(|| describe_profile(profile)));
 }
 
-fn describe_patch((controller, operations): (String, Vec<serde_json::Value>)) -> Value {
-    let target = Value::map([("kind", "Deployment"), ("name", &controller)]);
+fn describe_patch((object, operations): (Id, Vec<serde_json::Value>)) -> Value {
+    let target = Value::map([("kind", object.kind), ("name", object.name)]);
     Value::map([("target", target), ("patch", yaml::to_string(&operations.into()).into())])
 }
 

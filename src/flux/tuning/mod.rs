@@ -1,0 +1,176 @@
+//! Reading back, as patches, what someone has tuned in Flux's objects beyond the install options and the profile.
+
+mod shipped;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{
+    Options, Profile,
+    metadata::{Metadata, is_reserved},
+    pod,
+};
+use crate::manifest::{
+    Document, Id, Object, Role, array,
+    defaults::without_defaults,
+    kinds,
+    leaves::{Leaf, leaves},
+};
+
+/// These say which object it is, or what has become of it. An image is left out since a patch would keep it through
+/// every upgrade.
+const NO_SETTINGS: [&str; 4] = ["apiVersion", "kind", "status", "image"];
+/// Labels and annotations that begin so are the notes of the tool that has installed the object.
+const INSTALLERS_NOTES: [&str; 5] = [
+    "app.kubernetes.io/managed-by",
+    "deployment.kubernetes.io/",
+    "helm.sh/chart",
+    "kubectl.kubernetes.io/",
+    "meta.helm.sh/",
+];
+
+/// This says whether an installer or a person has set the field of an object to which the steps lead.
+pub type IsDeclared = fn(&Object, &[&str]) -> bool;
+
+/// Gives the operations of a JSON 6902 patch for each object that needs any.
+pub fn patches(
+    parts: &[&Object],
+    options: &Options,
+    profile: &Profile,
+    metadata: &Metadata,
+    is_declared: IsDeclared,
+) -> Vec<(Id, Vec<Value>)> {
+    let shipped = parts.iter().filter_map(|part| shipped::as_shipped(part, options));
+    let mut expected: Vec<_> = shipped.map(|object| Document::made_by("import", Role::Flux, object)).collect();
+    profile.apply(&mut expected, options);
+    let mut patches = Vec::new();
+    for Document { mut object, .. } in expected.into_iter().filter(|it| !it.object.is(kinds::CLAIM)) {
+        metadata.apply(&mut object);
+        let Some(live) = parts.iter().find(|live| live.id() == object.id()) else { continue };
+        let secrets = leaves(live).into_iter().filter(|leaf| leaf.may_be_secret).collect();
+        let mut comparison = Comparison { live, secrets, is_declared, operations: Vec::new() };
+        comparison.compare_fields(&Place::default(), &object, live);
+        if !comparison.operations.is_empty() {
+            patches.push((live.id(), comparison.operations));
+        }
+    }
+    patches
+}
+
+struct Comparison<'a> {
+    live: &'a Object,
+    /// Patches are stored in state, so these are left out. The plan names them, as fields that the apply would remove.
+    secrets: Vec<Leaf>,
+    is_declared: IsDeclared,
+    operations: Vec<Value>,
+}
+
+/// Where a field is. The two ways to it differ if a sidecar has been put before the controller's container.
+#[derive(Clone, Default)]
+struct Place {
+    /// This is a JSON pointer into the object as it is shipped.
+    path: String,
+    steps_in_live: Vec<String>,
+}
+
+impl Place {
+    fn of(&self, field: &str) -> Self {
+        self.then(&field.replace('~', "~0").replace('/', "~1"), field)
+    }
+
+    fn then(&self, in_shipped: &str, in_live: &str) -> Self {
+        let steps_in_live = [&self.steps_in_live[..], &[in_live.to_owned()]].concat();
+        Self { path: format!("{}/{in_shipped}", self.path), steps_in_live }
+    }
+}
+
+impl Comparison<'_> {
+    fn compare_fields(&mut self, parent: &Place, shipped: &Value, found: &Value) {
+        for field in keys_of(shipped, found).into_iter().filter(|field| !NO_SETTINGS.contains(field)) {
+            let (place, shipped, found) = (parent.of(field), &shipped[field], &found[field]);
+            match field {
+                "spec" | "template" => self.compare_fields(&place, shipped, found),
+                "metadata" => {
+                    for map in ["labels", "annotations"] {
+                        self.compare_metadata(&place.of(map), &shipped[map], &found[map]);
+                    }
+                }
+                "containers" => self.compare_containers(&place, &shipped[0], array(found)),
+                // A controller that is stopped is meant to run again.
+                "replicas" if *found == 0 => {}
+                _ => self.compare(&place, field, shipped, found),
+            }
+        }
+    }
+
+    fn compare_metadata(&mut self, place: &Place, shipped: &Value, found: &Value) {
+        let is_setting = |key: &&str| !is_reserved(key) && !INSTALLERS_NOTES.iter().any(|it| key.starts_with(it));
+        let start = self.operations.len();
+        for key in keys_of(shipped, found).into_iter().filter(is_setting) {
+            self.compare(&place.of(key), "", &shipped[key], &found[key]);
+        }
+        if shipped.is_null() && self.operations.len() > start {
+            self.operations.insert(start, add(&place.path, &json!({})));
+        }
+    }
+
+    /// The sidecars come last, since one may move the controller's container from the first place.
+    fn compare_containers(&mut self, list: &Place, shipped: &Value, found: &[Value]) {
+        let manager = pod::manager_index(self.live);
+        self.compare_fields(&list.then("0", &manager.to_string()), shipped, pod::manager(self.live));
+        let mut position = 0;
+        for (index, container) in found.iter().enumerate() {
+            let place = list.then(&position.to_string(), &index.to_string());
+            if index == manager {
+                position += 1;
+            } else if self.is_declared(&place) && !self.may_hold_secret(&place) {
+                self.operations.push(add(&place.path, container));
+                position += 1;
+            }
+        }
+    }
+
+    fn compare(&mut self, place: &Place, field: &str, shipped: &Value, found: &Value) {
+        let (was, is) = (without_defaults(field, shipped), without_defaults(field, found));
+        match &is {
+            _ if was == is => {}
+            // What a controller or the API server has added stays through an apply, and is theirs to keep up.
+            _ if shipped.is_null() && !self.is_declared(place) => {}
+            Value::Null => self.operations.push(json!({ "op": "remove", "path": place.path })),
+            Value::Array(is) => self.compare_lists(place, array(&was), is, array(found)),
+            _ if self.may_hold_secret(place) => {}
+            _ => self.operations.push(add(&place.path, found)),
+        }
+    }
+
+    /// Items are appended where they can be, so that those of a later release are not lost. `is` is `found` less defaults.
+    fn compare_lists(&mut self, list: &Place, was: &[Value], is: &[Value], found: &[Value]) {
+        let may_be_kept =
+            |index: &usize| was.contains(&is[*index]) || !self.may_hold_secret(&list.of(&index.to_string()));
+        let (is, found): (Vec<_>, Vec<_>) =
+            (0..is.len()).filter(may_be_kept).map(|index| (is[index].clone(), &found[index])).unzip();
+        if !was.is_empty() && is.starts_with(was) {
+            self.operations.extend(found[was.len()..].iter().map(|item| add(&format!("{}/-", list.path), item)));
+        } else if !found.is_empty() {
+            self.operations.push(add(&list.path, &json!(found)));
+        }
+    }
+
+    fn is_declared(&self, place: &Place) -> bool {
+        (self.is_declared)(self.live, &place.steps_in_live.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    fn may_hold_secret(&self, place: &Place) -> bool {
+        self.secrets.iter().any(|leaf| leaf.pointer.starts_with(&place.steps_in_live))
+    }
+}
+
+fn keys_of<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a str> {
+    [one, other].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()).map(String::as_str).collect()
+}
+
+/// To add also replaces what is there.
+fn add(path: &str, value: &Value) -> Value {
+    json!({ "op": "add", "path": path, "value": value })
+}
