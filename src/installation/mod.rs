@@ -30,6 +30,7 @@ mod record;
 mod refusal;
 mod spec;
 mod step;
+mod summary;
 mod world;
 
 pub use files::{Files, Folder, Former, Wanted};
@@ -42,6 +43,7 @@ pub use plan::{Refreshed, StaleSecrets, Staleness};
 pub use real::Repository;
 pub use record::{Foresight, Record};
 pub use spec::{Knowledge, NeededSecret, Part, Spec, Unknown, Wait};
+pub use summary::Summary;
 
 use crate::{
     cluster::{concurrently, resource::SECRETS},

@@ -3,15 +3,15 @@
 //! They describe what there is, and the CLI's own diff then shows what changes. They are made from the record and
 //! from what is asked for, never from a look at the cluster during the plan, so a saved plan always gives them again.
 //!
-//! With a line for every field, state would be twice as large. So only the fields that people tune and review always
-//! have one. Any other gets its line when it first changes, and that line says what the value was.
+//! Each field of Flux's objects and of the sync has a line, since the CLI can show an old value only if state has it.
 
 use std::collections::BTreeMap;
 
 use super::{
     Record, Spec,
-    fields::{ABSENT, Fields, readable},
-    record::{Entry, Seen, keyed},
+    fields::{Fields, readable},
+    record::{Entry, Seen},
+    summary::keyed,
 };
 use crate::{
     flux::names,
@@ -45,9 +45,9 @@ impl Overview {
         // Which of an imported object's fields would go depends on the configuration, so a warning of the plan tells.
         let applied = self.0.iter().filter(|entry| !entry.is_imported());
         let (crds, others): (Vec<_>, Vec<_>) = applied.partition(|entry| entry.id().is(kinds::CRD));
-        let mut all = keyed(others.iter().map(|entry| (entry.id().clone(), lines(entry))));
-        let shared = take_shared(&mut all, others.iter().filter(|entry| entry.role == Role::Flux).count());
-        all.insert(SHARED.into(), shared);
+        let shared = Shared::among(&others);
+        let mut all = keyed(others.iter().map(|entry| (entry.id().clone(), lines(entry, &shared))));
+        all.insert(SHARED.into(), shared.lines(&others));
         all.insert(CRDS.into(), crds.iter().filter_map(|crd| Some((crd.id().name.clone(), crd_line(crd)?))).collect());
         all.retain(|_, lines| !lines.is_empty());
         all
@@ -56,6 +56,7 @@ impl Overview {
     /// Says in one sentence what Flux syncs, with every default spelt out.
     pub fn sync(&self) -> Option<String> {
         let sync = || self.0.iter().filter(|entry| entry.role == Role::Sync);
+        let lines = |entry| lines(entry, &Shared::default());
         let root = lines(sync().find(|entry| entry.id().is(names::KUSTOMIZATION))?);
         let source = sync().find(|entry| !entry.id().is(names::KUSTOMIZATION))?;
         let (mut place, source) = (format!("the {} {}", source.id().kind, source.id().name), lines(source));
@@ -76,41 +77,62 @@ impl Overview {
     }
 }
 
-fn lines(entry: &Entry) -> Lines {
-    let mut texts: BTreeMap<&Name, String> = BTreeMap::new();
-    for (name, value) in entry.fields.iter().filter(|(name, _)| is_always_shown(entry.role, name)) {
-        texts.insert(name, value.to_string());
+/// The labels and annotations that most of Flux's objects have. Each has one line, so that an upgrade relabels in one.
+#[derive(Default)]
+struct Shared(BTreeMap<Name, String>);
+
+impl Shared {
+    fn among(entries: &[&Entry]) -> Self {
+        let flux_objects = entries.iter().filter(|entry| entry.role == Role::Flux);
+        let mut counts = BTreeMap::new();
+        for (name, value) in flux_objects.clone().flat_map(|entry| &entry.fields) {
+            if name[0] == "metadata" {
+                *counts.entry((name.clone(), value.to_string())).or_insert(0) += 1;
+            }
+        }
+        let half = flux_objects.count() / 2;
+        Self(counts.into_iter().filter(|(_, count)| *count > half + 1).map(|(field, _)| field).collect())
     }
-    for (name, former) in entry.former.iter().filter(|(name, _)| !is_always_shown(entry.role, name)) {
-        texts.insert(name, format!("{}, was {former}", value_of(&entry.fields, name).unwrap_or(ABSENT.into())));
+
+    /// Whether the object's field goes by the shared line, and so has none of its own.
+    fn covers(&self, entry: &Entry, name: &Name) -> bool {
+        self.0.get(name).is_some_and(|text| value_of(&entry.fields, name).as_ref() == Some(text))
     }
-    for (name, now) in &entry.drift {
-        // Where the line goes with the drift, the plan has no other place for the value that comes back.
-        let declared = value_of(&entry.fields, name).filter(|_| entry.shows_values());
-        let instead = declared.filter(|_| !texts.contains_key(name)).map(|it| format!(", should be {it}"));
-        texts.insert(name, format!("{now}{}", instead.unwrap_or_default()));
+
+    fn lines(&self, entries: &[&Entry]) -> Lines {
+        let mut texts = self.0.clone();
+        for entry in entries {
+            for (name, now) in entry.drift.iter().filter(|(name, _)| self.covers(entry, name)) {
+                texts.entry(name.clone()).and_modify(|text| *text += &format!("; on {} it is {now}", entry.id()));
+            }
+        }
+        numbered(texts.into_iter().map(|(name, text)| (title(&name), text)))
     }
-    // Names that differ only in what is withheld of them are told apart by a number.
+}
+
+fn lines(entry: &Entry, shared: &Shared) -> Lines {
+    // The user's own fields have no lines, so the plan can show only that the edit goes. The field itself stays.
+    if !entry.shows_values() {
+        return numbered(entry.drift.iter().map(|(name, now)| (format!("edit of {}", title(name)), now.to_string())));
+    }
+    // What has drifted comes last, and so takes the place of what was declared.
+    let mut texts: BTreeMap<_, _> = entry.fields.iter().chain(&entry.drift).map(|(name, it)| (name, it)).collect();
+    texts.retain(|name, _| !shared.covers(entry, name));
+    numbered(texts.into_iter().map(|(name, value)| (title(name), value.to_string())))
+}
+
+/// Names that differ only in what is withheld of them are told apart by a number.
+fn numbered(titled: impl Iterator<Item = (String, String)>) -> Lines {
     let (mut lines, mut counts) = (Lines::new(), BTreeMap::new());
-    for (name, text) in texts {
-        let title = title(&readable(name));
+    for (title, text) in titled {
         let count = counts.entry(title.clone()).and_modify(|count| *count += 1).or_insert(1);
         lines.insert(if *count == 1 { title } else { format!("{title} {count}") }, text);
     }
     lines
 }
 
-fn is_always_shown(role: Role, name: &[String]) -> bool {
-    let steps: Vec<_> = name.iter().map(String::as_str).collect();
-    match (role, steps.strip_prefix(&POD)) {
-        (Role::Flux, Some(pod)) => matches!(pod, ["containers", _, "image" | "args" | "resources", ..]),
-        (Role::Flux, None) => matches!(steps[..], ["rules" | "subjects", ..] | ["roleRef", "name"]),
-        (Role::Sync, _) => steps[0] == "spec",
-        (Role::Extra | Role::Credential | Role::Prerequisite, _) => false,
-    }
-}
-
 fn title(name: &[String]) -> String {
+    let name = readable(name);
     let steps: Vec<_> = name.iter().map(String::as_str).collect();
     match (steps.strip_prefix(&POD), &steps[..]) {
         (Some(["containers", container, "args", flag]), _) => format!("{container} {flag}"),
@@ -119,7 +141,7 @@ fn title(name: &[String]) -> String {
         (_, ["spec", "template", "metadata", _, ..]) => format!("pod {}", dotted(&name[3..])),
         (_, ["rules", about]) => format!("rule on {about}"),
         (_, ["subjects", subject]) => format!("subject {subject}"),
-        _ => dotted(name),
+        _ => dotted(&name),
     }
 }
 
@@ -128,17 +150,6 @@ fn crd_line(crd: &Entry) -> Option<String> {
     let drift = crd.drift.iter().map(|(name, now)| format!("{} is {now}", dotted(&readable(name))));
     let parts: Vec<_> = versions.into_iter().chain(drift).collect();
     (!parts.is_empty()).then(|| parts.join("; "))
-}
-
-/// Takes out each label or annotation whose line most of Flux's objects have, so that an upgrade relabels them in one.
-fn take_shared(all: &mut BTreeMap<String, Lines>, flux_objects: usize) -> Lines {
-    let mut counts = BTreeMap::new();
-    for (name, text) in all.values().flatten().filter(|(name, _)| name.starts_with("metadata.")) {
-        *counts.entry((name.clone(), text.clone())).or_insert(0) += 1;
-    }
-    let shared: Lines = counts.into_iter().filter(|(_, count)| *count > flux_objects / 2 + 1).map(|it| it.0).collect();
-    all.values_mut().for_each(|lines| lines.retain(|name, text| shared.get(name) != Some(text)));
-    shared
 }
 
 fn value_of(fields: &Fields, name: &[String]) -> Option<String> {

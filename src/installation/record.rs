@@ -246,23 +246,6 @@ impl Record {
         written.and_then(|()| gzip.finish()).expect("a write to memory cannot fail")
     }
 
-    /// Gives what the cluster holds, in the form of the `objects` attribute.
-    pub fn digests(&self) -> BTreeMap<String, String> {
-        let shown = |entry: &Entry| match entry.seen {
-            Seen::Applied => Some(entry.digest.clone()),
-            Seen::Drifted if entry.digest.is_empty() => Some("unmanaged".to_owned()),
-            Seen::Drifted => Some("drifted".to_owned()),
-            Seen::Missing => None,
-        };
-        let all = keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), shown(entry))));
-        all.into_iter().filter_map(|(key, digest)| Some((key, digest?))).collect()
-    }
-
-    /// Gives what the last complete apply left.
-    pub fn applied_digests(&self) -> BTreeMap<String, String> {
-        keyed(self.objects.iter().map(|entry| (entry.reference.id.clone(), entry.digest.clone())))
-    }
-
     /// Records a Secret that another provider's resource made, whose state this one has taken over.
     pub fn inherit_secret(&mut self, name: &str) {
         self.put(Entry::unapplied(
@@ -425,16 +408,4 @@ pub(super) fn stamp_of(live: &Object) -> Option<String> {
 /// Even a hash would let a weak password be guessed from state.
 pub(super) fn digest_of(document: &Document) -> String {
     if document.role == Role::Credential { "write-only".to_owned() } else { digest(&document.object) }
-}
-
-/// Keys are `Kind/namespace/name`. Where two groups have that in common, the later one's kind gets its group.
-pub(super) fn keyed<T>(sorted: impl Iterator<Item = (Id, T)>) -> BTreeMap<String, T> {
-    let mut all = BTreeMap::new();
-    for (mut id, value) in sorted {
-        if all.contains_key(&id.to_string()) {
-            id.kind = format!("{}.{}", id.kind, id.group);
-        }
-        all.insert(id.to_string(), value);
-    }
-    all
 }

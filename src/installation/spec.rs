@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    files::Files,
-    record::{digest_of, keyed},
-};
+use super::files::Files;
 use crate::{
     flux::{self, names},
     manifest::{Document, Id, ObjectSet, Role, kinds},
@@ -73,11 +70,6 @@ pub enum Part {
 }
 
 impl Spec {
-    /// Gives what the `objects` attribute will be.
-    pub fn digests(&self) -> BTreeMap<String, String> {
-        keyed(self.objects.documents().map(|document| (document.object.id(), digest_of(document))))
-    }
-
     pub fn images(&self) -> BTreeMap<String, String> {
         flux::images(self.controllers().map(|document| &document.object))
     }

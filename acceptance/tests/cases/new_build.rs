@@ -5,8 +5,6 @@ use serde_json::Value;
 
 use crate::stored_state::{edit_private, edit_state};
 
-const POLICY: &str = "NetworkPolicy/flux-system/allow-egress";
-
 /// Makes state what another commit with the same version would have left, had it rendered one object differently.
 fn pretend_another_build_applied(workspace: &Workspace) {
     edit_private(workspace, |record| {
@@ -14,7 +12,7 @@ fn pretend_another_build_applied(workspace: &Workspace) {
         let is_policy = |entry: &&mut Value| entry["name"] == "allow-egress";
         record["objects"].as_array_mut().unwrap().iter_mut().find(is_policy).unwrap()["digest"] = "other".into();
     });
-    edit_state(workspace, |instance| instance["attributes"]["objects"][POLICY] = "other".into());
+    edit_state(workspace, |instance| instance["attributes"]["digest"] = "other".into());
 }
 
 case! {
@@ -23,8 +21,9 @@ case! {
         let (cluster, mirror) = (Cluster::start(), Proxy::serving_folder(tools::releases()));
         let workspace = Workspace::on(&cluster);
         workspace.bootstrap_from(&mirror.url, "wait = \"none\"").apply();
+        let digest = workspace.attribute("digest");
         pretend_another_build_applied(&workspace);
-        workspace.apply().says(&[&format!("\"{POLICY}\" = \"other\" ->"), "1 changed"]);
+        workspace.apply().says(&[&format!("-> {digest}"), "1 changed"]);
         workspace.assert_settled();
     }
 
@@ -39,8 +38,9 @@ case! {
         workspace.write(&crate::git::resource("path = \"eu\"")).apply();
         write_author("Second");
         workspace.plan().succeeds().never_says(&["flux_bootstrap_git.this will be updated"]);
+        let digest = workspace.attribute("digest");
         pretend_another_build_applied(&workspace);
         workspace.apply().says(&["flux_bootstrap_git.this will be updated"]);
-        assert_ne!(workspace.instances()[0]["attributes"]["objects"][POLICY], "other");
+        assert_eq!(workspace.attribute("digest"), digest);
     }
 }

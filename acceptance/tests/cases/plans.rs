@@ -83,6 +83,7 @@ case! {
         kubectl_patch(&cluster, "ClusterRole/flux-view-flux-system", "json", json!([{ "op": "add", "path": "/rules/0/verbs/-", "value": "delete" }]));
         kubectl_patch(&cluster, "Deployment/source-controller", "merge", json!({ "spec": { "replicas": 0 } }));
         kubectl_patch(&cluster, ROOT, "merge", json!({ "spec": { "path": "./clusters/test" } }));
+        kubectl_patch(&cluster, "Service/webhook-receiver", "merge", json!({ "metadata": { "labels": { "app.kubernetes.io/version": "v2.0.0" } } }));
         cluster.api.patch("CustomResourceDefinition/buckets.source.toolkit.fluxcd.io", json!({ "metadata": { "labels": { "app.kubernetes.io/version": null } } }));
         assert_as_kept("plan-drift", &shown(&workspace));
         declare("2.7.5", "clusters/eu", 20, "on_destroy = \"drain\"").apply();
@@ -91,6 +92,20 @@ case! {
         cluster.deploy_workload("flux-system");
         let destroy = workspace.run(&["plan", "-destroy"]).succeeds().text;
         assert_as_kept("plan-drain", &destroy[destroy.find("Plan: ").unwrap()..]);
+    }
+
+    #[needs(releases)]
+    fn each_change_reads_as_old_and_new_and_an_upgrade_has_no_list_of_digests() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        let declare = |version: &str| workspace.release(&format!("version = {version:?}\ncomponents = [\"source-controller\"]"));
+        declare("2.7.5").apply();
+        for (old, new) in [("v2.7.5", "v2.8.8"), ("v2.8.8", "v2.9.4")] {
+            let label = format!("~ \"metadata.labels[app.kubernetes.io/version]\" = {old:?} -> {new:?}");
+            declare(new).apply().says(&[&label]).never_says(&[", was ", "~ objects"]);
+        }
+        kubectl_patch(&cluster, "Deployment/source-controller", "merge", json!({ "spec": { "replicas": 0 } }));
+        workspace.plan().succeeds().says(&[r#"~ "spec.replicas" = "0 (set by kubectl-patch)" -> "1""#]).never_says(&["-> null"]);
     }
 
     fn what_may_be_a_secret_is_in_no_plan() {
@@ -110,7 +125,7 @@ case! {
         kubectl_patch(&cluster, "Secret/own", "merge", json!({ "stringData": { "a": "marker-5" } }));
         kubectl_patch(&cluster, "ServiceAccount/own", "merge", json!({ "metadata": { "labels": { "a": "marker-6" } } }));
         cluster.run("kubectl", &["set", "env", "-n", "flux-system", "deployment/helm-controller", "DSN=marker-7"]);
-        let named = [r#""metadata.labels[(hidden)]" = "(hidden) (set by kubectl-patch)""#, "Secret/flux-system/own", r#""manager env[(hidden)].value" = "(hidden) (set by kubectl-set)"#];
+        let named = [r#""edit of metadata.labels[(hidden)]" = "(hidden) (set by kubectl-patch)""#, "Secret/flux-system/own", r#""manager env[(hidden)].value" = "(hidden) (set by kubectl-set)"#];
         workspace.apply().says(&named).never_says(&["marker-", "bWFya2Vy"]);
     }
 

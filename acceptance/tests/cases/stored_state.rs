@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use acceptance::{Cluster, Outcome, Workspace, fixtures::object, git_host::GitHost, text, tools};
+use acceptance::{Cluster, Outcome, Workspace, fixtures::object, git_host::GitHost, items, text, tools};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
@@ -108,6 +108,11 @@ fn apply_once(workspace: &Workspace, cluster: &Cluster) -> Outcome {
     outcome
 }
 
+/// Gives the name and the digest of each object in the record.
+fn digests(instance: &Value) -> Vec<[Value; 2]> {
+    items(&private(instance)["objects"]).iter().map(|entry| [entry["name"].clone(), entry["digest"].clone()]).collect()
+}
+
 /// A nested attribute that is newer than the state opens as null.
 fn without_nulls(value: &Value) -> Value {
     match value {
@@ -132,7 +137,7 @@ case! {
             workspace.bootstrap_from("flux.yaml", &body);
             let stored = open(&workspace, &cluster, &fixture);
             apply_once(&workspace, &cluster);
-            assert_eq!(workspace.attribute("objects"), stored["attributes"]["objects"]);
+            assert_eq!(digests(&workspace.instances()[0]), digests(&stored));
             assert_eq!(cluster.api.object(notes)["metadata"]["annotations"][OWNER], private(&stored)["owner"]);
         }
 

@@ -12,7 +12,8 @@ use crate::{
         managers,
         observed::Observed,
         prerequisite::{self, Deployer},
-        record::{Entry, Record, Seen, digest_of, keyed},
+        record::{Entry, Record, Seen, digest_of},
+        summary::keyed,
     },
     manifest::{Id, Object, array, kinds, owned, rendering, text},
 };

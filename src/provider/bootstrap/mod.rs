@@ -35,7 +35,7 @@ impl Front for Bootstrap {
     const DESTROY_SETTINGS: &[&str] = &["on_destroy", "drain", "deletion_protection"];
     const IMMEDIATE: &[&str] = &["on_destroy", "drain", "deletion_protection", "timeouts", "create_namespace"];
     const BEHAVIOUR: &[&str] = &["wait", "adopt"];
-    const COMPUTED: &[&str] = &["objects", "images", "fields", "sync_summary", "source_sha256"];
+    const COMPUTED: &[&str] = &["objects", "digest", "images", "fields", "sync_summary", "source_sha256"];
     const SOURCE_ARGUMENTS: Option<&[&str]> = Some(&["manifests_source", "manifests_sha256", "version"]);
     const OUTLIVES_FLUX: bool = false;
 

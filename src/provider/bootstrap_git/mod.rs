@@ -32,7 +32,7 @@ impl Front for BootstrapGit {
     const DESTROY_SETTINGS: &[&str] = &["keep_namespace", "delete_git_manifests", "deletion_protection"];
     const IMMEDIATE: &[&str] = &["keep_namespace", "delete_git_manifests", "deletion_protection", "timeouts"];
     const BEHAVIOUR: &[&str] = &[];
-    const COMPUTED: &[&str] = &["repository_files", "objects", "images", "fields", "sync_summary"];
+    const COMPUTED: &[&str] = &["repository_files", "objects", "digest", "images", "fields", "sync_summary"];
     const SOURCE_ARGUMENTS: Option<&[&str]> = None;
     const OUTLIVES_FLUX: bool = true;
 

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     free_text,
-    installation::{self, Foresight, Goal, Intent, Mishap, OnDestroy, Record},
+    installation::{self, Foresight, Goal, Intent, Mishap, OnDestroy, Record, Summary},
     provider::{configured::Flux, run, timeouts::Action},
     terraform::{Block, Call, Diagnostic, Stored, Value},
     words::bullets,
@@ -54,8 +54,8 @@ pub(super) async fn plan_replacement<F: Front>(
     unapplied::note::<F>(call, &record, &old.state, planned);
     let unapplied = unapplied::settings::<F>(&old.state, planned);
     // Where the new objects are not known yet, none is taken to be dropped.
-    let dropped =
-        record.applied_digests().into_keys().filter(|key| planned.get("objects").get(key).is_null()).collect();
+    let applied = Summary::as_applied(&record).objects;
+    let dropped = applied.into_keys().filter(|key| planned.get("objects").get(key).is_null()).collect();
     record.foresight = Foresight { is_replaced: true, dropped, unapplied, ..Foresight::default() };
     old.private = record.to_bytes();
     if let Err(refusal) = check_applied(&record, &record.foresight.unapplied) {

@@ -1,16 +1,16 @@
-//! The plan of a create or an update: the digest and the fields of each object, so that it names what changes and no
+//! The plan of a create or an update: the standing and the fields of each object, so that it names what changes and no
 //! more, and a warning for each hazard.
 
 use std::{collections::BTreeSet, marker::PhantomData};
 
 use super::{
     front::{BUILDING, Built, Front, is_protected, shaping},
-    state::{OVERVIEW, installed_version, open, set_overview},
+    state::{OVERVIEW, SUMMARY, installed_version, open, set_overview, set_summary},
     unapplied,
 };
 use crate::{
     free_text,
-    installation::{self, Overview, Record, Repository, Spec, StaleSecrets, Staleness},
+    installation::{self, Overview, Record, Repository, Spec, StaleSecrets, Staleness, Summary},
     manifest::{Id, Object, Role},
     operation::{Cutoff, Operation},
     provider::{
@@ -96,7 +96,11 @@ impl<F: Front> Planner<'_, F> {
         }
         // Another resource may change those files before the create, and the CLI holds us to what we plan.
         if built.reads_repository && self.record.is_none() {
-            ["objects", "images"].into_iter().chain(OVERVIEW).for_each(|name| self.planned.set(name, Value::Unknown));
+            SUMMARY
+                .into_iter()
+                .chain(OVERVIEW)
+                .chain(["images"])
+                .for_each(|name| self.planned.set(name, Value::Unknown));
             return Ok(());
         }
         self.mark_rewritten_secrets(&built.spec, stale).await?;
@@ -173,7 +177,7 @@ impl<F: Front> Planner<'_, F> {
         };
         self.call.report.add(warning);
         match &self.record {
-            Some(record) if is_unchanged => self.planned.set("objects", Value::map(record.applied_digests())),
+            Some(record) if is_unchanged => set_summary(&mut self.planned, Summary::as_applied(record)),
             _ => self.leave_for_apply(),
         }
         if is_unchanged && !self.is_of_this_build() {
@@ -181,7 +185,7 @@ impl<F: Front> Planner<'_, F> {
                           tell whether it would change the objects. Plan again once they can be fetched.";
             self.call.report.add(Diagnostic::warning("Cannot tell whether Flux is up to date", detail));
         }
-        if self.record.is_some() && self.planned.get("objects") != self.before.get("objects") {
+        if self.record.is_some() && self.changes_objects() {
             OVERVIEW.into_iter().for_each(|name| self.planned.set(name, Value::Unknown));
             self.warn_that_it_cannot_tell("The manifests could not be fetched or built.");
         }
@@ -210,11 +214,11 @@ impl<F: Front> Planner<'_, F> {
         if installed != built.version {
             built.version.iter().filter_map(flux_objects::unknown_release).for_each(|it| self.call.report.add(it));
         }
-        self.planned.set("objects", Value::map(built.spec.digests()));
+        set_summary(&mut self.planned, Summary::as_asked(&built.spec));
         self.planned.set("images", Value::map(built.spec.images()));
         self.warn_of_stale_digests(&built.spec);
         // The overview only explains a change, and must never be the cause of one.
-        if self.planned.get("objects") != self.before.get("objects") {
+        if self.changes_objects() {
             set_overview(&mut self.planned, &Overview::after(&built.spec, self.record.as_ref()));
         }
         // State has no lines of these to compare with, and all would seem to be added.
@@ -326,9 +330,13 @@ impl<F: Front> Planner<'_, F> {
         shaping::<F>(&self.before).eq(shaping::<F>(&self.planned))
     }
 
+    fn changes_objects(&self) -> bool {
+        SUMMARY.iter().any(|name| self.planned.get(name) != self.before.get(name))
+    }
+
     /// Whether the refresh found the cluster as the last apply left it.
     fn is_as_applied(&self) -> bool {
-        let applied = self.record.as_ref().map(|record| Value::map(record.applied_digests()));
+        let applied = self.record.as_ref().map(|record| Value::map(Summary::as_applied(record).objects));
         applied.as_ref() == Some(self.before.get("objects")) && self.before.get("repairs").is_null()
     }
 

@@ -3,7 +3,7 @@
 use super::front::Front;
 use crate::{
     flux::names::DEFAULT_NAMESPACE,
-    installation::{self, Foresight, Overview, Proof, Record},
+    installation::{self, Foresight, Overview, Proof, Record, Summary},
     operation::{Error, Operation},
     provider::flux_objects::LATEST,
     terraform::{Diagnostic, Stored, Value},
@@ -11,7 +11,9 @@ use crate::{
 
 pub(in crate::provider) const SCHEMA_VERSION: i64 = 2;
 
-/// These attributes tell a reader what the digests in `objects` stand for.
+/// These attributes change whenever an object does.
+pub(super) const SUMMARY: [&str; 2] = ["objects", "digest"];
+/// These tell a reader what has changed in it.
 pub(super) const OVERVIEW: [&str; 2] = ["fields", "sync_summary"];
 
 pub(super) fn upgrade(version: i64, state: &mut Value) {
@@ -41,7 +43,7 @@ pub(in crate::provider) fn store(mut state: Value, record: &Record) -> Stored {
     if record.is_blank() {
         return Stored { state, private: Vec::new() };
     }
-    state.set("objects", Value::map(record.digests()));
+    set_summary(&mut state, Summary::as_found(record));
     state.set("images", Value::map(record.images()));
     set_overview(&mut state, &Overview::of_record(record));
     let mut record = record.clone();
@@ -57,6 +59,11 @@ pub(super) fn store_as_planned(planned: Value, record: &Record) -> Stored {
         stored.state.set(name, planned.get(name).clone());
     }
     stored
+}
+
+pub(super) fn set_summary(resource: &mut Value, summary: Summary) {
+    resource.set("objects", Value::map(summary.objects));
+    resource.set("digest", summary.digest);
 }
 
 pub(super) fn set_overview(resource: &mut Value, overview: &Overview) {

@@ -37,7 +37,7 @@ case! {
         let workspace = Workspace::on(&cluster);
         let plain = json!({ "version": "v2.9.4", "wait": "controllers", "sync": { "url": URL, "path": "./eu" } });
         workspace.release(&hcl(&plain)).apply();
-        let (objects, plain_pod) = (workspace.attribute("objects"), pod(&cluster, "source-controller"));
+        let (digest_before, plain_pod) = (workspace.attribute("digest"), pod(&cluster, "source-controller"));
 
         let all = settings("git").iter().fold(plain.clone(), |all, (_, setting)| merged(all, setting));
         workspace.release(&hcl(&all)).apply().says(&["GitRepository/flux-system/flux-system gets a new sparseCheckout", "gets a new ignore"]);
@@ -67,7 +67,7 @@ case! {
         }
 
         workspace.release(&hcl(&plain)).apply().says(&["This removes variables", "loses 2 of its keys"]);
-        assert_eq!((workspace.attribute("objects"), pod(&cluster, "source-controller")), (objects, plain_pod));
+        assert_eq!((workspace.attribute("digest"), pod(&cluster, "source-controller")), (digest_before, plain_pod));
         assert!(cluster.api.keys(CLAIM, "").is_empty() && !cluster.api.has("ConfigMap/flux-system/flux-variables"));
     }
 

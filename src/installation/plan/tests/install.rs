@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::installation::{
-    NeededSecret, Part, Proof, Unknown,
+    NeededSecret, Part, Proof, Summary, Unknown,
     import::record_found,
     observed::DryRun,
     plan::{Refreshed, judge_install, next_record, protect, refresh, writes},
@@ -408,7 +408,7 @@ fn state_that_has_lost_its_record_does_not_take_up_a_crd_that_it_never_listed() 
     let mut world = World::installed();
     world.edit(CRD, of(names::KUSTOMIZE));
     world.add(RELEASES, of(names::HELM));
-    let (mut record, listed) = (Record::new("flux"), world.record.digests().into_keys().collect());
+    let (mut record, listed) = (Record::new("flux"), Summary::as_found(&world.record).objects.into_keys().collect());
     record_found(&world.observed, &mut record, &Proof::OurMark { listed }).ok().unwrap();
     assert_eq!([CRD, RELEASES].map(|key| record.entry(&id(key)).is_some()), [true, false]);
 }

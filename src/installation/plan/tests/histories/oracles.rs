@@ -11,7 +11,7 @@ use crate::{
     cluster::FIELD_MANAGER,
     flux::names,
     installation::{
-        Record, Refreshed, Spec,
+        Record, Refreshed, Spec, Summary,
         hazard::Hazard,
         marks,
         plan::{
@@ -194,10 +194,7 @@ pub fn check_refresh(cluster: &Cluster, spec: &Spec, record: &Record) -> Option<
         panic!("Flux is gone after an apply")
     };
     assert!(repairs.is_empty(), "an apply has left repairs: {repairs:?}");
-    let (found, asked) = (record.digests(), spec.digests());
-    let differing: BTreeSet<_> =
-        found.keys().chain(asked.keys()).filter(|key| found.get(*key) != asked.get(*key)).collect();
-    assert!(differing.is_empty(), "the plan after an apply changes {differing:?}");
+    assert_eq!(Summary::as_found(&record), Summary::as_asked(spec), "the plan after an apply is not empty");
     Some(record)
 }
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     installation::{
-        Files, Foresight, Goal, Intent, Mishap, OnDestroy, Proof, Record, Refreshed, Spec,
+        Files, Foresight, Goal, Intent, Mishap, OnDestroy, Proof, Record, Refreshed, Spec, Summary,
         hazard::Hazard,
         import::record_found,
         intent_of, interpreter,
@@ -210,7 +210,7 @@ impl Workspace {
         }
         let observed = self.cluster.for_refresh(&state.record);
         let is_gone = matches!(plan::refresh(&mut state.record, &observed).0, Refreshed::Gone);
-        state.listed = state.record.digests().into_keys().collect();
+        state.listed = Summary::as_found(&state.record).objects.into_keys().collect();
         (!is_gone || state.config.is_in_git).then_some(state)
     }
 
@@ -389,6 +389,12 @@ impl State {
     /// The record goes through its stored form, as it does between two runs.
     fn new(config: Config, record: Record, home: &'static str) -> Self {
         let record = Record::from_bytes(&record.to_bytes(), "flux").unwrap();
-        Self { config, listed: record.digests().into_keys().collect(), record, home, is_tainted: false }
+        Self {
+            config,
+            listed: Summary::as_found(&record).objects.into_keys().collect(),
+            record,
+            home,
+            is_tainted: false,
+        }
     }
 }
