@@ -122,12 +122,13 @@ pub(super) fn migrated(role: Role, old: Fields, vocabulary: &Vocabulary) -> Fiel
     old.into_iter().map(field).collect()
 }
 
-/// Counts the changes to what `next` withholds, and adds to `former` the last value of each field that changes.
-pub(super) fn note_changes(last: &Fields, next: &mut Fields, former: &Fields) -> Fields {
-    if last == next {
+/// Counts the changes to what `next` withholds. It gives `former` with the last value of each field that changes for the
+/// first time, or whose `drift` is reverted.
+pub(super) fn note_changes(last: &Fields, next: &mut Fields, former: &Fields, drift: &Fields) -> Fields {
+    if last == next && drift.is_empty() {
         return former.clone();
     }
-    let (mut last, mut former) = (by_key(last), by_key(former));
+    let (mut last, mut former, drift) = (by_key(last), by_key(former), by_key(drift));
     let absent = Shown::Text(ABSENT.into());
     for (name, new) in next.iter_mut() {
         let key = key(name);
@@ -136,14 +137,15 @@ pub(super) fn note_changes(last: &Fields, next: &mut Fields, former: &Fields) ->
         if let (Shown::Withheld(old), Shown::Withheld(new)) = (&old, &mut *new) {
             new.changes = old.changes + u32::from(has_changed);
         }
-        if has_changed {
-            former.insert(key, (name.clone(), old));
-        } else if let Some((former_name, _)) = former.get_mut(&key) {
+        if let Some((former_name, _)) = former.get_mut(&key) {
             former_name.clone_from(name);
+        } else if has_changed || drift.contains_key(&key) {
+            former.insert(key, (name.clone(), old));
         }
     }
-    former.extend(last);
-    let mut former: Fields = former.into_values().collect();
+    // What is left of the last fields has been dropped.
+    last.extend(former);
+    let mut former: Fields = last.into_values().collect();
     former.sort_by(|one, other| one.0.cmp(&other.0));
     former
 }

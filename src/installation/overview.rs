@@ -3,13 +3,15 @@
 //! They describe what there is, and the CLI's own diff then shows what changes. They are made from the record and
 //! from what is asked for, never from a look at the cluster during the plan, so a saved plan always gives them again.
 //!
-//! Each field of Flux's objects and of the sync has a line, since the CLI can show an old value only if state has it.
+//! With a line for every field, state would be twice as large. So only the fields that people tune and review always
+//! have one. Any other gets its line when it first changes or drifts. The CLI has no old value to show for a new line, so
+//! a second one has that, and stays as it is through later changes.
 
 use std::collections::BTreeMap;
 
 use super::{
     Record, Spec,
-    fields::{Fields, readable},
+    fields::{ABSENT, Fields, readable},
     record::{Entry, Seen},
     summary::keyed,
 };
@@ -77,54 +79,101 @@ impl Overview {
     }
 }
 
+/// What a line tells of.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Field(Name),
+    EarlierValue(Name),
+    /// The user's own fields have no lines, so a plan can show only that an edit of one goes.
+    Edit(Name),
+}
+
+type Texts = BTreeMap<Subject, String>;
+
 /// The labels and annotations that most of Flux's objects have. Each has one line, so that an upgrade relabels in one.
 #[derive(Default)]
-struct Shared(BTreeMap<Name, String>);
+struct Shared(Texts);
 
 impl Shared {
     fn among(entries: &[&Entry]) -> Self {
         let flux_objects = entries.iter().filter(|entry| entry.role == Role::Flux);
         let mut counts = BTreeMap::new();
-        for (name, value) in flux_objects.clone().flat_map(|entry| &entry.fields) {
-            if name[0] == "metadata" {
-                *counts.entry((name.clone(), value.to_string())).or_insert(0) += 1;
+        for line in flux_objects.clone().flat_map(|entry| as_declared(entry)) {
+            if matches!(&line.0, Subject::Field(name) | Subject::EarlierValue(name) if name[0] == "metadata") {
+                *counts.entry(line).or_insert(0) += 1;
             }
         }
         let half = flux_objects.count() / 2;
-        Self(counts.into_iter().filter(|(_, count)| *count > half + 1).map(|(field, _)| field).collect())
+        Self(counts.into_iter().filter(|(_, count)| *count > half + 1).map(|(line, _)| line).collect())
     }
 
-    /// Whether the object's field goes by the shared line, and so has none of its own.
-    fn covers(&self, entry: &Entry, name: &Name) -> bool {
-        self.0.get(name).is_some_and(|text| value_of(&entry.fields, name).as_ref() == Some(text))
+    /// Whether an object's line, as declared, is the shared one.
+    fn covers(&self, declared: &Texts, subject: &Subject) -> bool {
+        self.0.get(subject).is_some_and(|text| declared.get(subject) == Some(text))
     }
 
     fn lines(&self, entries: &[&Entry]) -> Lines {
         let mut texts = self.0.clone();
         for entry in entries {
-            for (name, now) in entry.drift.iter().filter(|(name, _)| self.covers(entry, name)) {
-                texts.entry(name.clone()).and_modify(|text| *text += &format!("; on {} it is {now}", entry.id()));
+            let declared = as_declared(entry);
+            for (subject, now) in drift(entry).filter(|(subject, _)| self.covers(&declared, subject)) {
+                texts.entry(subject).and_modify(|text| *text += &format!("; on {} it is {now}", entry.id()));
             }
         }
-        numbered(texts.into_iter().map(|(name, text)| (title(&name), text)))
+        titled(texts)
     }
 }
 
 fn lines(entry: &Entry, shared: &Shared) -> Lines {
-    // The user's own fields have no lines, so the plan can show only that the edit goes. The field itself stays.
-    if !entry.shows_values() {
-        return numbered(entry.drift.iter().map(|(name, now)| (format!("edit of {}", title(name)), now.to_string())));
+    let declared = as_declared(entry);
+    let mut texts = declared.clone();
+    texts.extend(drift(entry));
+    texts.retain(|subject, _| !shared.covers(&declared, subject));
+    titled(texts)
+}
+
+fn as_declared(entry: &Entry) -> Texts {
+    let mut texts = Texts::new();
+    for (name, value) in entry.fields.iter().filter(|(name, _)| is_always_shown(entry.role, name)) {
+        texts.insert(Subject::Field(name.clone()), value.to_string());
     }
-    // What has drifted comes last, and so takes the place of what was declared.
-    let mut texts: BTreeMap<_, _> = entry.fields.iter().chain(&entry.drift).map(|(name, it)| (name, it)).collect();
-    texts.retain(|name, _| !shared.covers(entry, name));
-    numbered(texts.into_iter().map(|(name, value)| (title(name), value.to_string())))
+    for (name, earlier) in entry.former.iter().filter(|(name, _)| !is_always_shown(entry.role, name)) {
+        let (earlier, now) = (earlier.to_string(), value_of(&entry.fields, name).unwrap_or(ABSENT.into()));
+        if earlier != now && earlier != ABSENT {
+            texts.insert(Subject::EarlierValue(name.clone()), earlier);
+        }
+        texts.insert(Subject::Field(name.clone()), now);
+    }
+    texts
+}
+
+fn drift(entry: &Entry) -> impl Iterator<Item = (Subject, String)> {
+    let subject = if entry.shows_values() { Subject::Field } else { Subject::Edit };
+    entry.drift.iter().map(move |(name, now)| (subject(name.clone()), now.to_string()))
+}
+
+fn is_always_shown(role: Role, name: &[String]) -> bool {
+    let steps: Vec<_> = name.iter().map(String::as_str).collect();
+    match (role, steps.strip_prefix(&POD)) {
+        (Role::Flux, Some(pod)) => matches!(pod, ["containers", _, "image" | "args" | "resources", ..]),
+        (Role::Flux, None) => matches!(
+            steps[..],
+            ["rules" | "subjects", ..] | ["roleRef", "name"] | ["spec", "replicas"] | [.., "labels", names::VERSION]
+        ),
+        (Role::Sync, _) => steps[0] == "spec",
+        (Role::Extra | Role::Credential | Role::Prerequisite, _) => false,
+    }
 }
 
 /// Names that differ only in what is withheld of them are told apart by a number.
-fn numbered(titled: impl Iterator<Item = (String, String)>) -> Lines {
+fn titled(texts: Texts) -> Lines {
     let (mut lines, mut counts) = (Lines::new(), BTreeMap::new());
-    for (title, text) in titled {
+    for (subject, text) in texts {
+        let title = match subject {
+            Subject::Field(name) => title(&name),
+            Subject::EarlierValue(name) => format!("{}, earlier", title(&name)),
+            Subject::Edit(name) => format!("edit of {}", title(&name)),
+        };
         let count = counts.entry(title.clone()).and_modify(|count| *count += 1).or_insert(1);
         lines.insert(if *count == 1 { title } else { format!("{title} {count}") }, text);
     }

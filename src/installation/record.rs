@@ -146,7 +146,7 @@ pub(super) struct Entry {
     /// These are the fields as we last sent them, so that drift can be named with no release at hand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Fields,
-    /// An update has changed these fields. Each has the value that it had before its last change.
+    /// An update has changed these fields, or reverted their drift. Each has the value that it had before that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Fields,
     /// The last refresh found these fields changed. Each says what it is now, and who has set it.
@@ -361,7 +361,7 @@ impl Entry {
         entry.fields = fields::declared(document);
         let last = last.filter(|last| !last.is_imported());
         if let Some(last) = last.filter(|last| entry.shows_values() && last.shows_values() && !last.fields.is_empty()) {
-            entry.former = fields::note_changes(&last.fields, &mut entry.fields, &last.former);
+            entry.former = fields::note_changes(&last.fields, &mut entry.fields, &last.former, &last.drift);
         }
         entry
     }

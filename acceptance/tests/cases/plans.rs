@@ -105,7 +105,19 @@ case! {
             declare(new).apply().says(&[&label]).never_says(&[", was ", "~ objects"]);
         }
         kubectl_patch(&cluster, "Deployment/source-controller", "merge", json!({ "spec": { "replicas": 0 } }));
-        workspace.plan().succeeds().says(&[r#"~ "spec.replicas" = "0 (set by kubectl-patch)" -> "1""#]).never_says(&["-> null"]);
+        let grace = |seconds: u8| json!({ "spec": { "template": { "spec": { "terminationGracePeriodSeconds": seconds } } } });
+        kubectl_patch(&cluster, "Deployment/source-controller", "merge", grace(5));
+        let reverted = [r#"~ "spec.replicas" = "0 (set by kubectl-patch)" -> "1""#, r#"Seconds" = "5 (set by kubectl-patch)" -> "10""#];
+        workspace.apply().says(&reverted).never_says(&["-> null"]);
+        workspace.run(&["plan", "-refresh-only", "-detailed-exitcode"]).succeeds();
+
+        let with_group = |group: u8| {
+            let patch = format!("- {{op: add, path: /spec/template/spec/securityContext/fsGroup, value: {group}}}");
+            let patches = json!([{ "target": { "kind": "Deployment" }, "patch": patch }]);
+            workspace.release(&format!("version = \"v2.9.4\"\ncomponents = [\"source-controller\"]\npatches = {patches}"))
+        };
+        with_group(1).apply().says(&[r#"fsGroup" = "1""#, r#"fsGroup, earlier" = "1337""#]);
+        with_group(2).plan().succeeds().says(&[r#"fsGroup" = "1" -> "2""#]).never_says(&["earlier"]);
     }
 
     fn what_may_be_a_secret_is_in_no_plan() {

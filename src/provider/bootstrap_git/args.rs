@@ -77,7 +77,8 @@ attributes! {
         /// This maps each object's key, `Kind/namespace/name` or `Kind/name`, to `applied`, `drifted` or `unmanaged`. One of
         /// your own has a short digest in place of `applied`.
         objects: Map<String> = computed(),
-        /// This is a short digest of all the objects as declared. It changes whenever one of them does, so it suits `triggers`.
+        /// This is a short digest of all the objects as declared. It changes with any of them but a write-only value,
+        /// and so suits `triggers`.
         digest: String = computed(),
         /// This maps each object's key to its fields, so that a plan shows which of them change, and who has changed
         /// one that has drifted. A CRD has one line. Free text from the configuration is pointed to, and not shown.
