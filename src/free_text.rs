@@ -29,17 +29,31 @@ pub fn is_in(text: &str) -> bool {
 
 /// A word right after `spec.` is a field's name, without which Kubernetes' own warnings would say nothing.
 pub fn hidden_in(text: &str) -> String {
+    hide(text, is_free)
+}
+
+/// Hides the words of a text that is not the configuration's, as if it were.
+pub fn without_words_of(source: &str, text: &str) -> String {
+    let words = Vocabulary::default().own_words(source).collect();
+    hide(text, |word| is_among(&words, word))
+}
+
+fn hide(text: &str, is_free: impl Fn(&str) -> bool) -> String {
     let shown = |found: &Captures| {
         let (word, before) = (&found[0], &text[..found.get_match().start()]);
         // In a URL, a word may begin with the code of the character before it.
-        let follows_escape = before.ends_with('%') && word.get(2..).is_some_and(is_free);
+        let follows_escape = before.ends_with('%') && word.get(2..).is_some_and(&is_free);
         if (is_free(word) || follows_escape) && !before.ends_with("spec.") { HIDDEN } else { word }.to_owned()
     };
     WORD.replace_all(text, shown).into_owned()
 }
 
 fn is_free(word: &str) -> bool {
-    let (word, known) = (word.to_lowercase(), WORDS.read().unwrap_or_else(PoisonError::into_inner));
+    is_among(&WORDS.read().unwrap_or_else(PoisonError::into_inner), word)
+}
+
+fn is_among(known: &BTreeSet<String>, word: &str) -> bool {
+    let word = word.to_lowercase();
     let mut starts = word.char_indices().skip(SHORTEST_START).map(|(end, _)| &word[..end]);
     known.contains(&word) || starts.any(|start| known.contains(start))
 }

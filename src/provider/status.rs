@@ -5,9 +5,6 @@ use async_trait::async_trait;
 use super::{checks, configured::Flux, run, timeouts::Action};
 use crate::{
     cluster::Query,
-    free_text,
-    manifest::health,
-    mask,
     status::{self, Standing},
     terraform::{Block, Call, DataSource, Diagnostic, List, Map, Schema, Value, attributes, computed, optional},
 };
@@ -69,7 +66,7 @@ impl DataSource<Flux> for FluxStatus {
             let mut object = Value::map([("ready", problem.is_none()), ("suspended", is_suspended)]);
             object.set("revision", revision);
             objects.push((id.to_string(), object));
-            problems.extend(problem.map(|why| format!("{id}: {}", fit_for_state(&why))));
+            problems.extend(problem.map(|why| format!("{id}: {why}")));
         }
         describe(&mut state, problems, objects);
         state.set("version", found.version.map(|version| version.to_string()));
@@ -81,12 +78,4 @@ fn describe(state: &mut Value, problems: Vec<String>, objects: Vec<(String, Valu
     state.set("ready", problems.is_empty());
     state.set("not_ready", Value::list(problems));
     state.set("objects", Value::map(objects));
-}
-
-/// A controller's message may quote a URL with its password, or a sensitive value of the configuration.
-fn fit_for_state(why: &str) -> String {
-    let (reason, message) = why.split_at(health::without_message(why).len());
-    let message: String =
-        mask::masked(message).split_inclusive([' ', '\'', '"']).map(mask::without_credentials).collect();
-    format!("{reason}{}", free_text::hidden_in(&message))
 }

@@ -42,6 +42,9 @@ fn a_check_names_what_fails(gitops: GitOps) {
     let status = checks[0].output("status");
     let expected = json!({ "ready": true, "suspended": false, "revision": format!("main@sha1:{}", gitops.head()) });
     assert_eq!((&status["objects"][child], &status["version"]), (&expected, &gitops.workspace.attribute("version")));
+
+    api.delete("Deployment/flux-system/kustomize-controller");
+    checks[0].write(CHECK).plan().succeeds().says(&[&format!("{child}: kustomize-controller is not installed")]);
 }
 
 under_both! {

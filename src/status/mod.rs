@@ -1,12 +1,14 @@
 //! One look at the health of Flux's controllers and objects. It never waits.
 
-use std::collections::BTreeMap;
+mod cause;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{TryStreamExt, try_join};
 
 use crate::{
     cluster::{Cluster, Error, Query, Resource, concurrently, resource::CRDS},
-    flux::{Version, names, revision, routine},
+    flux::{Version, controller_of, names, revision, routine},
     manifest::{
         Id, Object,
         health::{self, Health},
@@ -41,6 +43,13 @@ pub async fn read(cluster: &Cluster, query: Query) -> Result<Status, Error> {
         lists.push(objects.map_ok(|object| (object.id(), standing(&object))).try_collect::<Vec<_>>());
     }
     let mut objects: BTreeMap<_, _> = concurrently(lists).await?.into_iter().flatten().collect();
+    // An object keeps its last status for ever once its controller is gone.
+    let running: BTreeSet<_> = controllers.iter().filter_map(controller_of).collect();
+    for (id, standing) in &mut objects {
+        if let Some(missing) = names::reconciler_of(id).filter(|component| !running.contains(component)) {
+            standing.problem = Some(format!("{missing} is not installed"));
+        }
+    }
     objects.extend(controllers.iter().map(|it| (it.id(), standing_of_controller(it))));
     let version = controllers.iter().filter_map(Version::of).min();
     Ok(Status { objects, version, has_controllers: !controllers.is_empty() })
@@ -50,7 +59,7 @@ fn standing(object: &Object) -> Standing {
     Standing {
         problem: match routine::despite_routine_run(object, None) {
             Health::Ready => None,
-            Health::Waiting(why) | Health::Failed(why) => Some(why),
+            Health::Waiting(why) | Health::Failed(why) => Some(cause::fit_for_state(object, &why)),
         },
         is_suspended: health::is_suspended(object),
         revision: revision::reached(object).into_iter().next(),
