@@ -122,13 +122,18 @@ case! {
         let [first, second] = [(); 2].map(|()| Cluster::start());
         for (program, [old, new]) in [("tofu", [&first, &second]), ("terraform", [&second, &first])] {
             let workspace = Workspace::with_provider(program, "kubernetes = { config_path = terraform_data.cluster.output }");
-            workspace.bootstrap("secrets_wo = { values = { data = { colour = \"vermilion\" } } }");
+            let secrets = "secrets_wo = { values = { data = { colour = \"vermilion\" } } }";
+            workspace.bootstrap(secrets);
             let make = |path: &str| workspace.folder.write("cluster.tf", format!("resource \"terraform_data\" \"cluster\" {{ input = {path:?} }}"));
             make(&old.kubeconfig);
             workspace.apply();
             // Both clusters have a Flux in the second round, which that of the first round has left.
             new.api.keys("Deployment", "").iter().for_each(|key| new.api.delete(key));
             make(&new.kubeconfig);
+            // A change that needs no cluster must not hide the new one.
+            if program == "terraform" {
+                workspace.bootstrap(&format!("{secrets}\non_destroy = \"keep_crds\""));
+            }
             workspace.apply();
             assert!(new.api.has("Deployment/flux-system/source-controller"));
             assert_eq!(new.api.object("Secret/flux-system/values")["metadata"]["labels"]["reconcile.fluxcd.io/watch"], "Enabled");

@@ -111,17 +111,23 @@ impl<F: Front> Planner<'_, F> {
     /// apply only if something is planned, and it plans again once the cluster is known.
     async fn provide_for_a_new_cluster(&mut self) -> Result<(), Diagnostic> {
         let Some(record) = self.record.clone().filter(|record| !record.is_blank()) else { return Ok(()) };
-        let may_be_new = match self.operation()? {
-            None => self.before.entries_but(F::IMMEDIATE).eq(self.planned.entries_but(F::IMMEDIATE)),
-            Some(op) if self.planned == self.before => {
-                let is_same = op.run(async { Ok(op.has_identity(&record.cluster).await?) }).await;
-                !is_same.inspect_err(|error| log::info!("leaving the cluster to the apply: {error}")).unwrap_or(false)
-            }
-            Some(_) => false,
+        let (op, is_otherwise_idle) = (self.operation()?, self.changes_only_immediate_arguments());
+        let may_be_new = match op {
+            // Whatever is planned now, the second plan may find nothing else left to do.
+            None => true,
+            Some(_) if !is_otherwise_idle => false,
+            Some(op) => match op.run(async { Ok(op.has_identity(&record.cluster).await?) }).await {
+                Ok(is_same) => !is_same,
+                Err(error) => {
+                    log::info!("leaving the cluster to the apply: {error}");
+                    // A change of an immediate argument must be stored even while the cluster is down.
+                    self.planned == self.before
+                }
+            },
         };
         if may_be_new {
             self.planned.set("repairs", Value::Unknown);
-            record.credentials().for_each(|id| self.mark_unknown(id));
+            record.credentials().filter(|_| is_otherwise_idle).for_each(|id| self.mark_unknown(id));
         }
         Ok(())
     }
@@ -274,8 +280,7 @@ impl<F: Front> Planner<'_, F> {
     /// A create's plan does not look at the cluster, which may not exist yet. Its apply reports the hazards.
     async fn warn_of_hazards(&self, mut spec: Spec, repository: Option<&Repository>) -> Result<(), Diagnostic> {
         spec.is_protected = is_protected(&self.before, &self.config);
-        let is_same = self.before.entries_but(F::IMMEDIATE).eq(self.planned.entries_but(F::IMMEDIATE));
-        let (Some(record), false) = (&self.record, is_same) else { return Ok(()) };
+        let (Some(record), false) = (&self.record, self.changes_only_immediate_arguments()) else { return Ok(()) };
         match self.operation()? {
             Some(op) => op.run(installation::preview_install(&op, &spec, repository, record)).await?,
             None => self.warn_that_it_cannot_tell("The provider's settings for the cluster are not known until apply."),
@@ -328,6 +333,11 @@ impl<F: Front> Planner<'_, F> {
 
     fn has_same_arguments(&self) -> bool {
         shaping::<F>(&self.before).eq(shaping::<F>(&self.planned))
+    }
+
+    /// This holds too if nothing changes.
+    fn changes_only_immediate_arguments(&self) -> bool {
+        self.before.entries_but(F::IMMEDIATE).eq(self.planned.entries_but(F::IMMEDIATE))
     }
 
     fn changes_objects(&self) -> bool {
