@@ -30,6 +30,8 @@ pub(super) enum Edit {
     },
     /// The fields that were added by hand become ours, so that our apply removes them.
     TakeOverAdditions,
+    /// So do those that cannot stand beside the fields of this declared object.
+    TakeOverRivals(Object),
     /// What one field manager has applied becomes another's.
     RenameManager {
         from: &'static str,
@@ -59,6 +61,7 @@ impl Edit {
             }
             Self::TakeOver { fields, entries } => Some(taking_over(live, fields, entries)),
             Self::TakeOverAdditions => managers::absorbing_additions(live),
+            Self::TakeOverRivals(declared) => managers::absorbing_rivals(declared, live),
             Self::RenameManager { from, to } => {
                 let mut entries = array(&live["metadata"]["managedFields"]).to_vec();
                 entries.iter_mut().find(|entry| owned::is_apply_by(entry, from))?["manager"] = (*to).into();

@@ -6,7 +6,9 @@ use crate::{
     cluster::FIELD_MANAGER,
     flux::names,
     manifest::{
-        Object, array,
+        Object,
+        alternatives::rivals,
+        array,
         leaves::{Leaf, Name, leaves},
         owned, text,
     },
@@ -110,6 +112,24 @@ pub(super) fn absorbing_additions(live: &Object) -> Option<Value> {
     entries.retain(|entry| entry["fieldsV1"] != json!({}) && !owned::is_apply_by(entry, FIELD_MANAGER));
     entries.push(owned::apply_entry(live, FIELD_MANAGER, ours));
     Some(json!({ "metadata": { "managedFields": entries } }))
+}
+
+/// Gives the patch that makes ours alone each field that stands in the place of a declared one, whoever has set it.
+pub(super) fn absorbing_rivals(declared: &Object, live: &Object) -> Option<Value> {
+    let rivals = Some(rivals(declared, live)).filter(|rivals| !rivals.is_empty())?;
+    let mut ours = Object(owned::applied_by(live, FIELD_MANAGER).cloned().unwrap_or(json!({})));
+    let others = array(&live["metadata"]["managedFields"]).iter().filter(|it| !owned::is_apply_by(it, FIELD_MANAGER));
+    let mut entries: Vec<_> = others.cloned().map(Object).collect();
+    for rival in rivals {
+        let steps: Vec<_> = rival.in_managed_fields.iter().map(String::as_str).collect();
+        let (field, parent) = steps.split_last()?;
+        for entry in &mut entries {
+            entry.remove(&[&["fieldsV1"], parent].concat(), field);
+        }
+        ours.put(&steps, json!({}));
+    }
+    let entries = entries.into_iter().map(|entry| entry.0).chain([owned::apply_entry(live, FIELD_MANAGER, ours.0)]);
+    Some(json!({ "metadata": { "managedFields": entries.collect::<Value>() } }))
 }
 
 pub(super) fn is_added_by_hand(live: &Object, leaf: &Leaf) -> bool {

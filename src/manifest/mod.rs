@@ -1,6 +1,7 @@
 //! Kubernetes objects as data: no I/O and no clock.
 
 pub mod admission;
+pub mod alternatives;
 mod data;
 pub mod defaults;
 mod documents;

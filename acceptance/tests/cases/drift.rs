@@ -43,6 +43,24 @@ case! {
         workspace.assert_settled();
     }
 
+    fn a_field_that_was_put_in_the_place_of_ours_goes() {
+        let cluster = Cluster::start();
+        let workspace = Workspace::on(&cluster);
+        workspace.bootstrap("").apply();
+        let before = cluster.api.object(SOURCE)["spec"].take();
+        let mut edited = before.clone();
+        edited["strategy"] = json!({ "type": "RollingUpdate" });
+        let pod = &mut edited["template"]["spec"];
+        pod["volumes"][0] = json!({ "name": "data", "persistentVolumeClaim": { "claimName": "cache" } });
+        pod["containers"][0]["env"][2] = json!({ "name": "GOMEMLIMIT", "value": "800MiB" });
+        pod["containers"][0]["livenessProbe"] = json!({ "tcpSocket": { "port": 9440 } });
+        let patch = json!([{ "op": "replace", "path": "/spec", "value": edited }]).to_string();
+        cluster.run("kubectl", &["patch", "-n", "flux-system", "deployment/source-controller", "--type=json", "-p", &patch]);
+        workspace.apply();
+        assert_eq!(cluster.api.object(SOURCE)["spec"], before);
+        workspace.assert_settled();
+    }
+
     #[needs(releases)]
     fn plans_and_state_are_short() {
         let cluster = Cluster::start();

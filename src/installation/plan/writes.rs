@@ -8,13 +8,13 @@ use super::{
 };
 use crate::{
     cluster::Live,
-    flux::names,
+    flux::{names, pause},
     installation::{
         edit::Edit,
         marks,
         step::{Preparation, Put, Write},
     },
-    manifest::{Document, Role, health, kinds},
+    manifest::{Document, Role, alternatives, health, kinds},
 };
 
 pub(super) struct Writes<'a> {
@@ -62,9 +62,11 @@ fn write<'a>(document: &'a Document, inputs: &Inputs) -> Option<Write<'a>> {
 fn change_in_place(write: &mut Write, live: &Live, inputs: &Inputs) {
     write.put.seen = Some(live.clone());
     write.preparations.extend(fields::takeover(write.document, live, inputs).map(Preparation::Edit));
-    if inputs.removes_additions(live) {
-        write.preparations.push(Preparation::Edit(Edit::TakeOverAdditions));
-        // Were they left as ours, every later apply would try to remove them, with or without `strict_drift`.
+    let has_rivals = !alternatives::rivals(&write.document.object, live).is_empty();
+    let additions = inputs.removes_additions(live).then_some(Edit::TakeOverAdditions);
+    for edit in additions.into_iter().chain(has_rivals.then(|| Edit::TakeOverRivals(write.document.object.clone()))) {
+        write.preparations.push(Preparation::Edit(edit));
+        // Were these fields left as ours, every later apply would try to remove them.
         let as_before = json!({ "metadata": { "managedFields": live["metadata"]["managedFields"] } });
         write.if_refused = Some(Edit::Merge(as_before));
     }
@@ -84,9 +86,12 @@ fn held_root<'a>(inputs: &Inputs<'a, '_>) -> Option<HeldRoot<'a>> {
     Some(HeldRoot { hold, resume })
 }
 
-/// Whether the root would get other files, or is still held for a move that an earlier apply has begun.
+/// Whether the configuration gives the root other files, or the root must be held for a move, as one that an earlier apply
+/// has begun.
 pub(super) fn moves_sync(source: &Document, root: &Document, inputs: &Inputs) -> bool {
-    moves_source(source, root, inputs) || differs(root, &["path", "sourceRef"], inputs) || inputs.resumes_root()
+    let is_edited = [source, root].iter().any(|document| inputs.record.unchanged_entry(document).is_none());
+    let moves = moves_source(source, root, inputs) || differs(root, &["path", "sourceRef"], inputs);
+    (is_edited && moves) || must_hold(source, root, inputs)
 }
 
 fn moves_source(source: &Document, root: &Document, inputs: &Inputs) -> bool {
@@ -99,7 +104,13 @@ fn must_hold(source: &Document, root: &Document, inputs: &Inputs) -> bool {
     // If a new source were applied together with a new path or `prune`, Flux could act on one without the other.
     let both_move = source_moves && differs(root, &["path", "prune"], inputs);
     let outdates_git = source_moves || differs(root, &["path"], inputs) || changes_flux(source, inputs);
-    both_move || (outdates_git && applies_itself(source, root, inputs)) || inputs.resumes_root()
+    // After a pause the source may still serve its files from before it, which the new path is not meant for.
+    let is_stale = differs(root, &["path"], inputs) && ends_pause(inputs);
+    both_move || is_stale || (outdates_git && applies_itself(source, root, inputs)) || inputs.resumes_root()
+}
+
+fn ends_pause(inputs: &Inputs) -> bool {
+    !inputs.spec.is_paused && inputs.observed.controllers().any(|live| pause::replicas_to_resume(live).is_some())
 }
 
 /// Whether Flux would undo an upgrade or a move from the commit that it last fetched. The root is resumed once its source
@@ -118,7 +129,7 @@ fn changes_flux(source: &Document, inputs: &Inputs) -> bool {
 
 fn differs(document: &Document, fields: &[&str], inputs: &Inputs) -> bool {
     let live = inputs.live_of(document);
-    live.is_some_and(|live| fields.iter().any(|field| live["spec"][field] != document.object["spec"][field]))
+    live.is_some_and(|live| fields.iter().any(|field| moves::is_changed(field, &document.object, live, inputs)))
 }
 
 fn affects_sync(document: &Document) -> bool {

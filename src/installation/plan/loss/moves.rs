@@ -144,7 +144,7 @@ fn loses_item(field: &str, next: &Object, live: &Object, inputs: &Inputs) -> boo
 }
 
 /// Without `strict_drift`, a field of `spec` that someone else has set and that we do not declare stays as it is.
-fn is_changed(field: &str, next: &Object, live: &Object, inputs: &Inputs) -> bool {
+pub fn is_changed(field: &str, next: &Object, live: &Object, inputs: &Inputs) -> bool {
     let is_removed = || inputs.spec.is_strict && managers::added_by_hand(live).iter().any(|it| *it == ["spec", field]);
     next["spec"][field] != live["spec"][field]
         && (!next["spec"][field].is_null() || is_ours(live, &["f:spec", &format!("f:{field}")]) || is_removed())
