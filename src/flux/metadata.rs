@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::names;
-use crate::manifest::{Object, kinds};
+use crate::manifest::{Object, kinds, leaves::is_harmless_annotation};
 
 /// Flux's selectors, and the tools that find Flux, go by these labels.
 const FLUX_LABELS: [&str; 6] =
@@ -44,7 +44,10 @@ impl Metadata {
                 candidates.filter(|(key, value)| !is_reserved(key) && all.iter().all(|it| it[field][key] == **value));
             shared.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
         };
-        Self { labels: common("labels"), annotations: common("annotations") }
+        let mut found = Self { labels: common("labels"), annotations: common("annotations") };
+        // State would hold it.
+        found.annotations.retain(|key, value| is_harmless_annotation(key, value));
+        found
     }
 }
 

@@ -52,7 +52,7 @@ impl Options {
             namespace: first.namespace().to_owned(),
             version: version.clone().unwrap_or(defaults.version),
             components: controllers.iter().filter_map(|it| names::component_of(it)).map(String::from).collect(),
-            registry: pod::image(first).rsplit_once('/').map_or(defaults.registry, |it| it.0.into()),
+            registry: usual_registry(&controllers).map_or(defaults.registry, String::from),
             image_pull_secret: spec["imagePullSecrets"][0]["name"].as_str().map(String::from),
             cluster_domain: domain.map_or(defaults.cluster_domain, |it| it.1.trim_end_matches(['.', '/']).into()),
             log_level: pod::flag(first, "log-level").map_or(defaults.log_level, String::from),
@@ -69,4 +69,10 @@ impl Options {
     pub fn has(&self, component: &str) -> bool {
         self.components.contains(component)
     }
+}
+
+/// One controller may run a fix from elsewhere, and the others must not follow it there.
+fn usual_registry<'a>(controllers: &[&'a Object]) -> Option<&'a str> {
+    let all: Vec<_> = controllers.iter().filter_map(|it| Some(pod::image(it).rsplit_once('/')?.0)).collect();
+    all.iter().copied().max_by_key(|registry| all.iter().filter(|other| *other == registry).count())
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     cluster::Live,
     flux::{self, Options, Version, names, storage, variables},
-    manifest::{Object, Role, kinds},
+    manifest::{Object, Role},
     operation::{Error, Operation},
 };
 
@@ -90,8 +90,7 @@ fn record_all(observed: &Observed, record: &mut Record) -> Option<Imported> {
         }
     }
     let sync = sync.map(|(source, root)| (source.object.clone(), root.object.clone()));
-    let others_claims = observed.of_kind(kinds::CLAIM).filter(|it| it.namespace() == namespace && !is_our_setting(it));
-    let parts = parts.into_iter().chain(settings).chain(others_claims).map(|live| live.object.clone()).collect();
+    let parts = parts.into_iter().chain(settings).map(|live| live.object.clone()).collect();
     Some(Imported { options, version, sync, parts })
 }
 

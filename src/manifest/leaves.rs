@@ -130,15 +130,25 @@ impl Walk {
             ["spec", "postBuild", "substitute", ..] | ["spec", "patches", _, "patch"] => true,
             [.., "env" | "httpHeaders", _, "value"] => true,
             [.., "args" | "command", flag] => !is_harmless_flag(flag, value),
-            [.., "annotations", key] => mask::names_a_secret(key),
+            [.., "annotations", key] => !is_harmless_annotation(key, value),
             _ => false,
         }
     }
 }
 
-/// A webhook's secret is often the path of its URL, and a token is a long word with digits.
+/// Some annotations hold an agent's whole configuration, with its password.
+pub fn is_harmless_annotation(key: &str, value: &str) -> bool {
+    !mask::names_a_secret(key) && !mask::names_a_secret(value) && !has_url_with_path(value)
+}
+
+/// A webhook's secret is often the path of its URL.
+fn has_url_with_path(value: &str) -> bool {
+    value.split_once("://").is_some_and(|(_, rest)| rest.trim_end_matches('/').contains('/'))
+}
+
+/// A token is a long word with digits.
 fn is_harmless_flag(flag: &str, value: &str) -> bool {
-    let has_path = value.split_once("://").is_some_and(|(_, rest)| rest.trim_end_matches('/').contains('/'));
+    let has_path = has_url_with_path(value);
     let is_token = |word: &str| word.len() >= 12 && word.contains(|it: char| it.is_ascii_digit());
     let has_token = value.split(|it: char| !it.is_ascii_alphanumeric()).any(is_token);
     flag.starts_with("--") && !mask::names_a_secret(flag) && !flag.contains("header") && !has_path && !has_token
@@ -243,6 +253,8 @@ mod tests {
             json!({ "spec": { "note": "use ghp_hunter2hunter2hunter2 here" } }),
             json!({ "spec": { "postBuild": { "substitute": { "a": "hunter2" } } } }),
             json!({ "metadata": { "annotations": { "example.com/password": "hunter2" } } }),
+            json!({ "metadata": { "annotations": { "agent.example/checks": "{\"password\": \"hunter2\"}" } } }),
+            json!({ "metadata": { "annotations": { "chat.example/hook": "https://hooks.example/hunter2" } } }),
         ] {
             let found = leaves(&Object(object.clone()));
             assert!(found.iter().find(|leaf| leaf.value.contains("hunter2")).unwrap().may_be_secret, "{object}");

@@ -34,7 +34,8 @@ fn tune(object: &mut Value) {
             pod["terminationGracePeriodSeconds"] = 90.into();
             let manager = &mut pod["containers"][0];
             push(&mut manager["args"], json!("--no-cross-namespace-refs=true"));
-            push(&mut manager["args"], json!("--concurrent=20"));
+            manager["args"].as_array_mut().unwrap().insert(0, json!("--concurrent=20"));
+            manager["env"][1] = json!({ "name": "GOMEMLIMIT", "value": "3GiB" });
             manager["resources"]["limits"]["memory"] = "4Gi".into();
             manager["livenessProbe"]["timeoutSeconds"] = 9.into();
             pod["containers"].as_array_mut().unwrap().insert(0, json!({ "name": "logs", "image": "shipper:1" }));
@@ -46,6 +47,7 @@ fn tune(object: &mut Value) {
                 json!([{ "key": "dedicated", "operator": "Equal", "value": "flux", "effect": "NoSchedule" }]);
             pod["securityContext"]["runAsUser"] = 4711.into();
             pod.as_object_mut().unwrap().remove("priorityClassName");
+            pod["volumes"][0] = json!({ "name": "data", "persistentVolumeClaim": { "claimName": "artifacts" } });
             push(&mut pod["volumes"], json!({ "name": "trust", "configMap": { "name": "trust" } }));
             push(&mut pod["containers"][0]["volumeMounts"], json!({ "name": "trust", "mountPath": "/trust" }));
             assert_eq!(pod["containers"][0]["args"][3], "--log-encoding=json");
@@ -72,7 +74,9 @@ fn tuned() -> Cluster {
         tune(&mut object);
         cluster.api.try_apply(&object, "flux").unwrap();
     }
-    // These are no one's settings.
+    let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    cluster.api.apply(&object("PersistentVolumeClaim/flux-system/artifacts", json!({ "spec": claim })));
+    // This is no one's setting.
     let note = object(APPLIER, json!({ "metadata": { "annotations": { "scanner.example/seen": "today" } } }));
     cluster.api.try_apply(&note, "scanner").unwrap();
     cluster.world.commit("./apps", Vec::new());
@@ -138,6 +142,7 @@ fn import_without_loss(program: &str) {
 
     let generated = workspace.folder.read("generated.tf");
     assert!(!generated.contains("scanner"), "{generated}");
+    assert_eq!(cluster.api.keys("PersistentVolumeClaim", "").len(), 1);
     let rotate = |secret_name: &str| {
         let edit = |line: &str| match line.split_whitespace().next() {
             Some("existing_secret") => "credentials_wo = { password = \"the-new-token\" }".to_owned(),
@@ -152,6 +157,13 @@ fn import_without_loss(program: &str) {
     rotate("\"rotated\"").succeeds();
     assert_eq!(cluster.api.object(SOURCE)["spec"]["secretRef"]["name"], "rotated");
     assert_eq!(value(&cluster, "Secret/flux-system/rotated", "password"), "the-new-token");
+
+    // The patches leave room for what an argument adds later.
+    let is_profile = |line: &&str| line.trim_start().starts_with("profile ");
+    let generated = workspace.folder.read("generated.tf");
+    let locked = generated.replace(generated.lines().find(is_profile).unwrap(), "profile = { multitenant = true }");
+    workspace.folder.write("generated.tf", locked);
+    workspace.plan().succeeds().says(&["+ \"manager --no-remote-bases\""]);
 }
 
 case! {
@@ -195,17 +207,46 @@ case! {
         workspace.release("").plan().succeeds().never_says(&["RollingUpdate", "hard.pods", "Warning"]);
     }
 
+    fn what_was_edited_by_hand_or_applied_by_another_state_is_no_silent_loss() {
+        let cluster = Cluster::start();
+        let flag = "[{op: add, path: /spec/template/spec/containers/0/args/-, value: --no-remote-bases=true}]";
+        let is_refused = || {
+            let workspace = Workspace::on(&cluster);
+            workspace.folder.write("import.tf", IMPORT);
+            workspace.bootstrap("deletion_protection = true").plan().fails(&["would lose security settings", "--no-remote-bases"]);
+        };
+        cluster.run("flux", &["install"]);
+        cluster.run("kubectl", &["patch", "-n", "flux-system", "deployment/kustomize-controller", "--type=json", "-p", flag]);
+        is_refused();
+        let patches = json!([{ "target": { "kind": "Deployment", "name": "kustomize-controller" }, "patch": flag }]);
+        Workspace::on(&cluster).bootstrap(&format!("adopt = true\npatches = {patches}")).apply();
+        is_refused();
+    }
+
+    fn a_proxy_keeps_its_exemptions_and_one_mirrored_image_moves_no_other() {
+        let cluster = Cluster::start();
+        cluster.run("flux", &["install"]);
+        let in_flux = |arguments: &[&str]| cluster.run("kubectl", &[&["-n", "flux-system", "set"], arguments].concat());
+        in_flux(&["env", "deployments", "--all", "HTTPS_PROXY=http://proxy.example:3128", "NO_PROXY=.svc,.corp"]);
+        in_flux(&["image", "deployment/source-controller", "manager=mirror.example/source-controller:v1.8.9"]);
+        let workspace = Workspace::on(&cluster);
+        workspace.bootstrap("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
+        assert_eq!(workspace.attribute("profile")["proxy"]["no_proxy"], json!([".corp"]));
+        assert_eq!([workspace.attribute("patches"), workspace.attribute("registry")], [Value::Null, Value::Null]);
+    }
+
     fn a_value_that_may_be_a_secret_is_not_imported() {
         let cluster = Cluster::start();
         cluster.run("flux", &["install", "--components=source-controller"]);
         let mut deployment = cluster.api.object(FETCHER);
         let manager = &mut deployment["spec"]["template"]["spec"]["containers"][0];
         manager["env"].as_array_mut().unwrap().push(json!({ "name": "TOKEN", "value": "hunter2-in-a-variable" }));
-        manager["args"].as_array_mut().unwrap().extend([json!("--token=hunter2-in-a-flag"), json!("--concurrent=9")]);
+        manager["args"].as_array_mut().unwrap().extend([json!("--token=hunter2-in-a-flag"), json!("--concurrent=9"), json!("--login"), json!("hunter2")]);
+        deployment["spec"]["template"]["metadata"]["annotations"]["agent.example/checks"] = "{password: hunter2}".into();
         cluster.api.patch(FETCHER, json!({ "spec": deployment["spec"] }));
         let workspace = Workspace::on(&cluster);
         workspace.bootstrap("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
         let state = workspace.folder.read("terraform.tfstate");
-        assert!(state.contains("--concurrent=9") && !state.contains("hunter2"));
+        assert!(state.contains("--concurrent=9") && !state.contains("hunter2") && !state.contains("--login"));
     }
 }

@@ -1,9 +1,10 @@
 //! `paused`, which stops the controllers for a while.
 
 use acceptance::{
-    eventually,
+    Workspace, eventually,
     fixtures::{config_map, deployment},
 };
+use serde_json::json;
 
 use crate::{gitops::GitOps, sync::ROOT};
 
@@ -28,6 +29,15 @@ fn pause_and_resume(gitops: GitOps) {
     let moved = workspace.folder.read("main.tf").replace("\"apps\"", "\"other\"");
     workspace.write(&moved).plan().fails(&["This change needs Flux's controllers", ROOT]);
     workspace.bootstrap("paused = true").plan().fails(&["This change needs Flux's controllers"]);
+    // An edit by hand is only drift, and must not stop the plan with which a destroy begins.
+    cluster.api.patch(ROOT, json!({ "spec": { "path": "./other" } }));
+    cluster.api.patch("GitRepository/flux-system/flux-system", json!({ "spec": { "ignore": "*.md" } }));
+    gitops.configure("paused = true").apply();
+
+    let importer = Workspace::on(cluster);
+    importer.bootstrap("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
+    assert_eq!(importer.attribute("paused"), true);
+    importer.plan().succeeds().says(&["spec.replicas (0 -> 1)"]);
 
     gitops.commit("apps", vec![deployment("default", "web"), config_map("default", "meanwhile")]);
     gitops.configure("paused = false").apply();

@@ -34,9 +34,10 @@ impl Storage {
         documents.extend(claims);
     }
 
+    /// A claim that something else has made comes back as a patch, and so stays in use.
     pub(super) fn infer(objects: &[&Object]) -> Option<Self> {
         let name = objects.iter().filter(|it| it.name() == SOURCE).find_map(|it| claim_of(it))?;
-        let spec = &objects.iter().find(|it| it.is(kinds::CLAIM) && it.name() == name)?["spec"];
+        let spec = &objects.iter().find(|it| is_cache(it) && it.name() == name)?["spec"];
         let size = spec["resources"]["requests"]["storage"].as_str()?.to_owned();
         Some(Self { class: spec["storageClassName"].as_str().map(String::from), size })
     }

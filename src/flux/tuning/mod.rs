@@ -1,5 +1,6 @@
 //! Reading back, as patches, what someone has tuned in Flux's objects beyond the install options and the profile.
 
+mod lists;
 mod shipped;
 
 use std::collections::BTreeSet;
@@ -9,24 +10,26 @@ use serde_json::{Value, json};
 use super::{
     Options, Profile,
     metadata::{Metadata, is_reserved},
-    pod,
+    pause, pod,
 };
 use crate::manifest::{
     Document, Id, Object, Role, array,
     defaults::without_defaults,
     kinds,
     leaves::{Leaf, leaves},
+    text,
 };
 
 /// These say which object it is, or what has become of it. An image is left out since a patch would keep it through
 /// every upgrade.
 const NO_SETTINGS: [&str; 4] = ["apiVersion", "kind", "status", "image"];
 /// Labels and annotations that begin so are the notes of the tool that has installed the object.
-const INSTALLERS_NOTES: [&str; 5] = [
+const INSTALLERS_NOTES: [&str; 6] = [
     "app.kubernetes.io/managed-by",
     "deployment.kubernetes.io/",
     "helm.sh/chart",
     "kubectl.kubernetes.io/",
+    "kubernetes.io/change-cause",
     "meta.helm.sh/",
 ];
 
@@ -48,7 +51,8 @@ pub fn patches(
     for Document { mut object, .. } in expected.into_iter().filter(|it| !it.object.is(kinds::CLAIM)) {
         metadata.apply(&mut object);
         let Some(live) = parts.iter().find(|live| live.id() == object.id()) else { continue };
-        let secrets = leaves(live).into_iter().filter(|leaf| leaf.may_be_secret).collect();
+        let is_of_the_release = |leaf: &Leaf| leaf.name.iter().any(|step| shipped::VARIABLES.contains(&step.as_str()));
+        let secrets = leaves(live).into_iter().filter(|leaf| leaf.may_be_secret && !is_of_the_release(leaf)).collect();
         let mut comparison = Comparison { live, secrets, is_declared, operations: Vec::new() };
         comparison.compare_fields(&Place::default(), &object, live);
         if !comparison.operations.is_empty() {
@@ -98,7 +102,9 @@ impl Comparison<'_> {
                 }
                 "containers" => self.compare_containers(&place, &shipped[0], array(found)),
                 // A controller that is stopped is meant to run again.
-                "replicas" if *found == 0 => {}
+                "replicas" if *found == 0 => {
+                    self.compare(&place, field, shipped, &pause::replicas_to_resume(self.live).unwrap_or(1).into());
+                }
                 _ => self.compare(&place, field, shipped, found),
             }
         }
@@ -132,29 +138,35 @@ impl Comparison<'_> {
     }
 
     fn compare(&mut self, place: &Place, field: &str, shipped: &Value, found: &Value) {
-        let (was, is) = (without_defaults(field, shipped), without_defaults(field, found));
-        match &is {
-            _ if was == is => {}
+        let is = without_defaults(field, found);
+        match is {
+            _ if is == without_defaults(field, shipped) => {}
             // What a controller or the API server has added stays through an apply, and is theirs to keep up.
             _ if shipped.is_null() && !self.is_declared(place) => {}
             Value::Null => self.operations.push(json!({ "op": "remove", "path": place.path })),
-            Value::Array(is) => self.compare_lists(place, array(&was), is, array(found)),
+            Value::Array(_) => {
+                let found = self.without_secrets(place, array(shipped), array(found));
+                self.operations.extend(lists::edits(&place.path, array(shipped), &found));
+            }
             _ if self.may_hold_secret(place) => {}
             _ => self.operations.push(add(&place.path, found)),
         }
     }
 
-    /// Items are appended where they can be, so that those of a later release are not lost. `is` is `found` less defaults.
-    fn compare_lists(&mut self, list: &Place, was: &[Value], is: &[Value], found: &[Value]) {
-        let may_be_kept =
-            |index: &usize| was.contains(&is[*index]) || !self.may_hold_secret(&list.of(&index.to_string()));
-        let (is, found): (Vec<_>, Vec<_>) =
-            (0..is.len()).filter(may_be_kept).map(|index| (is[index].clone(), &found[index])).unzip();
-        if !was.is_empty() && is.starts_with(was) {
-            self.operations.extend(found[was.len()..].iter().map(|item| add(&format!("{}/-", list.path), item)));
-        } else if !found.is_empty() {
-            self.operations.push(add(&list.path, &json!(found)));
+    /// Gives a list's items, less those that may hold a secret. Where one has a namesake in `shipped`, that takes its place.
+    fn without_secrets(&self, list: &Place, shipped: &[Value], found: &[Value]) -> Vec<Value> {
+        let mut kept = Vec::new();
+        for (index, item) in found.iter().enumerate() {
+            if shipped.contains(item) || !self.may_hold_secret(&list.of(&index.to_string())) {
+                kept.push(item.clone());
+            } else if let Some(namesake) = shipped.iter().find(|it| name_of(it) == name_of(item)) {
+                kept.push(namesake.clone());
+            } else if item.as_str().is_some_and(|argument| !argument.starts_with("--")) {
+                // It may be the value of the flag before it, without which the controller would not start.
+                kept.pop_if(|flag| found[index - 1] == *flag && !text(flag).contains('=') && !shipped.contains(flag));
+            }
         }
+        kept
     }
 
     fn is_declared(&self, place: &Place) -> bool {
@@ -164,6 +176,11 @@ impl Comparison<'_> {
     fn may_hold_secret(&self, place: &Place) -> bool {
         self.secrets.iter().any(|leaf| leaf.pointer.starts_with(&place.steps_in_live))
     }
+}
+
+/// Gives the name of an item such as a variable, or of a flag.
+fn name_of(item: &Value) -> &str {
+    item["name"].as_str().unwrap_or_else(|| text(item).split('=').next().unwrap_or_default())
 }
 
 fn keys_of<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a str> {

@@ -15,7 +15,8 @@ use crate::{
     manifest::{Object, array, text},
 };
 
-const VARIABLES: [&str; 4] = ["GOMAXPROCS", "GOMEMLIMIT", "RUNTIME_NAMESPACE", "TUF_ROOT"];
+/// A release has some of these, in this order.
+pub(super) const VARIABLES: [&str; 4] = ["RUNTIME_NAMESPACE", "TUF_ROOT", "GOMAXPROCS", "GOMEMLIMIT"];
 const RECEIVER: &str = "webhook-receiver";
 
 /// Gives nothing for an object that no release has, such as a shard.
@@ -26,7 +27,7 @@ pub(super) fn as_shipped(live: &Object, options: &Options) -> Option<Object> {
     let is_named_after_controller = options.has(live.name());
     match (live.kind(), unsuffixed) {
         ("Deployment", _) if is_named_after_controller => {
-            shipped.put(&["spec"], controller(live));
+            shipped.put(&["spec"], controller(live, options));
             render::configure(&mut shipped, options);
         }
         ("ServiceAccount", _) if is_named_after_controller => {}
@@ -57,7 +58,7 @@ fn fluxs_labels(metadata: &Value) -> Value {
     labels.filter(|(key, _)| is_reserved(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-fn controller(live: &Object) -> Value {
+fn controller(live: &Object, options: &Options) -> Value {
     let name = live.name();
     let volumes: &[&str] = match name {
         SOURCE | SOURCE_WATCHER => &["data", "tmp"],
@@ -67,6 +68,7 @@ fn controller(live: &Object) -> Value {
     let mounts =
         volumes.iter().map(|it| json!({ "name": it, "mountPath": if *it == "data" { "/data" } else { "/tmp" } }));
     let mut manager = manager(live);
+    manager["env"] = variables(name, options).into();
     manager["volumeMounts"] = mounts.collect();
     let is_critical = [SOURCE, SOURCE_WATCHER, KUSTOMIZE, HELM].contains(&name);
     let grace_period = match name {
@@ -111,13 +113,11 @@ fn manager(live: &Object) -> Value {
         ports.insert(0, ("http", 9090));
         (readiness, cpu) = (json!({ "path": "/", "port": "http" }), "50m");
     }
-    let variables = array(&found["env"]).iter().filter(|it| VARIABLES.contains(&text(&it["name"])));
     json!({
         "name": "manager",
         "image": found["image"],
         "imagePullPolicy": "IfNotPresent",
         "args": flags,
-        "env": variables.collect::<Vec<_>>(),
         "ports": ports.iter().map(|(name, port)| json!({ "name": name, "containerPort": port })).collect::<Value>(),
         "livenessProbe": { "httpGet": { "path": "/healthz", "port": "healthz" } },
         "readinessProbe": { "httpGet": readiness },
@@ -130,6 +130,20 @@ fn manager(live: &Object) -> Value {
             "seccompProfile": { "type": "RuntimeDefault" },
         },
     })
+}
+
+fn variables(component: &str, options: &Options) -> Vec<Value> {
+    let limit = |resource| json!({ "resourceFieldRef": { "containerName": "manager", "resource": resource } });
+    let minor = options.version.minor();
+    let sources = [
+        Some(("valueFrom", json!({ "fieldRef": { "fieldPath": "metadata.namespace" } }))),
+        (component == SOURCE).then(|| ("value", json!("/tmp/.sigstore"))),
+        (3..7).contains(&minor).then(|| ("valueFrom", limit("limits.cpu"))),
+        (minor >= 3).then(|| ("valueFrom", limit("limits.memory"))),
+    ];
+    let variable =
+        |(name, source): (&str, Option<(&str, Value)>)| source.map(|(field, it)| json!({ "name": name, field: it }));
+    VARIABLES.into_iter().zip(sources).filter_map(variable).collect()
 }
 
 fn serves_artifacts(component: &str) -> bool {

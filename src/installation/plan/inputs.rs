@@ -161,8 +161,12 @@ impl<'a, 'b> Inputs<'a, 'b> {
     }
 
     pub(super) fn is_adopted(&self, live: &Object) -> bool {
-        let is_imported = self.record.entry_of(live).is_some_and(Entry::is_imported);
-        (self.spec.adopt || is_imported) && ownership::has_other_installer(live)
+        (self.spec.adopt || self.is_imported(live)) && ownership::has_other_installer(live)
+    }
+
+    /// Whether an import has recorded the object, and no apply has written it since.
+    pub(super) fn is_imported(&self, live: &Object) -> bool {
+        self.record.entry_of(live).is_some_and(Entry::is_imported)
     }
 
     pub(super) fn owner_of(&self, live: &Object) -> Owner {

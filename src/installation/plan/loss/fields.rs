@@ -18,7 +18,7 @@ use crate::{
         plan::inputs::Inputs,
     },
     manifest::{
-        Document, Object, array, defaults, kinds,
+        Document, Object, alternatives, array, defaults, kinds,
         leaves::{Leaf, Name, dotted, leaves},
         owned,
     },
@@ -28,8 +28,8 @@ pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
     let (mut stripped, mut removed, mut changed, mut weakened) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for document in inputs.documents() {
         let Some(live) = inputs.live_of(document) else { continue };
-        let takeover = takeover(document, live, inputs);
-        if (takeover.is_none() && !inputs.removes_additions(live)) || inputs.needs_no_write(document, live) {
+        let is_first_apply = inputs.takes_over(document, live) || inputs.is_imported(live);
+        if (!is_first_apply && !inputs.removes_additions(live)) || inputs.needs_no_write(document, live) {
             continue;
         }
         let declared: BTreeSet<_> = leaves(&document.object).into_iter().map(|leaf| leaf.name).collect();
@@ -40,9 +40,10 @@ pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
             let shown = lost.map(|name| fields::live_name(&name, ours.iter().chain(former.clone())));
             shown.map(|name| (live.id(), dotted(&fields::readable(&name)))).collect::<Vec<_>>()
         };
-        if let Some(takeover) = takeover {
-            let (guarding, others): (Vec<_>, Vec<_>) =
-                taken_by(&takeover, live).into_iter().partition(|name| is_security_setting(document, name));
+        if is_first_apply {
+            let (guarding, others): (Vec<_>, Vec<_>) = at_stake(document, live, &declared, inputs)
+                .into_iter()
+                .partition(|name| is_security_setting(document, name));
             stripped.extend(undeclared(others));
             weakened.extend(undeclared(guarding));
             for change in settings::changes(document, live) {
@@ -89,17 +90,30 @@ pub fn takeover(document: &Document, live: &Object, inputs: &Inputs) -> Option<E
     Some(Edit::TakeOver { fields: fields.0, entries })
 }
 
-/// Gives the fields that are another's now, and ours alone after the takeover.
-fn taken_by(takeover: &Edit, live: &Object) -> Vec<Name> {
+/// Gives the fields that a first apply removes unless they are `declared`.
+fn at_stake(document: &Document, live: &Object, declared: &BTreeSet<Name>, inputs: &Inputs) -> Vec<Name> {
     let mut after = live.clone();
-    json_patch::merge(&mut after, &takeover.patch_for(live).unwrap_or(json!({})));
+    if let Some(patch) = takeover(document, live, inputs).and_then(|edit| edit.patch_for(live)) {
+        json_patch::merge(&mut after, &patch);
+    }
     let is_ours_alone = |object: &Object, leaf: &Leaf| {
         let owners = owned::owners_of(object, &leaf.pointer);
         !owners.is_empty() && owners.iter().all(|owner| owned::is_apply_by(owner.entry, FIELD_MANAGER))
     };
-    let is_taken = |leaf: &Leaf| is_ours_alone(&after, leaf) && !is_ours_alone(live, leaf);
-    let matters = |leaf: &Leaf| !marks::is_bookkeeping(&leaf.name) && !is_default(leaf);
-    leaves(live).into_iter().filter(matters).filter(is_taken).map(|leaf| leaf.name).collect()
+    // After an import, what this provider has applied was another configuration's.
+    let is_taken =
+        |leaf: &Leaf| is_ours_alone(&after, leaf) && (inputs.is_imported(live) || !is_ours_alone(live, leaf));
+    // A list such as `args` is owned and written whole, so it makes no difference who has added an item.
+    let is_overwritten = |leaf: &Leaf| {
+        let whole = owned::owners_of(live, &leaf.pointer).first().map(|owner| &leaf.name[..owner.depth]);
+        whole.is_some_and(|whole| declared.iter().any(|name| name.len() > whole.len() && name.starts_with(whole)))
+    };
+    let rivals = alternatives::rivals(&document.object, live);
+    let is_displaced = |leaf: &Leaf| rivals.iter().any(|rival| leaf.pointer.starts_with(&rival.pointer));
+
+    let mut found = leaves(live);
+    found.retain(|leaf| !marks::is_bookkeeping(&leaf.name) && !is_default(leaf) && !declared.contains(&leaf.name));
+    found.into_iter().filter(|it| is_taken(it) || is_overwritten(it) || is_displaced(it)).map(|it| it.name).collect()
 }
 
 /// An installer that creates an object owns its defaults too. The API server puts them back, so they are no loss.

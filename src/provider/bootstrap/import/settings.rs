@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    flux::{self, Identity, Options, Profile, Proxy, Storage, metadata::Metadata, names, tuning, variables},
+    flux::{self, Identity, Options, Profile, Proxy, Storage, metadata::Metadata, names, pause, tuning, variables},
     installation,
-    manifest::{Id, Object, kinds, yaml},
+    manifest::{Id, Object, yaml},
     terraform::Value,
 };
 
@@ -13,17 +13,19 @@ pub(super) fn describe(parts: &[&Object], options: &Options, state: &mut Value) 
     let config_map = parts.iter().find(|part| variables::is_config_map(part));
     state.set("variables", config_map.map(|config_map| Value::map(config_map.data())));
 
+    state.set("paused", parts.iter().any(|part| pause::replicas_to_resume(part).is_some()).then_some(true));
+
     let mut digests = BTreeMap::new();
     for (name, image) in flux::images(parts.iter().copied().filter(|part| names::component_named(part).is_some())) {
         digests.extend(image.split_once('@').map(|(_, digest)| (name, digest.to_owned())));
     }
     state.set("image_digests", unless_empty(digests));
 
-    // A claim may be someone else's, and then lacks what the rest have in common.
-    let metadata = Metadata::infer(&parts.iter().copied().filter(|part| !part.is(kinds::CLAIM)).collect::<Vec<_>>());
+    let metadata = Metadata::infer(parts);
     let profile = Profile::infer(parts, options);
     let patches = tuning::patches(parts, options, &profile, &metadata, installation::is_declared);
-    state.set("patches", (!patches.is_empty()).then(|| Value::list(patches.into_iter().map(describe_patch))));
+    let described = patches.iter().map(|(object, operations)| describe_patch(object, operations, &profile));
+    state.set("patches", (!patches.is_empty()).then(|| Value::list(described)));
     if metadata != Metadata::default() {
         let fields = [("labels", unless_empty(metadata.labels)), ("annotations", unless_empty(metadata.annotations))];
         state.set("common_metadata", Value::map(fields));
@@ -31,8 +33,11 @@ pub(super) fn describe(parts: &[&Object], options: &Options, state: &mut Value) 
     state.set("profile", (profile != Profile::default()).then(|| describe_profile(profile)));
 }
 
-fn describe_patch((object, operations): (Id, Vec<serde_json::Value>)) -> Value {
-    let target = Value::map([("kind", object.kind), ("name", object.name)]);
+fn describe_patch(object: &Id, operations: &[serde_json::Value], profile: &Profile) -> Value {
+    let mut target = Value::map([("kind", &object.kind), ("name", &object.name)]);
+    // Each shard has a patch of its own, and this says that it is left out on purpose.
+    let has_shards = !profile.shards.is_empty() && names::COMPONENTS.contains(&object.name.as_str());
+    target.set("annotation_selector", has_shards.then_some("!sharding.fluxcd.io/role"));
     Value::map([("target", target), ("patch", yaml::to_string(&operations.into()).into())])
 }
 
