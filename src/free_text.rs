@@ -32,9 +32,10 @@ pub fn hidden_in(text: &str) -> String {
     hide(text, is_free)
 }
 
-/// Hides the words of a text that is not the configuration's, as if it were.
+/// Hides the words of a text that is not the configuration's, as if it were, and its longer numbers too.
 pub fn without_words_of(source: &str, text: &str) -> String {
-    let words = Vocabulary::default().own_words(source).collect();
+    let numbers = source.split(|it: char| !it.is_ascii_digit()).filter(|digits| digits.len() > 3).map(String::from);
+    let words = Vocabulary::default().own_words(source).chain(numbers).collect();
     hide(text, |word| is_among(&words, word))
 }
 

@@ -6,6 +6,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
 use crate::{
     free_text,
@@ -27,7 +28,7 @@ pub(super) fn fit_for_state(object: &Object, why: &str) -> String {
     let message = mask::masked_quotation(&LOGIN_IN_URL.replace_all(message, format!("${{1}}{HIDDEN}@")));
     let message: String = message.split_inclusive([' ', '\'', '"']).map(mask::without_credentials).collect();
     // The Kustomization that has applied the object may have put a secret into these.
-    let values = [&object["spec"]["values"], &object["spec"]["postBuild"]["substitute"]].map(texts_in).join(" ");
+    let values = ["values", "postBuild", "patches", "postRenderers"].map(|it| texts_in(&object["spec"][it])).join(" ");
     format!("{reason}{}", free_text::hidden_in(&free_text::without_words_of(&values, &message)))
 }
 
@@ -37,9 +38,14 @@ fn reads_secrets(object: &Object) -> bool {
     spec["decryption"].is_object() || references.any(|reference| reference["kind"] == "Secret")
 }
 
-fn texts_in(value: &serde_json::Value) -> String {
-    let inner = value.as_object().into_iter().flat_map(|fields| fields.values()).chain(array(value));
-    value.as_str().map_or_else(|| inner.map(texts_in).collect::<Vec<_>>().join(" "), String::from)
+fn texts_in(value: &Value) -> String {
+    match value {
+        Value::Object(fields) => fields.values().map(texts_in).collect::<Vec<_>>().join(" "),
+        Value::Array(items) => items.iter().map(texts_in).collect::<Vec<_>>().join(" "),
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        Value::Bool(_) | Value::Null => String::new(),
+    }
 }
 
 #[cfg(test)]
@@ -57,11 +63,14 @@ mod tests {
             (json!({ "valuesFrom": secret }), refused),
             (json!({ "decryption": { "provider": "sops" } }), refused),
             (json!({ "values": { "users": [{ "password": "zebrafish" }] } }), refused),
+            (json!({ "patches": [{ "patch": "value: zebrafish" }] }), refused),
             (json!({}), "Ready=False (Failed): Get \"http://zebrafish@charts.example/index.yaml\""),
         ] {
             let stored = fit_for_state(&Object(json!({ "spec": spec })), why);
             assert!(stored.starts_with("Ready=False (") && !stored.contains("zebrafish"), "{stored}");
         }
+        let with_pin = Object(json!({ "spec": { "values": { "pin": 471100 } } }));
+        assert_eq!(fit_for_state(&with_pin, "Ready=False (Failed): 471100"), "Ready=False (Failed): (hidden)");
         let missing = "Ready=False (ArtifactFailed): kustomization path not found";
         assert_eq!(fit_for_state(&Object(json!({ "spec": { "valuesFrom": secret } })), missing), missing);
         assert_eq!(fit_for_state(&Object(json!({})), refused), refused);
