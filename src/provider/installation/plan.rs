@@ -111,11 +111,10 @@ impl<F: Front> Planner<'_, F> {
     /// apply only if something is planned, and it plans again once the cluster is known.
     async fn provide_for_a_new_cluster(&mut self) -> Result<(), Diagnostic> {
         let Some(record) = self.record.clone().filter(|record| !record.is_blank()) else { return Ok(()) };
-        let (op, is_otherwise_idle) = (self.operation()?, self.changes_only_immediate_arguments());
-        let may_be_new = match op {
+        let may_be_new = match self.operation()? {
             // Whatever is planned now, the second plan may find nothing else left to do.
             None => true,
-            Some(_) if !is_otherwise_idle => false,
+            Some(_) if !self.changes_only_immediate_arguments() => false,
             Some(op) => match op.run(async { Ok(op.has_identity(&record.cluster).await?) }).await {
                 Ok(is_same) => !is_same,
                 Err(error) => {
@@ -127,7 +126,11 @@ impl<F: Front> Planner<'_, F> {
         };
         if may_be_new {
             self.planned.set("repairs", Value::Unknown);
-            record.credentials().filter(|_| is_otherwise_idle).for_each(|id| self.mark_unknown(id));
+            let Value::Map(planned) = self.planned.get("objects").clone() else { return Ok(()) };
+            record
+                .credentials()
+                .filter(|id| planned.contains_key(&id.to_string()))
+                .for_each(|id| self.mark_unknown(id));
         }
         Ok(())
     }
