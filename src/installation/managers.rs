@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::FIELD_MANAGER,
-    flux::names,
+    flux::{controller_of, names},
     manifest::{
         Object,
-        alternatives::rivals,
+        alternatives::{self, Rival},
         array,
         leaves::{Leaf, Name, leaves},
         owned, text,
@@ -114,7 +114,21 @@ pub(super) fn absorbing_additions(live: &Object) -> Option<Value> {
     Some(json!({ "metadata": { "managedFields": entries } }))
 }
 
-/// Gives the patch that makes ours alone each field that stands in the place of a declared one, whoever has set it.
+/// Gives the fields of others that stand in the place of declared ones, and that an apply removes. A volume of the user's
+/// own workload may hold its data, so that stays, and the API server refuses the apply.
+pub(super) fn rivals(declared: &Object, live: &Object) -> Vec<Rival> {
+    let is_users_volume = |it: &Rival| controller_of(declared).is_none() && it.pointer.iter().any(|it| it == "volumes");
+    let mut rivals = alternatives::rivals(declared, live);
+    rivals.retain(|rival| !is_ours_alone(live, &rival.pointer) && !is_users_volume(rival));
+    rivals
+}
+
+pub(super) fn is_ours_alone(live: &Object, pointer: &[String]) -> bool {
+    let owners = owned::owners_of(live, pointer);
+    !owners.is_empty() && owners.iter().all(|owner| owned::is_apply_by(owner.entry, FIELD_MANAGER))
+}
+
+/// Gives the patch that makes the rivals ours alone.
 pub(super) fn absorbing_rivals(declared: &Object, live: &Object) -> Option<Value> {
     let rivals = Some(rivals(declared, live)).filter(|rivals| !rivals.is_empty())?;
     let mut ours = Object(owned::applied_by(live, FIELD_MANAGER).cloned().unwrap_or(json!({})));

@@ -56,9 +56,18 @@ case! {
         pod["containers"][0]["livenessProbe"] = json!({ "tcpSocket": { "port": 9440 } });
         let patch = json!([{ "op": "replace", "path": "/spec", "value": edited }]).to_string();
         cluster.run("kubectl", &["patch", "-n", "flux-system", "deployment/source-controller", "--type=json", "-p", &patch]);
-        workspace.apply();
+        workspace.apply().says(&["volumes.data.persistentVolumeClaim.claimName", "livenessProbe.tcpSocket.port"]);
         assert_eq!(cluster.api.object(SOURCE)["spec"], before);
         workspace.assert_settled();
+
+        // A volume of the user's own workload may hold its data.
+        let (mut tool, key) = (deployment("default", "tool"), "Deployment/default/tool");
+        tool["spec"]["template"]["spec"]["volumes"] = json!([{ "name": "data", "emptyDir": {} }]);
+        workspace.bootstrap(&manifests(&[&tool.to_string()])).apply();
+        let volumes = json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "kept" } }]);
+        cluster.api.patch(key, json!({ "spec": { "template": { "spec": { "volumes": volumes } } } }));
+        workspace.try_apply().fails(&[key, "volume"]);
+        assert_eq!(cluster.api.object(key)["spec"]["template"]["spec"]["volumes"], volumes);
     }
 
     #[needs(releases)]

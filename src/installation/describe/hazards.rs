@@ -99,7 +99,8 @@ impl From<Hazard> for Notice {
             Hazard::RemovesAdditions(fields) => Self::new(
                 "This removes fields that were added by hand",
                 format!(
-                    "{}\n\nstrict_drift is on. To keep one, declare it, as with `patches`.",
+                    "{}\n\nEither strict_drift is on, or they cannot stand beside what is declared. To keep one, declare it, \
+                     as with `patches`.",
                     fields_of(&fields)
                 ),
             ),

@@ -11,10 +11,10 @@ use crate::{
     flux::{names, pause},
     installation::{
         edit::Edit,
-        marks,
+        managers, marks,
         step::{Preparation, Put, Write},
     },
-    manifest::{Document, Role, alternatives, health, kinds},
+    manifest::{Document, Role, health, kinds},
 };
 
 pub(super) struct Writes<'a> {
@@ -62,7 +62,7 @@ fn write<'a>(document: &'a Document, inputs: &Inputs) -> Option<Write<'a>> {
 fn change_in_place(write: &mut Write, live: &Live, inputs: &Inputs) {
     write.put.seen = Some(live.clone());
     write.preparations.extend(fields::takeover(write.document, live, inputs).map(Preparation::Edit));
-    let has_rivals = !alternatives::rivals(&write.document.object, live).is_empty();
+    let has_rivals = !managers::rivals(&write.document.object, live).is_empty();
     let additions = inputs.removes_additions(live).then_some(Edit::TakeOverAdditions);
     for edit in additions.into_iter().chain(has_rivals.then(|| Edit::TakeOverRivals(write.document.object.clone()))) {
         write.preparations.push(Preparation::Edit(edit));
@@ -105,7 +105,7 @@ fn must_hold(source: &Document, root: &Document, inputs: &Inputs) -> bool {
     let both_move = source_moves && differs(root, &["path", "prune"], inputs);
     let outdates_git = source_moves || differs(root, &["path"], inputs) || changes_flux(source, inputs);
     // After a pause the source may still serve its files from before it, which the new path is not meant for.
-    let is_stale = differs(root, &["path"], inputs) && ends_pause(inputs);
+    let is_stale = differs(root, &["path"], inputs) && ends_pause(inputs) && answers(source, inputs);
     both_move || is_stale || (outdates_git && applies_itself(source, root, inputs)) || inputs.resumes_root()
 }
 
@@ -113,11 +113,18 @@ fn ends_pause(inputs: &Inputs) -> bool {
     !inputs.spec.is_paused && inputs.observed.controllers().any(|live| pause::replicas_to_resume(live).is_some())
 }
 
-/// Whether Flux would undo an upgrade or a move from the commit that it last fetched. The root is resumed once its source
-/// has answered, which a suspended source never does.
+/// Whether Flux would undo an upgrade or a move from the commit that it last fetched.
 fn applies_itself(source: &Document, root: &Document, inputs: &Inputs) -> bool {
-    let is_running = |document| inputs.live_of(document).is_some_and(|live| live["spec"]["suspend"] != true);
-    inputs.spec.is_in_git && is_running(root) && is_running(source) && !health::is_suspended(&source.object)
+    inputs.spec.is_in_git && is_running(root, inputs) && answers(source, inputs)
+}
+
+/// The root is resumed once its source has answered, which a suspended source never does.
+fn answers(source: &Document, inputs: &Inputs) -> bool {
+    is_running(source, inputs) && !health::is_suspended(&source.object)
+}
+
+fn is_running(document: &Document, inputs: &Inputs) -> bool {
+    inputs.live_of(document).is_some_and(|live| live["spec"]["suspend"] != true)
 }
 
 fn changes_flux(source: &Document, inputs: &Inputs) -> bool {

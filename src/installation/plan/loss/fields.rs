@@ -18,7 +18,7 @@ use crate::{
         plan::inputs::Inputs,
     },
     manifest::{
-        Document, Object, alternatives, array, defaults, kinds,
+        Document, Object, array, defaults, kinds,
         leaves::{Leaf, Name, dotted, leaves},
         owned,
     },
@@ -29,7 +29,9 @@ pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
     for document in inputs.documents() {
         let Some(live) = inputs.live_of(document) else { continue };
         let is_first_apply = inputs.takes_over(document, live) || inputs.is_imported(live);
-        if (!is_first_apply && !inputs.removes_additions(live)) || inputs.needs_no_write(document, live) {
+        let displaced = displaced(document, live);
+        let removes_nothing = !is_first_apply && !inputs.removes_additions(live) && displaced.is_empty();
+        if removes_nothing || inputs.needs_no_write(document, live) {
             continue;
         }
         let declared: BTreeSet<_> = leaves(&document.object).into_iter().map(|leaf| leaf.name).collect();
@@ -51,9 +53,9 @@ pub fn hazards(inputs: &Inputs) -> Vec<Hazard> {
                 if is_weakening { &mut weakened } else { &mut changed }.push((live.id(), change.described));
             }
         }
-        if inputs.removes_additions(live) {
-            removed.extend(undeclared(managers::added_by_hand(live)));
-        }
+        let mut additions = if inputs.removes_additions(live) { managers::added_by_hand(live) } else { Vec::new() };
+        additions.retain(|name| !displaced.contains(name));
+        removed.extend(undeclared([additions, displaced].concat()));
     }
     let hazards = [
         unless_empty(weakened, Hazard::LosesSecuritySettings),
@@ -96,10 +98,7 @@ fn at_stake(document: &Document, live: &Object, declared: &BTreeSet<Name>, input
     if let Some(patch) = takeover(document, live, inputs).and_then(|edit| edit.patch_for(live)) {
         json_patch::merge(&mut after, &patch);
     }
-    let is_ours_alone = |object: &Object, leaf: &Leaf| {
-        let owners = owned::owners_of(object, &leaf.pointer);
-        !owners.is_empty() && owners.iter().all(|owner| owned::is_apply_by(owner.entry, FIELD_MANAGER))
-    };
+    let is_ours_alone = |object: &Object, leaf: &Leaf| managers::is_ours_alone(object, &leaf.pointer);
     // After an import, what this provider has applied was another configuration's.
     let is_taken =
         |leaf: &Leaf| is_ours_alone(&after, leaf) && (inputs.is_imported(live) || !is_ours_alone(live, leaf));
@@ -108,12 +107,19 @@ fn at_stake(document: &Document, live: &Object, declared: &BTreeSet<Name>, input
         let whole = owned::owners_of(live, &leaf.pointer).first().map(|owner| &leaf.name[..owner.depth]);
         whole.is_some_and(|whole| declared.iter().any(|name| name.len() > whole.len() && name.starts_with(whole)))
     };
-    let rivals = alternatives::rivals(&document.object, live);
-    let is_displaced = |leaf: &Leaf| rivals.iter().any(|rival| leaf.pointer.starts_with(&rival.pointer));
-
     let mut found = leaves(live);
     found.retain(|leaf| !marks::is_bookkeeping(&leaf.name) && !is_default(leaf) && !declared.contains(&leaf.name));
-    found.into_iter().filter(|it| is_taken(it) || is_overwritten(it) || is_displaced(it)).map(|it| it.name).collect()
+    found.into_iter().filter(|it| is_taken(it) || is_overwritten(it)).map(|it| it.name).collect()
+}
+
+/// Gives the fields that go since they stand in the place of declared ones.
+fn displaced(document: &Document, live: &Object) -> Vec<Name> {
+    let rivals = managers::rivals(&document.object, live);
+    if rivals.is_empty() {
+        return Vec::new();
+    }
+    let is_displaced = |leaf: &Leaf| rivals.iter().any(|rival| leaf.pointer.starts_with(&rival.pointer));
+    leaves(live).into_iter().filter(|leaf| is_displaced(leaf) && !is_default(leaf)).map(|leaf| leaf.name).collect()
 }
 
 /// An installer that creates an object owns its defaults too. The API server puts them back, so they are no loss.

@@ -383,9 +383,10 @@ fn the_root_is_held_where_flux_could_act_on_half_of_a_move() {
     let new_secret: Edit = |it| it.asked_for(SOURCE).put(&["spec", "secretRef", "name"], "other");
     let suspend: Edit = |it| it.asked_for(SOURCE).put(&["spec", "suspend"], true);
     let pause: Edit = |it| crate::flux::pause::stop(&mut it.observed.objects.get_mut(&id(CONTROLLER)).unwrap().object);
-    let cases: [(&str, &[Edit], bool, bool); 11] = [
+    let cases: [(&str, &[Edit], bool, bool); 12] = [
         ("a new path alone", &[new_path], false, false),
         ("a new path at the end of a pause", &[pause, new_path], false, true),
+        ("the same with a source that would never answer", &[pause, new_path, suspend], false, false),
         ("a repair of a Flux that manages itself", &[drift], true, false),
         ("a new source for it", &[new_url], true, true),
         ("a new path for it", &[new_path], true, true),
