@@ -124,7 +124,7 @@ fn settings(cluster: &Cluster) -> Vec<Value> {
 
 fn imported_patches(cluster: &Cluster) -> Value {
     let importer = Workspace::on(cluster);
-    importer.release("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
+    importer.bootstrap("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
     importer.attribute("patches")
 }
 
@@ -161,9 +161,10 @@ fn import_without_loss(program: &str) {
     // The patches leave room for what an argument adds later.
     let is_profile = |line: &&str| line.trim_start().starts_with("profile ");
     let generated = workspace.folder.read("generated.tf");
-    let locked = generated.replace(generated.lines().find(is_profile).unwrap(), "profile = { multitenant = true }");
+    let locked = generated
+        .replace(generated.lines().find(is_profile).unwrap(), "profile = { multitenant = true, size = \"large\" }");
     workspace.folder.write("generated.tf", locked);
-    workspace.plan().succeeds().says(&["+ \"manager --no-remote-bases\""]);
+    workspace.plan().succeeds().says(&["+ \"manager --no-remote-bases\"", "limits.cpu\" = \"1\" -> \"3\""]);
 }
 
 case! {
@@ -233,6 +234,8 @@ case! {
         workspace.bootstrap("").run(&["import", "flux_bootstrap.this", "flux-system"]).succeeds();
         assert_eq!(workspace.attribute("profile")["proxy"]["no_proxy"], json!([".corp"]));
         assert_eq!([workspace.attribute("patches"), workspace.attribute("registry")], [Value::Null, Value::Null]);
+        in_flux(&["env", "deployments", "--all", "NO_PROXY-", "no_proxy=.svc"]);
+        assert_eq!(imported_patches(&cluster), Value::Null);
     }
 
     fn a_value_that_may_be_a_secret_is_not_imported() {

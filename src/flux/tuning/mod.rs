@@ -112,12 +112,8 @@ impl Comparison<'_> {
 
     fn compare_metadata(&mut self, place: &Place, shipped: &Value, found: &Value) {
         let is_setting = |key: &&str| !is_reserved(key) && !INSTALLERS_NOTES.iter().any(|it| key.starts_with(it));
-        let start = self.operations.len();
         for key in keys_of(shipped, found).into_iter().filter(is_setting) {
             self.compare(&place.of(key), "", &shipped[key], &found[key]);
-        }
-        if shipped.is_null() && self.operations.len() > start {
-            self.operations.insert(start, add(&place.path, &json!({})));
         }
     }
 
@@ -145,8 +141,15 @@ impl Comparison<'_> {
             _ if shipped.is_null() && !self.is_declared(place) => {}
             Value::Null => self.operations.push(json!({ "op": "remove", "path": place.path })),
             Value::Array(_) => {
-                let found = self.without_secrets(place, array(shipped), array(found));
+                let mut found = self.without_secrets(place, array(shipped), array(found));
+                // A proxy must not lose its exemptions, even if the user had them under another name.
+                let exemptions = array(shipped).iter().find(|it| name_of(it) == "NO_PROXY" && !found.contains(it));
+                found.extend(exemptions.cloned());
                 self.operations.extend(lists::edits(&place.path, array(shipped), &found));
+            }
+            // To replace a whole map would undo what a setting later changes in it.
+            Value::Object(_) if shipped.as_object().is_some_and(|map| !map.is_empty()) => {
+                self.compare_fields(place, shipped, found);
             }
             _ if self.may_hold_secret(place) => {}
             _ => self.operations.push(add(&place.path, found)),
