@@ -28,6 +28,7 @@ pub fn cases() -> Vec<Generated> {
     for (name, scenario) in scenarios![
         operators_outlive_their_objects_with_no_depends_on,
         what_an_object_owns_is_waited_for,
+        a_crd_stays_until_all_that_its_objects_owned_has_gone,
         a_disk_that_stays_is_named_and_keeps_its_driver,
         a_disk_goes_with_delete_claims,
         a_claim_goes_before_the_driver_that_came_with_its_namespace,
@@ -60,6 +61,19 @@ fn what_an_object_owns_is_waited_for(site: Site) {
     let edge = vec![parts::custom("Gateway/default/front", json!({}))];
     site.deploy(&[("infra", operators(&["balancer", "gateways"])), ("edge", edge)], true, "", &[FRONT]);
     site.drain(&[]);
+}
+
+/// The garbage collector takes up to 30 seconds to learn of a new kind, so it lags behind this drain.
+fn a_crd_stays_until_all_that_its_objects_owned_has_gone(site: Site) {
+    let (package, operator) = ("Package/queues", "Deployment/operators/queues");
+    // If the Namespace went with the CRD, the drain would wait for that reason.
+    site.gitops.cluster.api.apply(&namespace(parts::OPERATORS));
+    let infra =
+        [parts::crds("packages"), parts::operator("packages"), vec![parts::custom(package, json!({}))]].concat();
+    site.deploy(&[("infra", infra)], false, "timeouts = { delete = \"2m\" }", &[package]);
+    assert!(site.gitops.keeps(operator));
+    site.drain(&[]);
+    assert!(!site.gitops.cluster.api.has(operator) && !site.gitops.cluster.api.has("ClusterRole/queues"));
 }
 
 fn deploy_a_store(site: &Site, more: &str) {

@@ -2,6 +2,7 @@ use super::*;
 use crate::installation::{
     hazard::Reason,
     plan::loss::drain::{Drain, Memory, Next, Survey},
+    progress::Draining,
     step::Stage,
 };
 
@@ -277,4 +278,15 @@ fn a_switch_that_kubernetes_has_copied_to_a_replica_set_keeps_nothing() {
         world.change(revision, json!({ "metadata": { "ownerReferences": [owner] } }));
         assert!(world.drain().deleted.contains(&id(WEB)));
     }
+}
+
+#[test]
+fn what_a_deleted_owner_has_left_goes_before_the_crd_of_that_owner() {
+    let (mut world, orphan) = (layered(), "ClusterRole/orphan");
+    world.deploy(APP, "CustomResourceDefinition/widgets.test.example", json!({}));
+    let owner = json!({ "apiVersion": "test.example/v1", "kind": "Widget", "name": "gone", "uid": "1" });
+    world.observed.scan.objects.insert(id(orphan), live(orphan, json!({ "metadata": { "ownerReferences": [owner] } })));
+    let draining = Draining { deleted: id("Widget/gone"), inventory: Vec::new(), volumes: Vec::new() };
+    world.record.drain.draining.push(draining);
+    assert_eq!(waves(&world.drain()), "orphan app team root");
 }

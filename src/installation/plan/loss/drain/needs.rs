@@ -9,7 +9,7 @@ use super::{
     hooks::{self, Hook},
     mentions::Mentions,
     rights::Rights,
-    tree::Tree,
+    tree::{Tree, owners_named_by},
     workloads::{Workload, Workloads},
 };
 use crate::{
@@ -93,6 +93,12 @@ impl<'a, 't> Needs<'a, 't> {
                 needed.add(tree.held.above(id).filter(|it| it.is(kinds::CRD)), Likely);
             }
         }
+        // The garbage collector may also lag behind an owner that has gone already.
+        if tree.is_abandoned(id) && !live.is_terminating() {
+            for (owner, _) in owners_named_by(live) {
+                needed.add(tree.crds_of_group(&owner.group), Likely);
+            }
+        }
         if let Some(workload) = self.workloads.get(id) {
             needed.add(workload.claims(tree), Certain);
             needed.add(workload.drivers().flat_map(|name| self.driver(name)), Likely);
@@ -120,8 +126,7 @@ impl<'a, 't> Needs<'a, 't> {
         needed.add(live["spec"]["csi"]["driver"].as_str().into_iter().flat_map(|name| self.driver(name)), Likely);
         if !kinds::is_built_in(id) {
             // An operator does not start without each of its CRDs, and may have to make a Job beside the object.
-            let is_of_group = |crd: &&Id| crd.name.split_once('.').is_some_and(|(_, group)| group == id.group);
-            needed.add(tree.of_kind(kinds::CRD).filter(is_of_group).chain(tree.held.above(id)), Likely);
+            needed.add(tree.crds_of_group(&id.group).chain(tree.held.above(id)), Likely);
         }
         needed
     }

@@ -93,6 +93,10 @@ impl<'a> Tree<'a> {
         self.objects.range(first..).map(|(id, _)| id).take_while(move |id| id.is(kind))
     }
 
+    pub(super) fn crds_of_group(&self, group: &str) -> impl Iterator<Item = &'a Id> {
+        self.of_kind(kinds::CRD).filter(move |crd| crd.name.split_once('.').is_some_and(|(_, own)| own == group))
+    }
+
     pub(super) fn live(&self, id: &Id) -> &'a Live {
         &self.objects[id]
     }
