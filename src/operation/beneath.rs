@@ -40,7 +40,9 @@ pub(super) async fn causes(cluster: &Cluster, address: &Address) -> Result<Vec<S
         let left = cluster.first_page(&Resource::of_crd(&live), Query::default()).await?;
         lines.extend(left.iter().take(MOST_PER_OBJECT).map(|it| format!("{}: {}", it.id(), deletion_blockers(it))));
     }
-    if let Some(source) = names::source_of(&live).filter(|_| names::is_flux_group(&live.id().group)) {
+    // A deletion needs no source, so one that is missing or unready is not its cause.
+    let needs_source = names::is_flux_group(&live.id().group) && !live.is_terminating();
+    if let Some(source) = names::source_of(&live).filter(|_| needs_source) {
         let found = match cluster.locate(&source, live.namespace()).await? {
             Some(address) => cluster.get(&address).await?,
             None => None,
