@@ -79,6 +79,7 @@ impl<'a> Interpreter<'a, '_> {
             Step::Apply(writes) => self.apply_all(&writes).await?,
             Step::Patch(patches) => each(patches.iter().map(|patch| world.patch(patch))).await?,
             Step::Unlist(all) => each(all.iter().map(|(kustomization, ids)| world.unlist(kustomization, ids))).await?,
+            Step::ForgetChart(release) => world.forget_chart(&release).await?,
             Step::RequestSync(address) => world.request_sync(&address).await?,
             Step::Delete(all) => each(all.iter().map(|(live, how)| world.delete(live, *how))).await?,
             Step::RemoveFinalizers(finalizers) => world.remove_finalizers(&finalizers).await?,

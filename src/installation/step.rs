@@ -48,6 +48,8 @@ pub(super) enum Step<'a> {
     Patch(Vec<Patch>),
     /// Takes these objects out of the inventory of each Kustomization, so that Flux does not prune them.
     Unlist(Vec<(Live, Vec<Id>)>),
+    /// Takes the HelmChart out of the status of a deleted HelmRelease, so that Flux does not try to delete it.
+    ForgetChart(Address),
     RequestSync(Address),
     Delete(Vec<(Live, Deletion)>),
     /// The objects are streamed, so memory does not grow with their number.

@@ -60,6 +60,8 @@ pub(super) trait World: Sync {
 
     async fn unlist(&self, kustomization: &Live, ids: &[Id]) -> Result<(), Error>;
 
+    async fn forget_chart(&self, release: &Address) -> Result<(), Error>;
+
     async fn request_sync(&self, address: &Address) -> Result<(), Error>;
 
     async fn delete(&self, live: &Live, how: Deletion) -> Result<(), Error>;

@@ -9,7 +9,7 @@ use crate::{
     Api,
     api::Refusal,
     fixtures::{object, source_of},
-    text,
+    is_terminating, text,
 };
 
 const VERSION: &str = "1.0.0";
@@ -35,6 +35,13 @@ pub(super) fn delete(api: &Api, release: &Value) -> Result<(), Refusal> {
         Some(Err(refusal)) if refusal.0 != 404 => Err(refusal),
         _ => Ok(()),
     }
+}
+
+/// Under `--no-cross-namespace-refs`, helm-controller never lets such a release go.
+pub(super) fn must_delete_in_another_namespace(release: &Value) -> bool {
+    let chart = text(&release["status"]["helmChart"]).split_once('/');
+    let is_elsewhere = chart.is_some_and(|(namespace, _)| release["metadata"]["namespace"] != namespace);
+    is_elsewhere && is_terminating(release) && release["spec"]["suspend"] != true
 }
 
 /// A source that is not hosted here has no artifact, and then its chart has none either.

@@ -39,7 +39,9 @@ fn kinds_of(controller: &str) -> &'static [&'static str] {
 
 pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc<AtomicBool>) {
     let namespace = text(&pod["metadata"]["namespace"]);
-    let is_confined = pod["spec"]["containers"][0]["args"].to_string().contains("--watch-all-namespaces=false");
+    let flags = pod["spec"]["containers"][0]["args"].to_string();
+    let is_confined = flags.contains("--watch-all-namespaces=false");
+    let is_locked_down = flags.contains("--no-cross-namespace-refs=true");
     let kinds = kinds_of(text(&pod["metadata"]["labels"]["app"]));
     let Some(token) = kinds.first().and_then(|_| token_of(admin, pod)) else { return };
     let real = world
@@ -59,7 +61,8 @@ pub(super) fn start(admin: &Api, world: &Arc<World>, pod: &Value, is_alive: &Arc
         thread::spawn(move || {
             let (is_alive, mut memory) = (|| is_alive.load(Ordering::SeqCst), Memory::default());
             world.keep_watching(&api, kind, &is_alive, |object, exists| {
-                if exists && is_alive() && (!is_confined || object["metadata"]["namespace"] == *home) {
+                let is_stuck = is_locked_down && charts::must_delete_in_another_namespace(&object);
+                if exists && is_alive() && !is_stuck && (!is_confined || object["metadata"]["namespace"] == *home) {
                     // A conflict or a refusal is met again on the next pass.
                     drop(reconcile(&api, &world, &object, &mut memory));
                 }

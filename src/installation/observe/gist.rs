@@ -47,7 +47,7 @@ pub fn of(mut object: Object) -> Object {
         if let Some(Value::Array(entries)) = object["metadata"].get_mut("managedFields") {
             entries.retain(|entry| entry["manager"] == FIELD_MANAGER);
         }
-        keep(object.get_mut("status"), &["inventory"]);
+        keep(object.get_mut("status"), &["helmChart", "inventory"]);
         return object;
     }
     keep(object.get_mut("metadata"), &METADATA);

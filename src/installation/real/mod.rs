@@ -165,6 +165,10 @@ impl World for RealWorld<'_> {
         self.executor().unlist(kustomization, ids).await
     }
 
+    async fn forget_chart(&self, release: &Address) -> Result<(), Error> {
+        self.executor().forget_chart(release).await
+    }
+
     async fn request_sync(&self, address: &Address) -> Result<(), Error> {
         self.executor().request_sync(address).await
     }

@@ -81,6 +81,10 @@ impl Executor<'_> {
         Ok(())
     }
 
+    pub(super) async fn forget_chart(self, release: &Address) -> Result<(), Error> {
+        Ok(self.writer.patch_status(release, &json!({ "status": { "helmChart": null } })).await?)
+    }
+
     pub(super) async fn request_sync(self, address: &Address) -> Result<(), Error> {
         self.writer.patch(address, &names::reconcile_request(jiff::Timestamp::now())).await?;
         Ok(())

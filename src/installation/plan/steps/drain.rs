@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::Live,
-    flux::{deployed, names, pause},
+    flux::{self, deployed, names, pause},
     installation::{
         edit::Edit,
         goal::Goal,
@@ -23,7 +23,7 @@ use crate::{
             protect,
         },
         record::Record,
-        step::{Await, Checkpoint, Deletion, Look, Patch, Scan, Stage, Step},
+        step::{Await, Checkpoint, Deletion, Look, Patch, Release, Scan, Stage, Step},
     },
     manifest::Id,
 };
@@ -84,6 +84,9 @@ pub(super) fn wave<'a>(planner: &mut Planner, number: u32, stage: Stage, facts: 
         Next::Wait(releases, draining) => {
             record.drain.draining = draining;
             steps.extend(inventory::record_and_store(record, observed));
+            for Release { live, .. } in releases.iter().filter(|it| is_held_by_its_chart(&it.live, observed)) {
+                steps.extend([Step::ForgetChart(live.address()), Step::RequestSync(live.address())]);
+            }
             steps.extend([Step::Begin("waiting for drained objects to go"), Step::Await(Await::Releases(releases))]);
         }
         Next::End if stage == Stage::UnderFlux => {
@@ -165,4 +168,17 @@ fn is_as_seen(live: &Live, seen: &Live) -> bool {
 /// Whether the object is a deployer along with which, as it stands, Flux would delete nothing.
 fn needs_readying(live: &Live) -> bool {
     names::deploys_workloads(&live.id()) && (marks::is_suspended_by_us(live) || !deployed::prunes_on_deletion(live))
+}
+
+/// Under `--no-cross-namespace-refs`, helm-controller refuses to delete a HelmChart that it once made in another namespace,
+/// and so never lets the release go. Such a chart is left to go with Flux's CRDs.
+fn is_held_by_its_chart(release: &Live, observed: &Observed) -> bool {
+    let is_locked_down = |controller: &Live| {
+        flux::controller_of(controller) == Some(names::HELM)
+            && flux::flag(controller, "no-cross-namespace-refs").is_some_and(|value| value != "false")
+    };
+    release.is(names::HELM_RELEASE)
+        && release.is_terminating()
+        && names::chart_of(release).is_some_and(|chart| chart.id.namespace != release.namespace())
+        && observed.controllers().any(is_locked_down)
 }

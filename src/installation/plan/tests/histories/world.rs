@@ -264,6 +264,11 @@ impl World for Model {
         })
     }
 
+    /// The model's releases have no HelmCharts.
+    async fn forget_chart(&self, _: &cluster::Address) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// The model's Flux needs no request.
     async fn request_sync(&self, _: &cluster::Address) -> Result<(), Error> {
         Ok(())
