@@ -37,7 +37,8 @@ pub(super) fn delete(api: &Api, release: &Value) -> Result<(), Refusal> {
     }
 }
 
-/// Under `--no-cross-namespace-refs`, helm-controller never lets such a release go.
+/// Under `--no-cross-namespace-refs`, helm-controller never lets go of a deleted release whose chart is in another
+/// namespace.
 pub(super) fn must_delete_in_another_namespace(release: &Value) -> bool {
     let chart = text(&release["status"]["helmChart"]).split_once('/');
     let is_elsewhere = chart.is_some_and(|(namespace, _)| release["metadata"]["namespace"] != namespace);
