@@ -84,6 +84,7 @@ pub(super) fn wave<'a>(planner: &mut Planner, number: u32, stage: Stage, facts: 
         Next::Wait(releases, draining) => {
             record.drain.draining = draining;
             steps.extend(inventory::record_and_store(record, observed));
+            // A change of status does not wake helm-controller, which may be backing off, so it is asked to reconcile.
             for Release { live, .. } in releases.iter().filter(|it| is_held_by_its_chart(&it.live, observed)) {
                 steps.extend([Step::ForgetChart(live.address()), Step::RequestSync(live.address())]);
             }
