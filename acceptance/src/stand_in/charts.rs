@@ -30,8 +30,10 @@ pub(super) fn make(api: &Api, release: &Value) -> Result<Value, Refusal> {
     Ok(json!({ "helmChart": key.strip_prefix("HelmChart/"), "history": [snapshot] }))
 }
 
+/// helm-controller deletes the chart that the release's status names, whatever its spec says.
 pub(super) fn delete(api: &Api, release: &Value) -> Result<(), Refusal> {
-    match key_for(release).map(|key| api.on(Method::DELETE, &key, "", None)) {
+    let key = release["status"]["helmChart"].as_str().map(|chart| format!("HelmChart/{chart}"));
+    match key.map(|key| api.on(Method::DELETE, &key, "", None)) {
         Some(Err(refusal)) if refusal.0 != 404 => Err(refusal),
         _ => Ok(()),
     }
