@@ -196,6 +196,8 @@ pub enum Spared {
     InUse,
     /// Flux is uninstalled only to be installed again, which is no reason to stop a workload.
     ForTheNextCreate,
+    /// It is the HelmChart of a deleted release, in a namespace that a lockdown has closed to that release.
+    OutOfReach,
 }
 
 /// Why an object stays in a drain.

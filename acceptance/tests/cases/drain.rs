@@ -212,25 +212,7 @@ fn an_apply_undoes_a_drain_that_was_killed(gitops: GitOps) {
     gitops.workspace.assert_settled();
 }
 
-/// The release's chart is beside its source, in Flux's namespace.
-fn a_release_goes_though_its_chart_has_been_put_out_of_its_reach(gitops: GitOps) {
-    gitops.commit("shop-chart", vec![deployment("default", "shop")]);
-    gitops.commit("apps", vec![helm_release("default", "shop")]);
-    gitops.configure(DRAIN).apply();
-    gitops.wait_until_deployed(&["HelmRelease/default/shop"]);
-    let lockdown = r#"
-        timeouts = { delete = "90s" }
-        patches = [{
-          target = { kind = "Deployment", name = "helm-controller" }
-          patch  = "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --no-cross-namespace-refs=true}"
-        }]"#;
-    gitops.configure(&format!("{DRAIN}{lockdown}")).apply();
-    gitops.workspace.destroy();
-    assert_left(&gitops, &[], &["Deployment/default/shop"]);
-}
-
 under_both! {
-    a_lockdown_holds_no_release, a_lockdown_holds_no_release_with_real_controllers: a_release_goes_though_its_chart_has_been_put_out_of_its_reach;
     all_below_a_kept_parent_is_kept, all_below_a_kept_parent_is_kept_with_real_controllers: all_below_a_suspended_or_orphaning_parent_stays;
     #[needs(long_run)]
     namespaces_and_crds_stay_for_what_is_protected, namespaces_and_crds_stay_for_what_is_protected_with_real_controllers: what_would_take_a_protected_object_along_stays;

@@ -57,6 +57,7 @@ mod install;
 mod kubectl;
 mod leaks;
 mod limits;
+mod lockdown;
 mod migration;
 mod namespace_deletion;
 mod new_build;

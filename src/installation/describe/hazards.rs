@@ -423,6 +423,7 @@ fn spared_because(reason: Spared) -> &'static str {
         Spared::Protected => "it is protected from pruning",
         Spared::InUse => "it has objects that are not deleted, and would take them along",
         Spared::ForTheNextCreate => "the create that follows takes it up",
+        Spared::OutOfReach => "--no-cross-namespace-refs keeps helm-controller from deleting it, so delete it yourself",
     }
 }
 

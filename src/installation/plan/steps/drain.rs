@@ -6,12 +6,12 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::json;
 
 use super::{
-    inventory,
+    inventory, lockdown,
     planner::{Facts, Planned, Planner},
 };
 use crate::{
     cluster::Live,
-    flux::{self, deployed, names, pause},
+    flux::{deployed, names, pause},
     installation::{
         edit::Edit,
         goal::Goal,
@@ -84,9 +84,10 @@ pub(super) fn wave<'a>(planner: &mut Planner, number: u32, stage: Stage, facts: 
         Next::Wait(releases, draining) => {
             record.drain.draining = draining;
             steps.extend(inventory::record_and_store(record, observed));
-            // A change of status does not wake helm-controller, which may be backing off, so it is asked to reconcile.
-            for Release { live, .. } in releases.iter().filter(|it| is_held_by_its_chart(&it.live, observed)) {
-                steps.extend([Step::ForgetChart(live.address()), Step::RequestSync(live.address())]);
+            for Release { live, .. } in &releases {
+                if live.is_terminating() && lockdown::chart_out_of_reach(live, observed).is_some() {
+                    steps.extend(lockdown::free(live));
+                }
             }
             steps.extend([Step::Begin("waiting for drained objects to go"), Step::Await(Await::Releases(releases))]);
         }
@@ -169,17 +170,4 @@ fn is_as_seen(live: &Live, seen: &Live) -> bool {
 /// Whether the object is a deployer along with which, as it stands, Flux would delete nothing.
 fn needs_readying(live: &Live) -> bool {
     names::deploys_workloads(&live.id()) && (marks::is_suspended_by_us(live) || !deployed::prunes_on_deletion(live))
-}
-
-/// Under `--no-cross-namespace-refs`, helm-controller refuses to delete a HelmChart that it once made in another namespace,
-/// and so never lets the release go. Such a chart is left to go with Flux's CRDs.
-fn is_held_by_its_chart(release: &Live, observed: &Observed) -> bool {
-    let is_locked_down = |controller: &Live| {
-        flux::controller_of(controller) == Some(names::HELM)
-            && flux::flag(controller, "no-cross-namespace-refs").is_some_and(|value| value != "false")
-    };
-    release.is(names::HELM_RELEASE)
-        && release.is_terminating()
-        && names::chart_of(release).is_some_and(|chart| chart.id.namespace != release.namespace())
-        && observed.controllers().any(is_locked_down)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::planner::Facts;
+use super::{lockdown, planner::Facts};
 use crate::{
     cluster::Live,
     flux::{names, storage},
@@ -12,15 +12,16 @@ use crate::{
         edit::Edit,
         hazard::{Hazard, Spared, unless_empty},
         marks,
+        observed::Observed,
         plan::loss::{spare, teardown::Leftover},
         step::{Await, Checkpoint, Deletion, Look, Patch, Step},
     },
-    manifest::kinds,
+    manifest::{Id, kinds},
 };
 
 pub(super) const ACTIVITY: &str = "deleting the remaining objects";
 
-pub(super) fn delete<'a>(leftovers: Vec<Leftover>) -> Vec<Step<'a>> {
+pub(super) fn delete<'a>(leftovers: Vec<Leftover>, observed: &Observed) -> Vec<Step<'a>> {
     let (mut stages, mut crds) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for leftover in leftovers {
         if leftover.live.is(kinds::CRD) {
@@ -30,7 +31,7 @@ pub(super) fn delete<'a>(leftovers: Vec<Leftover>) -> Vec<Step<'a>> {
         }
     }
     let mut steps = vec![Step::Begin(ACTIVITY)];
-    steps.extend(stages.into_values().rev().flat_map(delete_stage));
+    steps.extend(stages.into_values().rev().flat_map(|stage| delete_stage(stage, observed)));
     if !crds.is_empty() {
         steps.push(Step::Look(Look::Surroundings(None), Checkpoint::BeforeOwnCrds(crds)));
     }
@@ -44,7 +45,7 @@ pub(super) fn delete_own_crds<'a>(crds: Vec<Live>, facts: Facts) -> Vec<Step<'a>
     vec![Step::Tell(spared.into_iter().collect()), Step::delete(empty, Deletion::Awaited)]
 }
 
-fn delete_stage<'a>(leftovers: Vec<Leftover>) -> Vec<Step<'a>> {
+fn delete_stage<'a>(leftovers: Vec<Leftover>, observed: &Observed) -> Vec<Step<'a>> {
     let (mut fluxs, mut caches, mut plain) = (Vec::new(), Vec::new(), Vec::new());
     for Leftover { live, keeps_its_workloads } in leftovers {
         if keeps_its_workloads {
@@ -56,8 +57,23 @@ fn delete_stage<'a>(leftovers: Vec<Leftover>) -> Vec<Step<'a>> {
         }
     }
     let mut steps = Vec::from(delete_without_workloads(fluxs));
+    for live in &plain {
+        if let Some(chart) = lockdown::chart_out_of_reach(live, observed) {
+            steps.extend(delete_without_chart(live, chart));
+        }
+    }
     steps.extend([Step::delete(caches.clone(), Deletion::Sent), Step::delete(plain, Deletion::Awaited)]);
     steps.extend(caches.into_iter().map(|claim| Step::Await(Await::Cache(claim))));
+    steps
+}
+
+/// The release is waited for with the rest of its stage.
+fn delete_without_chart<'a>(release: &Live, chart: Id) -> Vec<Step<'a>> {
+    let mut steps = vec![
+        Step::delete([release.clone()], Deletion::Sent),
+        Step::Tell(vec![Hazard::Spares(vec![(chart, Spared::OutOfReach)])]),
+    ];
+    steps.extend(lockdown::free(release));
     steps
 }
 

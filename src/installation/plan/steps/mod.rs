@@ -14,6 +14,7 @@ mod finish;
 mod install;
 mod inventory;
 mod leftovers;
+mod lockdown;
 mod planner;
 mod prerequisite;
 mod stages;

@@ -80,7 +80,7 @@ pub(super) fn round<'a>(planner: &mut Planner, teardown: Teardown, observed: &Ob
     planner.rounds += 1;
     let revoke = [Step::Begin("revoking the controllers' rights"), Step::delete(teardown.rights, Deletion::Awaited)];
     if teardown.controllers.all().next().is_none() && teardown.finalizers.of_crds.is_empty() {
-        return revoke.into_iter().chain(leftovers::delete(teardown.leftovers)).collect();
+        return revoke.into_iter().chain(leftovers::delete(teardown.leftovers, observed)).collect();
     }
     let mut steps = vec![Step::Begin("stopping Flux's controllers")];
     steps.extend(stop(planner, teardown.controllers));
@@ -164,7 +164,7 @@ pub(super) fn delete_crds<'a>(planner: &mut Planner, neighbours: &[String], fact
 
 pub(super) fn delete_leftovers<'a>(planner: &mut Planner, facts: Facts) -> Planned<'a> {
     let (teardown, mut steps) = judge_again(planner, facts)?;
-    steps.extend(leftovers::delete(teardown.leftovers));
+    steps.extend(leftovers::delete(teardown.leftovers, facts.observed));
     Ok(steps)
 }
 
