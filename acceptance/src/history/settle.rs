@@ -84,7 +84,9 @@ fn reconcile(api: &Api, objects: &[Value], deadline: Instant) -> bool {
     // What refuses our request, such as a dead webhook, refuses the controller's writes too.
     let mut asked: Vec<_> = objects.iter().filter(|it| api.try_patch(&key_of(it), "", &request).is_ok()).collect();
     let is_pending = |live: Value| {
-        let has_answered = live["status"]["lastHandledReconcileAt"] == live["metadata"]["annotations"][REQUESTED_AT];
+        // A real controller notes the request even in its first pass, which adds its finalizer and sets no condition.
+        let has_answered = live["status"]["lastHandledReconcileAt"] == live["metadata"]["annotations"][REQUESTED_AT]
+            && !items(&live["status"]["conditions"]).is_empty();
         is_terminating(&live) || !(has_answered || live["spec"]["suspend"] == true)
     };
     holds_by(deadline, || {
